@@ -1,0 +1,188 @@
+"""The data matrix, dense or sparse, behind the few products that the kernel needs."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from typing import TypeAlias
+
+import numpy as np
+import torch
+from attrs import frozen
+from torch import Tensor
+
+#: Elements in a block of rows: small enough for a CPU's cache, large enough to keep a GPU busy.
+BLOCK = {"cpu": 2**20, "cuda": 2**26}
+#: Below this many elements, a product is not worth sharing among threads.
+SERIAL = 2**17
+
+
+def allocate(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
+    """An uninitialised tensor. NumPy asks for huge pages, which fill about five times faster."""
+    if device.type != "cpu":
+        return torch.empty(shape, dtype=dtype, device=device)
+    return torch.from_numpy(np.empty(shape, np.float32 if dtype == torch.float32 else np.float64))
+
+
+def blocks(rows: int, width: int, device: torch.device, share: int = 1) -> Iterator[slice]:
+    """Slices that cover the rows, each of at most a `share`-th of a block."""
+    threads = torch.get_num_threads()
+    height = max(1, BLOCK[device.type] // share // max(width, 1))
+    height -= height % threads if height > threads else 0
+    return (slice(start, min(start + height, rows)) for start in range(0, rows, height))
+
+
+@frozen(eq=False)
+class Dense:
+    """An (n, d) matrix. A product has the dtype of the vector that it is given."""
+
+    data: Tensor
+
+    @property
+    def shape(self) -> torch.Size:
+        return self.data.shape
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.data.dtype
+
+    def matvec(self, w: Tensor) -> Tensor:
+        """(..., d) -> (..., n)."""
+        if w.ndim == 2 and len(w) == 1:
+            return self.matvec(w[0])[None]
+        if w.dtype != self.dtype:
+            return torch.cat([block.matvec(w) for _, block in self._cast(w.dtype)], -1)
+        lanes = self._lanes() if w.ndim == 1 else None
+        if lanes is None:
+            return torch.nn.functional.linear(w, self.data)
+        head = torch.bmm(w.expand(len(lanes), 1, -1), lanes.mT).view(-1)
+        if len(head) == len(self.data):
+            return head
+        return torch.cat([head, self.data[len(head) :] @ w])
+
+    def rmatvec(self, a: Tensor) -> Tensor:
+        """(..., n) -> (..., d)."""
+        if a.dtype != self.dtype:
+            parts = [block.rmatvec(a[..., rows]) for rows, block in self._cast(a.dtype)]
+            return torch.stack(parts).sum(0)
+        lanes = self._lanes() if a.ndim == 1 else None
+        if lanes is None:
+            return a @ self.data
+        split = lanes.shape[0] * lanes.shape[1]
+        total = torch.bmm(a[:split].view(len(lanes), 1, -1), lanes).sum((0, 1))
+        return total if split == len(a) else total.addmv_(self.data[split:].T, a[split:])
+
+    def rows(self, index: Tensor | slice) -> Dense:
+        if isinstance(index, slice):
+            return Dense(self.data[index])
+        out = allocate((len(index), self.shape[1]), self.dtype, self.data.device)
+        return Dense(torch.index_select(self.data, 0, index, out=out))
+
+    def block(self, rows: Tensor, columns: Tensor | None) -> Tensor:
+        """A fresh float64 copy of some rows and columns (None for all)."""
+        if columns is None:
+            return self.rows(rows).data.double()
+        return self.data[rows[:, None], columns].double()
+
+    def column_squares(self, a: Tensor) -> Tensor:
+        """Σᵢ aᵢ zᵢⱼ²: (n,) -> (d,)."""
+        parts = blocks(len(a), self.shape[1], a.device, 4)
+        return torch.stack([a[rows] @ self.data[rows].to(a).square() for rows in parts]).sum(0)
+
+    def _lanes(self) -> Tensor | None:
+        """The leading rows as one slab per thread.
+
+        MKL keeps a matrix-vector product on one core of some CPUs; a batched product uses all.
+        """
+        data = self.data
+        if data.numel() < SERIAL or data.is_cuda:
+            return None
+        threads = torch.get_num_threads()
+        height = len(data) // threads
+        if threads == 1 or height == 0:
+            return None
+        return data[: threads * height].unflatten(0, (threads, height))
+
+    def _cast(self, dtype: torch.dtype) -> Iterator[tuple[slice, Dense]]:
+        """The rows in another dtype, a block at a time through one buffer."""
+        buffer = None
+        for rows in blocks(*self.shape, self.data.device, 2):  # type: ignore[call-arg]
+            source = self.data[rows]
+            if buffer is None:
+                buffer = torch.empty_like(source, dtype=dtype)
+            yield rows, Dense(buffer[: len(source)].copy_(source))
+
+
+@frozen(eq=False)
+class Sparse:
+    """An (n, d) float64 matrix in CSR form, kept beside its transpose so both products are fast."""
+
+    data: Tensor
+    transposed: Tensor | None = None
+
+    @property
+    def shape(self) -> torch.Size:
+        return self.data.shape
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.data.dtype
+
+    def matvec(self, w: Tensor) -> Tensor:
+        return _product(self.data, w)
+
+    def rmatvec(self, a: Tensor) -> Tensor:
+        return _product(self.data.t() if self.transposed is None else self.transposed, a)
+
+    def rows(self, index: Tensor | slice) -> Sparse:
+        if isinstance(index, slice):
+            index = torch.arange(self.shape[0], device=self.data.device)[index]
+        places, values = self._entries(index)
+        shape = len(index), self.shape[1]
+        return as_matrix(torch.sparse_coo_tensor(places, values, shape, check_invariants=False))
+
+    def block(self, rows: Tensor, columns: Tensor | None) -> Tensor:
+        (row, column), values = self._entries(rows)
+        width = self.shape[1]
+        if columns is not None:
+            # The columns that are left out all land in one spare column.
+            place = row.new_full((width,), width := len(columns))
+            place[columns] = torch.arange(width, device=row.device)
+            column = place[column]
+        out = values.new_zeros(len(rows), width + 1)
+        return out.index_put_((row, column), values)[:, :width].contiguous()
+
+    def column_squares(self, a: Tensor) -> Tensor:
+        weights = a.repeat_interleave(self.data.crow_indices().diff())
+        squares = weights * self.data.values().square()
+        return a.new_zeros(self.shape[1]).index_add_(0, self.data.col_indices(), squares)
+
+    def _entries(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The (2, k) places and (k,) values of these rows' entries, the rows renumbered."""
+        starts = self.data.crow_indices()[rows]
+        lengths = self.data.crow_indices()[rows + 1] - starts
+        row = torch.repeat_interleave(lengths)
+        entry = torch.arange(len(row), device=row.device)
+        entry += (starts - lengths.cumsum(0) + lengths)[row]
+        return torch.stack([row, self.data.col_indices()[entry]]), self.data.values()[entry]
+
+
+def as_matrix(coo: Tensor, transposed: bool = False) -> Sparse:
+    """A COO tensor as a matrix, with its transpose if that will be needed often."""
+    coo = coo.double()
+    return Sparse(_csr(coo), _csr(coo.t()) if transposed else None)
+
+
+def _csr(coo: Tensor) -> Tensor:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+        return coo.to_sparse_csr()
+
+
+def _product(matrix: Tensor, x: Tensor) -> Tensor:
+    if x.ndim == 1:
+        return (matrix @ x.double().contiguous()).to(x.dtype)
+    return (matrix @ x.double().flatten(0, -2).T).T.unflatten(0, x.shape[:-1]).to(x.dtype)
+
+
+Matrix: TypeAlias = Dense | Sparse

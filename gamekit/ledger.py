@@ -1,0 +1,86 @@
+"""The books of one match: what was played, and what it measures."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from attrs import Factory, define, field
+
+from gamekit.strategies import ADVERSARY, DEFENDER, Mixture, Move, Profile, Role
+
+if TYPE_CHECKING:
+    from gamekit.game import Game
+
+G = TypeVar("G", bound="Game")
+
+
+@define(eq=False)
+class History:
+    """One side's moves so far. Before round one, `last` and `mean` are the opening move."""
+
+    last: Move = None
+    previous: Move = None
+    mean: Move = None
+    total: float = 0.0
+    moves: list[Move] = Factory(list)
+    weights: list[float] = Factory(list)
+
+    def mixture(self) -> Move | Mixture:
+        """Every move played, for a ledger that keeps them."""
+        return Mixture(self.moves, self.weights) if self.moves else self.last
+
+
+@define(eq=False)
+class Ledger(Generic[G]):
+    """Measures a match from outside, so that no player marks its own work.
+
+    Its size does not grow with the rounds unless `keep_moves` is set. Measuring may rebind a
+    field, but never changes what a field holds: a shallow copy can be measured without trace.
+    """
+
+    game: G = field(repr=False)
+    keep_moves: bool = False
+    histories: tuple[History, History] = Factory(lambda: (History(), History()))
+    #: Whatever the dynamics carries from round to round.
+    notes: dict[str, Any] = Factory(dict)
+
+    def open(self, role: Role, move: Move) -> None:
+        """Enter an opening move, which no average counts."""
+        history = self.histories[role]
+        history.last = history.mean = move
+
+    def record(self, role: Role, move: Move, weight: float) -> None:
+        """Enter a move as it is played."""
+        history = self.histories[role]
+        first = history.total == 0
+        history.total += weight
+        history.previous, history.last = history.last, move
+        share = weight / history.total
+        history.mean = move if first else self.game.blend(role, history.mean, move, share)
+        if self.keep_moves:
+            history.moves.append(move)
+            history.weights.append(weight)
+
+    def settle(self, weight: float) -> None:
+        """Close a round in which both sides have moved."""
+
+    def certify(self, adversary: Move | Mixture, defender: Move | Mixture) -> Profile:
+        """Any pair of strategies, with its gap."""
+        return Profile(adversary, defender, self.game.gap(adversary, defender))
+
+    def last(self) -> Profile:
+        """The latest moves."""
+        return self.certify(*(history.last for history in self.histories))
+
+    def average(self) -> Profile:
+        """The average strategies: mixtures where the moves are kept, else mean moves."""
+        return self.certify(*(h.mixture() if self.keep_moves else h.mean for h in self.histories))
+
+    def measure(self, outcome: Profile) -> dict[str, float]:
+        """This round's row: the utility of its moves, and what describes the outcome."""
+        adversary, defender = self.histories[ADVERSARY].last, self.histories[DEFENDER].last
+        return {
+            "utility": self.game.utility(adversary, defender),
+            "gap": outcome.gap,
+            **self.game.metrics(outcome.adversary, outcome.defender),
+        }

@@ -1,0 +1,124 @@
+"""Players, and what they are shown."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+from attrs import define
+
+from gamekit.errors import IllegalMove, Unsupported
+from gamekit.game import Game
+from gamekit.strategies import ADVERSARY, DEFENDER, Mixture, Move, Role
+
+
+@define(eq=False)
+class View:
+    """All that a player knows when it moves."""
+
+    #: The rules. Typed loosely, because players call what they have listed in `needs`.
+    game: Any
+    role: Role
+    #: The other side's move, mean move or mixture, as the dynamics shows it.
+    opponent: Move | Mixture
+    #: The player's own latest move.
+    last: Move
+    #: From 1. It is 0 in `Player.start`.
+    round: int
+    #: The player's own random numbers.
+    rng: np.random.Generator
+    #: The player's own memory for this match: numbers, arrays, tensors, moves, and lists of them.
+    state: dict[str, Any]
+
+    def loss(self, move: Move) -> float:
+        """The player's loss if it played `move`. Both sides minimise."""
+        return self.game.loss(self.role, move, self.opponent)
+
+    def gradient(self, move: Move) -> Any:
+        """The gradient of `loss` at `move`."""
+        return self.game.gradient(self.role, move, self.opponent)
+
+    def best_response(self) -> Move:
+        """The move of least `loss`."""
+        return self.game.best_response(self.role, self.opponent)
+
+
+class Player(ABC):
+    """A rule for choosing moves. It holds configuration only; what it learns is `view.state`."""
+
+    roles: ClassVar[tuple[Role, ...]] = (ADVERSARY, DEFENDER)
+    #: The methods of the game that this player calls, such as "gradient".
+    needs: ClassVar[tuple[str, ...]] = ()
+
+    def start(self, view: View) -> Move | None:
+        """Prepare for a match: fill `view.state`, and return an opening move if there is one."""
+        return None
+
+    @abstractmethod
+    def move(self, view: View) -> Move:
+        """This round's move."""
+
+
+class Adversary(Player):
+    """A player of the side that maximises the utility."""
+
+    roles = (ADVERSARY,)
+
+
+class Defender(Player):
+    """A player of the side that minimises it."""
+
+    roles = (DEFENDER,)
+
+
+def seat(game: Game, player: Player, role: Role) -> None:
+    """Refuse a player who cannot take this side of this game."""
+    if not isinstance(game, Game):
+        raise TypeError(f"the game must be a Game, not {type(game).__name__}")
+    if not isinstance(player, Player):
+        hint = f": write {player.__name__}()" if isinstance(player, type) else ""
+        raise TypeError(f"the {role} must be a Player object, not {player!r}{hint}")
+    name = type(player).__name__
+    if role not in player.roles:
+        raise Unsupported(f"{name} cannot be the {role}: it plays the {role.other}")
+    for ability in player.needs:
+        if not game.offers(role, ability):
+            raise Unsupported(
+                f"{name} needs `{ability}`, which this {type(game).__name__} "
+                f"does not offer the {role}"
+            )
+
+
+def admitted(player: Player, view: View, move: Any) -> Move:
+    """The player's move in the game's form, or an error that names the player and the round."""
+    try:
+        if move is None:
+            raise ValueError("it returned None")
+        return view.game.admit(view.role, move)
+    except (ValueError, TypeError) as cause:
+        raise IllegalMove(
+            f"{type(player).__name__}, the {view.role}, made an illegal move "
+            f"in round {view.round}: {cause}"
+        ) from cause
+
+
+def opening(player: Player, view: View) -> Move:
+    """Start a player, and return the move that stands for it before round one."""
+    move = player.start(view)
+    return view.last if move is None else admitted(player, view, move)
+
+
+def respond(game: Game, player: Adversary | Defender, opponent: Any, *, seed: int = 0) -> Move:
+    """One fresh move against a given move or mixture: an attack on a model, say."""
+    if len(player.roles) != 1:
+        raise Unsupported(f"{type(player).__name__} plays either side, so its role is unknown")
+    (role,) = player.roles
+    seat(game, player, role)
+    if isinstance(opponent, Mixture):
+        shown = Mixture([game.admit(role.other, m) for m in opponent.moves], opponent.weights)
+    else:
+        shown = game.admit(role.other, opponent)
+    view = View(game, role, shown, game.opening(role), 0, np.random.default_rng(seed), {})
+    view.last, view.round = opening(player, view), 1
+    return admitted(player, view, player.move(view))

@@ -1,0 +1,123 @@
+"""Two-sided bounds on min U. They hold for any model and any α, however these were found."""
+
+from __future__ import annotations
+
+import torch
+from attrs import evolve, frozen
+from torch import Tensor
+
+from gamekit.kernel import LinearLoss
+
+
+@frozen(eq=False)
+class Primal:
+    """A model. Its value, U, bounds min U from above."""
+
+    theta: Tensor  # (d + 1,)
+    scores: Tensor  # (n,)
+    margins: Tensor  # (T, n)
+    value: float
+
+
+@frozen(eq=False)
+class Dual:
+    """A feasible α. Its value, Σ pᵢc(αᵢ) - ‖residual‖² / 2λ, bounds min U from below."""
+
+    alpha: Tensor  # (T, n)
+    #: (d,): ᾱ(m - Π(m)), with m the α-weighted mean row. It is λ times the weights α implies.
+    residual: Tensor
+    #: (d,): the attack Π(m), as a point of the threat's unit ball.
+    direction: Tensor | None
+    value: float
+
+
+@frozen(eq=False)
+class Start:
+    """A guess at the solution. A poor one costs time, never correctness."""
+
+    theta: Tensor  # (d + 1,)
+    dual: Tensor | None = None  # (n,) or (T, n)
+    scores: Tensor | None = None  # (n,): exactly `problem.scores(theta)`, if already known
+
+
+@frozen(eq=False)
+class Solution:
+    """A model with U = `upper`, and an α and an attack which prove that min U ≥ `lower`."""
+
+    theta: Tensor
+    scores: Tensor
+    upper: float
+    dual: Tensor
+    direction: Tensor | None
+    lower: float
+
+    @classmethod
+    def of(cls, primal: Primal, dual: Dual) -> Solution:
+        return cls(
+            primal.theta, primal.scores, primal.value, dual.alpha, dual.direction, dual.value
+        )
+
+    @property
+    def gap(self) -> float:
+        return max(self.upper - self.lower, 0.0)
+
+    def within(self, tolerance: float) -> bool:
+        """Whether the gap is at most this share of the value."""
+        return self.gap <= tolerance * self.upper
+
+    def improved(self, primal: Primal | None, dual: Dual) -> Solution:
+        """The better bound on each side."""
+        best = self
+        if primal is not None and primal.value <= best.upper:
+            best = evolve(best, theta=primal.theta, scores=primal.scores, upper=primal.value)
+        if dual.value >= best.lower:
+            best = evolve(best, dual=dual.alpha, direction=dual.direction, lower=dual.value)
+        return best
+
+
+def primal_point(problem: LinearLoss, theta: Tensor, scores: Tensor | None = None) -> Primal:
+    """θ with its value, or θ stretched to clear every margin where that is better.
+
+    On separable data U can be so small that rounding in the hinge outweighs it.
+    """
+    scores = problem.scores(theta) if scores is None else scores
+    margins = problem.margins(theta, scores)
+    value = float(problem.value(theta, margins))
+    if value < 1e-3 and problem.loss.kinked and 0.5 < (least := float(margins.min())) < 1 + 1e-9:
+        stretch = (1 + 1e-9) / least
+        cleared = float(problem.penalty(theta)) * stretch**2
+        if cleared < value * (1 + 1e-8):
+            return Primal(theta * stretch, scores * stretch, margins * stretch, cleared)
+    return Primal(theta, scores, margins, value)
+
+
+def dual_point(problem: LinearLoss, alpha: Tensor, hint: Tensor | None = None) -> Dual:
+    """Any α in [0, 1], made feasible, with its value.
+
+    Where the budget is a stretched ball, scaling and projecting only approximates Π, so the
+    direction `hint` is tried as well.
+    """
+    threat, mass = problem.threat, problem.mass
+    if problem.intercept:
+        alpha = _balanced(problem, alpha)
+    a = alpha * mass
+    residual, direction = problem.pull(a), None
+    if threat.reach is not None:
+        room = threat.room(a[0])
+        direction = threat.norm.project(torch.where(room > 0, residual / room, 0).nan_to_num_())
+        left = residual - room * direction
+        if threat.norm.separable:
+            left.masked_fill_(residual.abs() <= room, 0)
+        elif hint is not None and (other := residual - room * hint).norm() < left.norm():
+            left, direction = other, hint
+        residual = left
+    credit = problem.loss.credit(alpha).flatten() @ mass.flatten()
+    return Dual(alpha, residual, direction, float(credit - residual @ residual / (2 * problem.lam)))
+
+
+def _balanced(problem: LinearLoss, alpha: Tensor) -> Tensor:
+    """An intercept asks for Σ pᵢαᵢyᵢ = 0, so the heavier class is scaled down."""
+    weights, positive = (alpha * problem.mass).sum(0), problem.y > 0
+    plus, minus = (weights * positive).sum(), (weights * ~positive).sum()
+    own = torch.where(positive, plus, minus).clamp_(min=1e-300)
+    return alpha * (torch.minimum(plus, minus) / own)

@@ -1,0 +1,157 @@
+"""The linear system of a Newton step, solved in the space of rows or features, or iteratively."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+
+import torch
+from attrs import frozen
+from torch import Tensor
+
+from gamekit.kernel import Dense, LinearLoss, Sparse
+from gamekit.kernel.matrices import blocks
+from gamekit.solver.working_set import capacity, gather
+
+#: The largest system that is ever factorised.
+MAX_DIRECT = 8192
+
+
+@frozen(eq=False)
+class Slopes:
+    """A: (k, d). Row r is the gradient in w of a curved margin, times the curvature's root."""
+
+    problem: LinearLoss
+    direction: Tensor | None
+    pairs: Tensor  # (k,), indices into the flattened (T, n) margins
+    root: Tensor  # (k,)
+
+    def dense(self, part: slice = slice(None)) -> Tensor:
+        problem, pairs = self.problem, self.pairs[part]
+        rows = gather(problem, pairs, None)
+        if self.direction is not None:
+            reach = problem.threat.rows(pairs).reach
+            assert reach is not None
+            rows.addcmul_(reach, self.direction, value=-1)
+        return rows.mul_(self.root[part, None])
+
+    @cached_property
+    def explicit(self) -> Dense | None:
+        fits = len(self.pairs) * self.problem.z.shape[1] <= capacity(self.problem)
+        return Dense(self.dense()) if fits and isinstance(self.problem.z, Dense) else None
+
+    def matvec(self, x: Tensor) -> Tensor:
+        if self.explicit is not None:
+            return self.explicit.matvec(x)
+        threat = self.problem.threat
+        change = self.problem.z.matvec(x) - threat.known_toll(x)
+        if self.direction is not None:
+            change = change - threat.spend(self.direction * x)
+        return change.flatten()[self.pairs] * self.root
+
+    def rmatvec(self, r: Tensor) -> Tensor:
+        if self.explicit is not None:
+            return self.explicit.rmatvec(r)
+        a = torch.zeros_like(self.problem.mass)
+        a.view(-1)[self.pairs] = r * self.root
+        pull = self.problem.pull(a)
+        if self.direction is None:
+            return pull
+        return pull - self.problem.threat.room(a.sum(0)) * self.direction
+
+
+class NewtonSystem:
+    """Solves (diag(D) - κκᵀ + AᵀPA) x = g, where P projects out the unit vector `level`.
+
+    That projection eliminates the intercept exactly, and centres the features as it does so.
+    """
+
+    def __init__(self) -> None:
+        self.iterate = True  # Until conjugate gradients have once proved too slow.
+
+    def solve(
+        self,
+        slopes: Slopes,
+        level: Tensor | None,
+        diagonal: Tensor,
+        kappa: Tensor | None,
+        g: Tensor,
+    ) -> Tensor:
+        k, d = len(slopes.pairs), len(g)
+        sparse = isinstance(slopes.problem.z, Sparse)
+        direct = min(k, d) <= MAX_DIRECT and (k * d <= 2**24 or not sparse)
+        # A factorisation costs about as much as this many iterations.
+        budget = min(k, d) // (256 if g.is_cuda else 12) * (8 if sparse else 1) if direct else 1000
+        if not direct or (self.iterate and budget >= 16):
+
+            def product(x: Tensor) -> Tensor:
+                r = slopes.matvec(x)
+                r = r if level is None else r - level * (level @ r)
+                out = slopes.rmatvec(r).addcmul_(diagonal, x)
+                return out if kappa is None else out - kappa * (kappa @ x)
+
+            x, done = _conjugate_gradients(product, g, diagonal, budget)
+            if done or not direct:
+                return x
+            self.iterate = False
+        sides = g[:, None] if kappa is None else torch.stack([g, kappa], 1)
+        factorised = _by_features if d <= max(k, 96) else _by_rows
+        solved = factorised(slopes, level, diagonal, sides)
+        if kappa is None:
+            return solved[:, 0]
+        along, own = kappa @ solved
+        return solved[:, 0] + solved[:, 1] * (along / (1 - own).clamp(min=1e-14))
+
+
+def _by_features(slopes: Slopes, level: Tensor | None, diagonal: Tensor, sides: Tensor) -> Tensor:
+    hessian = torch.diag(diagonal)
+    mean = None if level is None else slopes.rmatvec(level)
+    whole = slopes.explicit
+    parts = [slice(None)] if whole else blocks(len(slopes.pairs), len(diagonal), diagonal.device)
+    for part in parts:
+        rows = whole.data if whole else slopes.dense(part)
+        if level is not None and mean is not None:
+            rows = torch.addr(rows, level[part], mean, alpha=-1)
+        hessian.addmm_(rows.T, rows)
+    return _cholesky_solve(hessian, sides)
+
+
+def _by_rows(slopes: Slopes, level: Tensor | None, diagonal: Tensor, sides: Tensor) -> Tensor:
+    """By Woodbury's identity."""
+    scale = diagonal.rsqrt()
+    rows = slopes.explicit.data * scale if slopes.explicit else slopes.dense().mul_(scale)
+    if level is not None:
+        rows.addr_(level, level @ rows, alpha=-1)
+    gram = rows @ rows.T
+    gram.diagonal().add_(1)
+    scaled = sides * scale[:, None]
+    return (scaled - rows.T @ _cholesky_solve(gram, rows @ scaled)) * scale[:, None]
+
+
+def _cholesky_solve(matrix: Tensor, sides: Tensor) -> Tensor:
+    matrix.diagonal().mul_(1 + 1e-13)  # Keeps a nearly singular matrix definite.
+    factor = torch.linalg.cholesky_ex(matrix, upper=True).L
+    half = torch.linalg.solve_triangular(factor.T, sides, upper=False)
+    return torch.linalg.solve_triangular(factor, half, upper=True)
+
+
+def _conjugate_gradients(
+    product: Callable[[Tensor], Tensor], g: Tensor, diagonal: Tensor, budget: int
+) -> tuple[Tensor, bool]:
+    """An approximate solution, always a descent direction, and whether it is accurate enough."""
+    x, r = torch.zeros_like(g), g.clone()
+    search = r / diagonal
+    start = size = float(r @ search)
+    for _ in range(budget):
+        image = product(search)
+        curve = float(search @ image)
+        if not curve > 0:
+            break
+        x.add_(search, alpha=size / curve)
+        r.sub_(image, alpha=size / curve)
+        z = r / diagonal
+        size, previous = float(r @ z), size
+        if size <= 1e-4 * start:
+            return x, True
+        search = z.add_(search, alpha=size / previous)
+    return x, False

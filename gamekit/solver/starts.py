@@ -1,0 +1,75 @@
+"""Where the solver begins."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import torch
+from attrs import evolve
+from torch import Tensor
+
+from gamekit.kernel import LinearLoss
+from gamekit.solver.certificate import Dual, Primal, Solution, Start, dual_point, primal_point
+
+
+def opening(
+    problem: LinearLoss, starts: Sequence[Start | Solution], done: Callable[[Solution], bool]
+) -> tuple[Primal, Dual]:
+    """The best model and the best α among the warm starts and, if they are poor, a cold one."""
+    primals = [primal_point(problem, start.theta, start.scores) for start in starts]
+    duals = []
+    for index in sorted(range(len(starts)), key=lambda index: primals[index].value):
+        if (alpha := starts[index].dual) is not None:
+            duals.append(dual_point(problem, _fitted(alpha, problem)))
+            if done(Solution.of(*_best(primals, duals))):
+                return _best(primals, duals)
+    if duals:
+        primal, dual = _best(primals, duals)
+        if dual.value > primal.value / 4:
+            return primal, dual
+    duals.append(cold := _uniform(problem))
+    primals.append(_along(problem, cold.residual / problem.lam))
+    return _best(primals, duals)
+
+
+def _best(primals: list[Primal], duals: list[Dual]) -> tuple[Primal, Dual]:
+    return min(primals, key=lambda p: p.value), max(duals, key=lambda d: d.value)
+
+
+def _fitted(alpha: Tensor, problem: LinearLoss) -> Tensor:
+    """α for a mixture that may have grown or shrunk: new shifts start from the mean α."""
+    alpha, shifts = torch.atleast_2d(alpha), len(problem.mass)
+    if len(alpha) >= shifts:
+        return alpha[:shifts]
+    return torch.cat([alpha, alpha.mean(0).expand(shifts - len(alpha), -1)])
+
+
+def _uniform(problem: LinearLoss) -> Dual:
+    """The best α that is constant within each class. The dual is a parabola along that ray."""
+    top = 1.0 if problem.loss.kinked else 0.5
+    full = dual_point(problem, torch.full_like(problem.mass, top))
+    bend = float(full.residual @ full.residual) / problem.lam
+    credit = float((full.alpha * problem.mass).sum())
+    if bend <= credit:
+        return full
+    scale = credit / bend
+    alpha = full.alpha * scale
+    value = float((problem.loss.credit(alpha) * problem.mass).sum()) - scale**2 * bend / 2
+    return evolve(full, alpha=alpha, residual=full.residual * scale, value=value)
+
+
+def _along(problem: LinearLoss, w: Tensor) -> Primal:
+    """The best of some multiples of w, with an intercept halfway between the class means."""
+    theta = torch.nn.functional.pad(w, (0, 1))
+    scores = problem.scores(theta)
+    if problem.intercept:
+        sides = torch.stack([problem.y < 0, problem.y > 0]) * problem.p
+        negative, positive = sides @ scores / sides.sum(1)
+        theta[-1] = (negative - positive) / 2
+        scores.addcmul_(problem.y, theta[-1])
+    margins, mass = problem.margins(theta, scores).view(-1), problem.mass.view(-1)
+    stride = max(1, len(mass) // 4000)
+    scales = torch.logspace(-1, 3, 17, base=2, dtype=w.dtype, device=w.device)
+    risks = problem.loss.value(scales[:, None] * margins[::stride]) @ mass[::stride]
+    scale = scales[(risks * stride + scales.square() * problem.penalty(theta)).argmin()]
+    return primal_point(problem, theta * scale, scores * scale)

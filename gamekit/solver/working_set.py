@@ -1,0 +1,100 @@
+"""A small problem that stands in for a large one near a solution.
+
+It keeps the margins nearest the hinge and the features that matter. Margins well clear of the
+hinge cost nothing and are left out. Those well inside it cost a linear amount, so each class's are
+merged into one row. Any dual point of the small problem is then one of the large problem too.
+"""
+
+from __future__ import annotations
+
+import torch
+from attrs import evolve, frozen
+from torch import Tensor
+
+from gamekit.kernel import Dense, LinearLoss, Threat
+
+
+def capacity(problem: LinearLoss) -> int:
+    """How many entries a dense copy of part of the data may have."""
+    z = problem.z
+    size = z.data.numel() * z.data.element_size() // 8 if isinstance(z, Dense) else 0
+    return max(2**22, size // 6)
+
+
+def gather(problem: LinearLoss, pairs: Tensor, columns: Tensor | None) -> Tensor:
+    """The rows zᵢ - shifts[t, i] for indices t·n + i: (k,) -> (k, columns), in float64."""
+    shifts, n = problem.threat.shifts, len(problem.y)
+    if shifts is None:
+        return problem.z.block(pairs, columns)
+    which = pairs if shifts.shape[1] > 1 else pairs // n if len(shifts) > 1 else pairs[:1] * 0
+    moved = Dense(shifts.flatten(0, 1)).block(which, columns)
+    return problem.z.block(pairs % n, columns).sub_(moved)
+
+
+@frozen(eq=False)
+class WorkingSet:
+    """The small problem, and the maps between its variables and the large problem's."""
+
+    problem: LinearLoss
+    pairs: Tensor | None = None  # None: the large problem stands for itself.
+    merged: Tensor | None = None  # (G, T, n): the mass that each merged row gathers
+    columns: Tensor | None = None
+
+    @classmethod
+    def of(
+        cls, large: LinearLoss, pairs: Tensor, inside: Tensor, columns: Tensor | None
+    ) -> WorkingSet:
+        """Keep `pairs` and `columns`, and merge the other margins that are `inside` the hinge."""
+        threat, mass, n = large.threat, large.mass, len(large.y)
+        if len(pairs) * (large.z.shape[1] if columns is None else len(columns)) > capacity(large):
+            return cls(large)
+        keep = slice(None) if columns is None else columns
+        z, y, p = [gather(large, pairs, columns)], [large.y[pairs % n]], [mass.view(-1)[pairs]]
+        reach = None if threat.reach is None else threat.rows(pairs).reach
+        reaches = [] if reach is None else [reach[:, keep].double()]
+        rest = mass * inside
+        rest.view(-1)[pairs] = 0
+        groups = [rest * (large.y == sign) for sign in (1, -1)] if large.intercept else [rest]
+        merged = []
+        for sign, group in zip((1, -1), groups, strict=False):
+            if (total := group.sum()) > 0:
+                merged.append(group)
+                z.append(large.pull(group)[None, keep] / total)
+                y.append(total.new_full((1,), sign))
+                p.append(total[None])
+                if threat.reach is not None and len(threat.reach) > 1:
+                    reaches.append(threat.room(group[0])[None, keep] / total)
+        small = evolve(
+            large,
+            z=Dense(torch.cat(z) if merged else z[0]),
+            y=torch.cat(y),
+            p=torch.cat(p),
+            threat=Threat(reach=torch.cat(reaches) if reaches else None, norm=threat.norm),
+        )
+        stacked = torch.stack(merged) if merged else mass.new_zeros((0, *mass.shape))
+        return cls(small, pairs, stacked, columns)
+
+    def shrink(
+        self, theta: Tensor, dual: Tensor, direction: Tensor | None
+    ) -> tuple[Tensor, Tensor, Tensor | None]:
+        """The large problem's variables, as the small problem's."""
+        if self.pairs is None or self.merged is None:
+            return theta, dual, direction
+        means = self.merged.flatten(1) @ dual.flatten() / self.problem.p[len(self.pairs) :]
+        dual = torch.cat([dual.flatten()[self.pairs], means.clamp(max=1)])[None]
+        if self.columns is None or direction is None:
+            return theta, dual, direction
+        return torch.cat([theta[self.columns], theta[-1:]]), dual, direction[self.columns]
+
+    def expand(self, theta: Tensor, dual: Tensor, width: int) -> tuple[Tensor, Tensor]:
+        """The small problem's model and α, as the large problem's."""
+        if self.pairs is None or self.merged is None:
+            return theta, dual
+        kept = len(self.pairs)
+        full = torch.tensordot(dual[0, kept:], self.merged.sign(), 1)
+        full.view(-1)[self.pairs] = dual[0, :kept]
+        if self.columns is None:
+            return theta, full
+        model = theta.new_zeros(width + 1)
+        model[self.columns], model[-1] = theta[:-1], theta[-1]
+        return model, full

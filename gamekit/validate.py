@@ -1,0 +1,47 @@
+"""Checks of options, usable directly or as attrs validators through `rule`."""
+
+import math
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any
+
+import attrs
+
+
+def one_of(name: str, value: Any, *choices: Any) -> None:
+    if not any(type(value) is type(choice) and value == choice for choice in choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
+
+
+def flag(name: str, value: Any) -> None:
+    if value not in (True, False):
+        raise ValueError(f"{name} must be True or False, not {value!r}")
+
+
+def count(name: str, value: Any, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+
+
+def positive(name: str, value: Any) -> None:
+    if not _finite(value) or value <= 0:
+        raise ValueError(f"{name} must be a positive finite number, not {value!r}")
+
+
+def non_negative(name: str, value: Any) -> None:
+    if not _finite(value) or value < 0:
+        raise ValueError(f"{name} must be a non-negative finite number, not {value!r}")
+
+
+def rule(check: Callable[..., None], *args: Any, optional: bool = False) -> Any:
+    """The attrs validator that applies `check` to a field; `optional` lets None through."""
+
+    def validator(_: object, field: "attrs.Attribute[Any]", value: Any) -> None:
+        if not (optional and value is None):
+            check(field.name, value, *args)
+
+    return validator
+
+
+def _finite(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and math.isfinite(value)

@@ -1,0 +1,73 @@
+"""Whether a match converged, cycled or did neither."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from attrs import frozen
+
+#: A gap this small, relative to `Game.scale`, counts as converged.
+TOLERANCE = 1e-4
+#: Moves repeat if they come back within this share of the largest step between rounds.
+REPEAT = 1e-4
+#: A cycle must hold for two periods, and for this many rounds or half the match.
+EVIDENCE = 24
+
+
+@frozen
+class Verdict:
+    """The judgement of a match. Only a certified gap within `threshold` makes it "converged"."""
+
+    kind: Literal["converged", "cycle", "undecided"]
+    period: int | None
+    gap: float
+    threshold: float
+    certified: bool
+
+    def __str__(self) -> str:
+        kind = f"cycle of period {self.period}" if self.kind == "cycle" else self.kind
+        if math.isnan(self.gap):
+            return f"{kind} (this game has no gap)"
+        return f"{kind} ({'certified' if self.certified else 'estimated'} gap {self.gap:.3g})"
+
+
+def decide(
+    gaps: Sequence[float],
+    threshold: float,
+    certified: bool,
+    averaged: bool,
+    signatures: Sequence[tuple[np.ndarray, np.ndarray]],
+) -> Verdict:
+    """Judge a match by its measured gaps and the signatures of its latest moves."""
+    if certified and gaps[-1] <= threshold:
+        return Verdict("converged", None, gaps[-1], threshold, certified)
+    # An average that is still improving is no cycle, even if the moves behind it go round.
+    improving = averaged and gaps[-1] < 0.75 * gaps[(len(gaps) - 1) // 2]
+    period = None if improving else find_period(signatures)
+    return Verdict("cycle" if period else "undecided", period, gaps[-1], threshold, certified)
+
+
+def find_period(signatures: Sequence[tuple[np.ndarray, np.ndarray]]) -> int | None:
+    """The shortest period, of two or more, with which both sides' latest moves repeat."""
+    played = len(signatures)
+    sides = [np.stack(side).reshape(played, -1) for side in zip(*signatures, strict=True)]
+    steps = [np.linalg.norm(np.diff(side, axis=0), axis=1) for side in sides]
+    returns = [np.linalg.norm(side - side[-1], axis=1) for side in sides]
+    for period in range(2, played // 2 + 1):
+        span = max(2 * period, min(played // 2, EVIDENCE))
+        strides = [step[1 - period :].max() for step in steps]
+        # The floor lets a side that stands still do so up to rounding.
+        slack = [
+            REPEAT * stride + 1e-9 * np.abs(side[-1]).max()
+            for stride, side in zip(strides, sides, strict=True)
+        ]
+        if any(stride > room for stride, room in zip(strides, slack, strict=True)) and all(
+            back[-1 - period] <= room
+            and np.linalg.norm(side[period - span :] - side[-span:-period], axis=1).max() <= room
+            for side, back, room in zip(sides, returns, slack, strict=True)
+        ):
+            return period
+    return None

@@ -1,0 +1,166 @@
+"""Turns what users pass for X, y and options into checked tensors. It never writes to them."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+import torch
+from torch import Tensor
+
+Classes = tuple[Any, ...]
+
+
+def choose_device(device: str | torch.device) -> torch.device:
+    if device == "auto":
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+    kind = str(device).partition(":")[0]
+    if kind not in ("cpu", "cuda"):
+        raise ValueError(f"device must be 'auto', 'cpu' or 'cuda', not {device!r}")
+    if kind == "cuda" and not torch.cuda.is_available():
+        raise ValueError(f"device is {device!r}, but torch finds no CUDA card")
+    return torch.empty(0, device=device).device
+
+
+def choose_dtype(dtype: Any, data: Tensor) -> torch.dtype:
+    """By default float32 data stays float32, and all else becomes float64."""
+    if dtype is None:
+        return torch.float32 if data.dtype == torch.float32 else torch.float64
+    name = getattr(dtype, "__name__", str(dtype)).removeprefix("torch.")
+    if name not in ("float32", "float64"):
+        raise ValueError(f"dtype must be float32 or float64, not {dtype!r}")
+    return getattr(torch, name)
+
+
+def numbers(values: Any, name: str) -> Tensor:
+    """Any array-like as a float32 or float64 tensor, which may share the caller's memory.
+
+    Sparse input comes back as a coalesced COO tensor.
+    """
+    if scipy.sparse.issparse(values):
+        coo = values.tocoo()
+        places = torch.from_numpy(np.stack(coo.coords).astype(np.int64))
+        entries = numbers(coo.data, name)
+        values = torch.sparse_coo_tensor(places, entries, coo.shape, check_invariants=True)
+    if isinstance(values, Tensor):
+        if values.is_complex():
+            raise ValueError(f"{name} must hold real numbers, not {values.dtype}")
+        values = values.detach()
+        if values.layout != torch.strided:
+            values = values.to_sparse_coo().coalesce()
+        return values if values.dtype == torch.float32 else values.double()
+    if np.ma.is_masked(values):
+        values = np.ma.filled(values.astype(float), np.nan)
+    try:
+        array = np.asarray(values)
+    except ValueError as cause:
+        raise ValueError(f"{name} must have rows of equal length") from cause
+    if array.dtype.kind in "cmM":
+        raise ValueError(f"{name} must hold real numbers, not {array.dtype}")
+    if array.dtype not in (np.float32, np.float64):
+        try:
+            array = array.astype(np.float64)
+        except (TypeError, ValueError) as cause:
+            raise ValueError(f"{name} must hold numbers, but {_first_text(array)}") from cause
+    if any(stride < 0 or stride % array.itemsize for stride in array.strides):
+        array = array.copy()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+        return torch.from_numpy(array)
+
+
+def features(X: Any, name: str = "X") -> Tensor:
+    """An (n, d) tensor with at least one row and one column."""
+    data = numbers(X, name)
+    if data.ndim != 2 or 0 in data.shape:
+        raise ValueError(
+            f"{name} must be a table of rows by features, with at least one of each; "
+            f"its shape is {tuple(data.shape)}"
+        )
+    return data
+
+
+def require_finite(data: Tensor, name: str) -> None:
+    """Name the first entry that is NaN or infinite, counting from 0."""
+    entries = data.values() if data.is_sparse else data
+    if entries.sum().isfinite() or not len(bad := (~entries.isfinite()).nonzero()):
+        return
+    place = data.indices()[:, bad[0, 0]] if data.is_sparse else bad[0]
+    value = float(entries[tuple(bad[0])])
+    raise ValueError(f"{name} has {'NaN' if value != value else value}{_at(place.tolist())}")
+
+
+def vector(values: Any, length: int, name: str, per: str) -> Tensor:
+    """One number, or one `per` row or feature, as a fresh (length,) float64 tensor."""
+    data = numbers(values, name).double()
+    if data.shape not in ((), (length,)):
+        raise ValueError(
+            f"{name} must be one number or one per {per} ({length}); "
+            f"its shape is {tuple(data.shape)}"
+        )
+    return data.expand(length).clone()
+
+
+def labels(y: Any, rows: int, name: str = "y") -> np.ndarray:
+    """(rows,) labels of any type, none of them missing."""
+    if isinstance(y, Tensor):
+        y = (y.double() if y.is_floating_point() else y).numpy(force=True)
+    array = np.asarray(y)
+    if array.shape not in ((rows,), (rows, 1)):
+        raise ValueError(
+            f"{name} must have one label for each of the {rows} rows; its shape is {array.shape}"
+        )
+    array = array.reshape(rows)
+    if array.dtype.kind in "fO":
+        import pandas as pd
+
+        if (missing := pd.isna(array)).any():
+            raise ValueError(f"{name} has a missing label (NaN) at row {missing.argmax()}")
+    return array
+
+
+def distinct(y: np.ndarray) -> Classes:
+    """The labels that occur, in sort order."""
+    try:
+        return tuple(np.unique(y).tolist())
+    except TypeError as cause:
+        raise ValueError("y mixes labels that cannot be sorted, such as text and numbers") from cause
+
+
+def two_classes(y: np.ndarray) -> Classes:
+    """The negative and the positive label: the later in sort order is +1."""
+    classes = distinct(y)
+    if len(classes) != 2:
+        shown = ", ".join(map(repr, classes[:5])) + ", ..." * (len(classes) > 5)
+        found = "only one class" if len(classes) == 1 else f"{len(classes)} classes"
+        raise ValueError(f"y must have exactly two classes, but has {found}: {shown}")
+    return classes
+
+
+def signs(y: np.ndarray, classes: Classes, name: str = "y") -> Tensor:
+    """Labels as float64 ±1."""
+    negative, positive = y == classes[0], y == classes[1]
+    if not (known := negative | positive).all():
+        row = int(known.argmin())
+        raise ValueError(
+            f"{name} has the label {y[row : row + 1].tolist()[0]!r} at row {row}, "
+            f"but the classes are {classes[0]!r} and {classes[1]!r}"
+        )
+    return torch.from_numpy(np.where(positive, 1.0, -1.0))
+
+
+def _at(place: list[int]) -> str:
+    if len(place) == 2:
+        return f" at row {place[0]}, column {place[1]}"
+    return f" at position {', '.join(map(str, place))}" if place else ""
+
+
+def _first_text(array: np.ndarray) -> str:
+    for place, cell in np.ndenumerate(array):
+        try:
+            float(cell)
+        except (TypeError, ValueError):
+            return f"has {str(cell)!r}{_at(list(place))}"
+    return f"has dtype {array.dtype}"

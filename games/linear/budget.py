@@ -1,0 +1,101 @@
+"""Where the adversary may move a row."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from attrs import frozen
+from torch import Tensor
+
+from gamekit.kernel import NORMS, Dense, LinearLoss, Norm, Threat
+from games import inputs
+
+#: How far past the budget, as a share of it, a move may be and still count as rounding.
+SLACK = 1e-6
+
+
+@frozen(eq=False)
+class Budget:
+    """The perturbations δ with ‖δ / ε‖ ≤ 1 that keep each feature within its bounds."""
+
+    norm: Norm
+    eps: Tensor  # (d,); zero fixes a feature
+    bounds: tuple[Tensor, Tensor] | None  # each (d,)
+
+    @classmethod
+    def of(cls, eps: Any, norm: Any, bounds: Any, width: int, device: torch.device) -> Budget:
+        name = str(norm).removesuffix(".0").lower()
+        if name not in NORMS:
+            raise ValueError(f"norm must be 'inf', 2 or 1, not {norm!r}")
+        radius = inputs.vector(eps, width, "eps", "feature").to(device)
+        if len(bad := radius[~((radius >= 0) & radius.isfinite())]):
+            raise ValueError(f"eps must be finite and non-negative, not {float(bad[0])}")
+        if bounds is None:
+            return cls(NORMS[name], radius, None)
+        if not NORMS[name].separable:
+            raise ValueError(
+                f"bounds go with norm='inf' only: within bounds, the worst case in an L{name} "
+                "ball has no closed form, so the gap could not be certified"
+            )
+        if not hasattr(bounds, "__len__") or len(bounds) != 2:
+            raise ValueError(f"bounds must be a pair (low, high), not {bounds!r}")
+        low, high = (inputs.vector(b, width, "a bound", "feature").to(device) for b in bounds)
+        if not (low <= high).all():
+            raise ValueError("bounds must be (low, high) with low ≤ high for every feature")
+        return cls(NORMS[name], radius, (low, high))
+
+    def units(self, u: Tensor) -> Tensor:
+        """u / ε, with zero for a fixed feature."""
+        return u * torch.where(self.eps > 0, 1 / self.eps, 0).to(u.dtype)
+
+    def project(self, u: Tensor) -> Tensor:
+        """Π(u). It leaves a legal shift exactly as it is."""
+        if self.norm.separable:
+            return u.clamp(-self.eps.to(u.dtype), self.eps.to(u.dtype))
+        units = self.units(u)
+        inside = (self.norm.size(units) <= 1)[..., None] & (self.eps > 0)
+        return torch.where(inside, u, self.norm.project(units) * self.eps.to(u.dtype))
+
+    def worst(self, w: Tensor) -> Tensor:
+        """The shift that hurts the weights w most: ε sign(w) under L∞."""
+        return self.eps * self.norm.maximiser(self.eps * w)
+
+    def check(self, u: Tensor) -> None:
+        """Raise unless the (d,) or (n, d) shift is within the budget."""
+        farthest = u.abs() if u.ndim == 1 else torch.maximum(u.amax(0), -u.amin(0))
+        if not (inside := farthest <= self.eps * (1 + SLACK)).all():
+            inputs.require_finite(u, "the shift")
+            j = int(inside.int().argmin())
+            raise ValueError(
+                f"it leaves the ball: feature {j} moves by {float(farthest[j]):.6g}, "
+                f"and eps is {float(self.eps[j]):.6g}"
+            )
+        if self.norm.separable:
+            return
+        if (size := float(self.norm.size(self.units(u).double()).max())) > 1 + 10 * SLACK:
+            raise ValueError(f"it leaves the ball: its L{self.norm.name} norm is {size:.6g} eps")
+
+    def threat(self, rows: LinearLoss, name: str) -> Threat:
+        """The worst case on these rows."""
+        if self.bounds is None:
+            return Threat(reach=self.eps[None], norm=self.norm) if self.eps.any() else Threat()
+        if not isinstance(rows.z, Dense):
+            raise ValueError(
+                "bounds cannot go with sparse data: they give every zero a range of its own, "
+                "which takes a dense matrix to hold"
+            )
+        low, high = self.bounds
+        x = rows.z.data * rows.y[:, None]
+        # Compared in the data's own precision, in which a bound such as 0.1 was rounded too.
+        if len(outside := ((x < low.to(rows.z.dtype)) | (x > high.to(rows.z.dtype))).nonzero()):
+            i, j = outside[0].tolist()
+            raise ValueError(
+                f"{name} has {float(x[i, j]):.6g} at row {i}, column {j}, outside the bounds "
+                f"[{float(low[j]):.6g}, {float(high[j]):.6g}]"
+            )
+        down = torch.minimum(x - low, self.eps).clamp_(min=0)
+        up = torch.minimum(x.neg_().add_(high), self.eps, out=x).clamp_(min=0)
+        # Each entry ranges over an interval: a known shift to its middle, then a reach.
+        middle = (down - up).mul_(rows.y[:, None] / 2)
+        return Threat(shifts=middle[None], reach=down.add_(up).div_(2), norm=self.norm)

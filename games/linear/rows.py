@@ -1,0 +1,50 @@
+"""Builds the kernel's signed rows from a user's data."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gamekit.kernel import Dense, Matrix
+from gamekit.kernel.matrices import allocate, as_matrix
+from games import inputs
+
+
+def signed(data: Tensor, y: Tensor, dtype: torch.dtype, name: str) -> Matrix:
+    """zᵢ = yᵢxᵢ on y's device. This is the game's one copy of the data."""
+    if data.is_sparse:
+        inputs.require_finite(data, name)
+        data = data.to(y.device)
+        places, values = data.indices(), data.values() * y[data.indices()[0]]
+        z = torch.sparse_coo_tensor(
+            places, values, data.shape, is_coalesced=True, check_invariants=False
+        )
+        return as_matrix(z, transposed=True)
+    z, sign = allocate(data.shape, dtype, y.device), y.to(dtype)[:, None]
+    if data.device == z.device and data.dtype == dtype:
+        torch.mul(data, sign, out=z)
+    else:
+        z.copy_(data).mul_(sign)
+    if not z.sum().isfinite():
+        inputs.require_finite(data, name)
+        raise ValueError(f"{name} has values too large for {dtype}")
+    return Dense(z)
+
+
+def shares(sample_weight: Any, y: Tensor) -> Tensor:
+    """Row weights that sum to one."""
+    if sample_weight is None:
+        return torch.full_like(y, 1 / len(y))
+    weights = inputs.vector(sample_weight, len(y), "sample_weight", "row").to(y.device)
+    inputs.require_finite(weights, "sample_weight")
+    if (weights < 0).any():
+        raise ValueError(f"sample_weight is negative at row {int(weights.argmin())}")
+    if not (weights[y > 0].any() and weights[y < 0].any()):
+        raise ValueError("sample_weight is zero for a whole class, which leaves only one class")
+    return weights / weights.sum()
+
+
+def column_names(X: Any) -> tuple[str, ...] | None:
+    return tuple(map(str, X.columns)) if hasattr(X, "columns") else None

@@ -1,0 +1,53 @@
+"""Defenders that minimise their loss exactly."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from attrs import field, frozen, validators
+
+from gamekit import Defender, View
+from gamekit.solver import MAX_STEPS, TOLERANCE
+from gamekit.validate import count, positive, rule
+from games import LinearModel
+from players.sgd import SGD
+
+
+@frozen
+class ExactSVM(Defender):
+    """The best response to what it is shown, to a certified relative gap of `tolerance`.
+
+    It warns if `max_steps` Newton steps are too few.
+    """
+
+    tolerance: float = field(default=TOLERANCE, validator=rule(positive))
+    max_steps: int = field(default=MAX_STEPS, validator=rule(count))
+
+    needs = ("fit",)
+
+    def move(self, view: View) -> LinearModel:
+        return view.game.fit(
+            view.opponent, memory=view.state, tolerance=self.tolerance, max_steps=self.max_steps
+        )
+
+
+@frozen
+class OAT(Defender):
+    """Optimal adversarial training: minimises the worst-case loss, whatever attack it is shown.
+
+    trainer: an SGD that descends that loss, as in Balcan et al. By default it is solved exactly.
+    """
+
+    trainer: SGD | None = field(
+        default=None, validator=validators.optional(validators.instance_of(SGD))
+    )
+
+    needs = ("robust_objective",)
+
+    def start(self, view: View) -> Any:
+        return None if self.trainer is None else self.trainer.start(view)
+
+    def move(self, view: View) -> Any:
+        if self.trainer is not None:
+            return self.trainer.descend(view.game.robust_objective(), view)
+        return view.game.solve().defender if view.round == 1 else view.last

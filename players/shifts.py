@@ -1,0 +1,67 @@
+"""Adversaries that move all rows by one shift."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import torch
+from attrs import converters, field, frozen
+
+from gamekit import Adversary, View
+from gamekit.validate import one_of, rule
+from games import Shift, inputs
+
+
+@frozen
+class WorstCase(Adversary):
+    """The exact best response: u = ε sign(w) under L∞ (Balcan et al., Lemma 1).
+
+    Against a mixture of models the answer is approximate: the best of several candidates.
+
+    tie: where any shift is as good as another, as on a zero weight, "zero" does not move the
+        feature, like the paper, and "keep" repeats the last move.
+    """
+
+    tie: str = field(default="zero", validator=rule(one_of, "zero", "keep"))
+
+    needs = ("best_response", "class_mean")
+
+    def move(self, view: View) -> Shift:
+        shift = view.best_response()
+        if self.tie == "zero":
+            return shift
+        # In a round ball features compete for the budget, so only w = 0 is a tie.
+        tied = shift.u == 0 if view.game.budget.norm.separable else ~shift.u.any()
+        return Shift(torch.where(tied, view.last.u, shift.u))
+
+
+def _floats(means: Any) -> tuple[float, ...] | float:
+    data = inputs.numbers(means, "means")
+    inputs.require_finite(data, "means")
+    return float(data) if data.ndim == 0 else tuple(np.ravel(data.numpy(force=True)).tolist())
+
+
+@frozen
+class MeanShift(Adversary):
+    """Cancels as much of the class means as it can: u = clip(μ, ±ε) (Balcan et al., Theorem 4).
+
+    means: μ, half the difference of the class means. By default it is estimated from the data.
+    """
+
+    means: tuple[float, ...] | float | None = field(
+        default=None, converter=converters.optional(_floats), repr=False
+    )
+
+    needs = ("class_mean",)
+
+    def start(self, view: View) -> None:
+        game = view.game
+        if self.means is None:
+            means = game.class_mean()
+        else:
+            means = inputs.vector(self.means, game.shape[1], "means", "feature").to(game.device)
+        view.state["shift"] = Shift(game.budget.project(means))
+
+    def move(self, view: View) -> Shift:
+        return view.state["shift"]

@@ -1,0 +1,1 @@
+"""Experiments, scenario files, sweeps, reports and the command line."""
