@@ -1,0 +1,1 @@
+"""gamekit beside its peers. Run `python -m benchmarks --help`."""
