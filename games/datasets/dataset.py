@@ -1,0 +1,60 @@
+"""Labelled rows, and what is known about them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from attrs import field, frozen
+
+from games import inputs
+from games.linear import LinearGame
+
+
+@frozen(eq=False, repr=False)
+class Dataset:
+    """Training rows X, (n, d), with labels y, and optionally `test` rows as a pair (X, y)."""
+
+    X: Any
+    y: np.ndarray = field(converter=np.asarray)
+    test: tuple[Any, np.ndarray] | None = None
+    feature_names: tuple[str, ...] | None = None
+    #: (d,) mask of the features that are meant to be non-robust.
+    nonrobust: np.ndarray | None = None
+    #: (d,) μ = E[y x] of the distribution that the rows were drawn from.
+    means: np.ndarray | None = None
+    #: (height, width), if a row is an image.
+    image_shape: tuple[int, int] | None = None
+    sample_weight: np.ndarray | None = None
+    name: str = "data"
+    #: Each choice that was made in reading the data, as a line of text.
+    notes: tuple[str, ...] = ()
+
+    def game(self, eps: Any, lam: float = 0.01, **options: Any) -> LinearGame:
+        """The LinearGame on these rows. `options` are LinearGame's, and override what is here.
+
+        Where the true means are known, they mark the non-robust features: those with |μ| ≤ ε.
+        """
+        nonrobust = self.nonrobust
+        if self.means is not None:
+            budget = inputs.vector(eps, len(self.means), "eps", "feature")
+            nonrobust = np.abs(self.means) <= budget.numpy(force=True)
+        known = {"test": self.test, "sample_weight": self.sample_weight, "nonrobust": nonrobust}
+        game = LinearGame(self.X, self.y, eps, lam, **(known | options))
+        game.feature_names = self.feature_names or game.feature_names
+        return game
+
+    def describe(self) -> str:
+        """The rows, features and classes, then the notes."""
+        classes, counts = np.unique(self.y, return_counts=True)
+        tally = [f"{c!r} ({n:,} rows)" for c, n in zip(classes.tolist(), counts, strict=True)]
+        if len(tally) == 2:
+            tally = [f"{tally[0]} is -1", f"{tally[1]} is +1"]
+        rows, width = np.shape(self.X)
+        size = f"{self.name}: {rows:,} rows, {width:,} features"
+        if self.test is not None:
+            size += f", {len(self.test[1]):,} test rows"
+        return "\n".join([size, f"classes: {', '.join(tally)}", *self.notes])
+
+    def __repr__(self) -> str:
+        return f"Dataset({self.name}, {' × '.join(map(str, np.shape(self.X)))})"
