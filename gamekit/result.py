@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import html
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -13,6 +14,8 @@ from gamekit.strategies import Profile
 from gamekit.verdict import Verdict
 
 if TYPE_CHECKING:
+    import os
+
     import pandas as pd
     from matplotlib.figure import Figure
 
@@ -74,5 +77,18 @@ class Result:
 
         return overview(self)
 
+    def save(self, path: str | os.PathLike) -> None:
+        """Write the run to a file, for `gamekit.storage.load`."""
+        from gamekit.storage import save
+
+        save(self, path)
+
     def __repr__(self) -> str:
         return self.summary()
+
+    def _repr_html_(self) -> str:
+        import pandas as pd
+
+        heading = html.escape(self.summary().partition("\n")[0])
+        latest = pd.DataFrame(self.rows[-5:]).to_html(index=False, float_format="{:.4g}".format)
+        return f"<p><strong>{heading}</strong></p>{latest}"

@@ -1,0 +1,107 @@
+"""Metrics by round, or by a parameter, with bands over seeds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from gamekit.intervals import half_width
+from gamekit.plots.style import COLOURS, DASHES, label, panels, text
+from gamekit.result import Result
+
+Rows = Result | pd.DataFrame
+REGRETS = ("adversary_regret", "defender_regret")
+ACCURACIES = ("robust_accuracy", "accuracy")
+#: A logarithmic axis draws smaller values, zero among them, at this height.
+FLOOR = 1e-10
+
+
+def curve(
+    ax: Axes,
+    rows: Rows,
+    y: str | Sequence[str],
+    *,
+    x: str = "round",
+    by: str | None = None,
+    log: bool = False,
+    legend: bool = True,
+) -> Axes:
+    """The mean of the columns `y` at each `x`, within a 95% band where several rows share an x.
+
+    by: a column whose values each get a colour. Several `y` then differ by their dashes.
+    """
+    frame = rows.to_frame() if isinstance(rows, Result) else rows
+    metrics = [y] if isinstance(y, str) else list(y)
+    if missing := [name for name in (x, *metrics, by) if name and name not in frame]:
+        raise ValueError(f"there is no column {missing[0]!r}, only {', '.join(frame.columns)}")
+    groups: Any = frame.groupby(by, sort=False) if by else [(None, frame)]
+    for i, (group, part) in enumerate(groups):
+        for j, metric in enumerate(metrics):
+            stats = part.groupby(x)[metric].agg(["mean", "std", "count", "min", "max"])
+            mean, half = stats["mean"], half_width(stats["std"], stats["count"])
+            low, high = mean - half, mean + half
+            if log:  # An interval that reaches zero would fill the panel.
+                low = low.where(low > 0, stats["min"])
+                mean, low, high = (values.clip(lower=FLOOR) for values in (mean, low, high))
+            turn, colour = divmod(i if by else j, len(COLOURS))
+            ax.plot(
+                mean,
+                color=COLOURS[colour],
+                linestyle=DASHES[(turn + j * bool(by)) % len(DASHES)],
+                linewidth=1.4,
+                marker="o" if len(mean) <= 12 else "",
+                markersize=4,
+                label=None if by and j else text(group if by else metric.replace("_", " ")),
+            )
+            ax.fill_between(mean.index, low, high, color=COLOURS[colour], alpha=0.2, linewidth=0)
+    for j, metric in enumerate(metrics if by and len(metrics) > 1 else ()):
+        ax.plot([], color="grey", linestyle=DASHES[j % 4], label=text(metric.replace("_", " ")))
+    label(ax, x, metrics[0] if len(metrics) == 1 else metrics[0].rpartition("_")[2])
+    ax.grid(alpha=0.25)
+    if log and frame[metrics].notna().any(axis=None):
+        ax.set_yscale("log")
+    if set(metrics) <= set(ACCURACIES):
+        ax.set_ylim(-0.03, 1.03)
+    if x == "round":
+        ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+    if legend and (by or len(metrics) > 1):
+        ax.legend(frameon=False, fontsize="small")
+    return ax
+
+
+def gap(ax: Axes, rows: Rows, **options: Any) -> Axes:
+    """The gap by round, on a logarithmic axis."""
+    return curve(ax, rows, "gap", **{"log": True, **options})
+
+
+def regret(ax: Axes, rows: Rows, **options: Any) -> Axes:
+    """Each side's average regret by round."""
+    return curve(ax, rows, REGRETS, **options)
+
+
+def accuracy(ax: Axes, rows: Rows, **options: Any) -> Axes:
+    """Robust and clean accuracy by round or, with `x="game.eps"`, by ε."""
+    return curve(ax, rows, ACCURACIES, **options)
+
+
+def overview(result: Result) -> Figure:
+    """A panel for each thing that a match measured, under its verdict."""
+    frame = result.to_frame().dropna(axis=1, how="all")
+    pairs = [pair for pair in (ACCURACIES, REGRETS) if set(pair) <= set(frame)]
+    singles = [(name,) for name in frame if name != "round" and name not in sum(pairs, ())]
+    shown = sorted([*pairs, *singles], key=lambda names: names != ("gap",))
+    columns = 2 if len(shown) == 4 else min(3, len(shown))
+    figure, axes = panels(math.ceil(len(shown) / columns), columns, (3.8, 2.8))
+    for ax, names in zip(axes.flat, shown, strict=False):
+        curve(ax, frame, names, log=names == ("gap",))
+    for ax in np.ravel(axes)[len(shown) :]:
+        ax.remove()
+    figure.suptitle(text(f"{result.title}: {result.verdict}", 40 * columns))
+    return figure

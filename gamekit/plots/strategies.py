@@ -1,0 +1,117 @@
+"""Strategies over time, drawn from a `Trace`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.animation import FuncAnimation
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from gamekit.plots.style import COLOURS, label, text
+from gamekit.strategies import DEFENDER, Role
+from gamekit.trace import Trace
+
+_CORNERS = np.array([[0, 0], [1, 0], [0.5, math.sqrt(3) / 2]])
+
+
+def weights(ax: Axes, trace: Trace, role: Role = DEFENDER, most: int = 60) -> Axes:
+    """A row for each of the first `most` entries of a strategy, coloured by value."""
+    path = trace.path(role)[:, :most]
+    # One large weight would wash out the rest, so the scale stops short of the largest.
+    top = float(np.quantile(np.abs(path), 0.95) or np.abs(path).max() or 1)
+    mesh = ax.pcolormesh(
+        trace.rounds,
+        range(path.shape[1]),
+        path.T,
+        shading="nearest",
+        cmap="RdBu_r",
+        vmin=-top,
+        vmax=top,
+        rasterized=True,
+    )
+    ax.figure.colorbar(mesh, ax=ax, extend="both")
+    ax.invert_yaxis()
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+    label(ax, "round", f"{role}'s entry")
+    return ax
+
+
+def weight_images(
+    ax: Axes, trace: Trace, shape: Sequence[int], role: Role = DEFENDER, count: int = 8
+) -> Axes:
+    """The weights as images: the first rounds, then the last. Red is positive, blue negative."""
+    path, (height, width) = trace.path(role), shape[-2:]
+    if path.shape[1] < math.prod(shape):
+        raise ValueError(f"{path.shape[1]} weights do not fill an image of shape {tuple(shape)}")
+    kept = [i for i in range(len(path)) if i < count // 2 or i >= len(path) - (count + 1) // 2]
+    images = path[kept, : math.prod(shape)].reshape(len(kept), -1, height, width).mean(1)
+    images /= np.abs(images).max(axis=(1, 2), keepdims=True).clip(min=1e-30)
+    for place, image in enumerate(images):
+        extent = (place - 0.47, place + 0.47, 0, 0.94 * height / width)
+        ax.imshow(image, cmap="RdBu_r", vmin=-1, vmax=1, extent=extent, interpolation="nearest")
+    ax.set_xticks(range(len(kept)), [str(trace.rounds[i]) for i in kept])
+    ax.set(xlim=(-0.5, count - 0.5), yticks=[], xlabel="round")
+    ax.spines[:].set_visible(False)
+    return ax
+
+
+def simplex(
+    ax: Axes, trace: Trace, role: Role = DEFENDER, names: Sequence[str] = ("1", "2", "3")
+) -> Axes:
+    """The path of a mixed strategy over three actions, from a ring to a dot."""
+    path = trace.path(role)
+    if path.shape[1] != 3:
+        raise ValueError(f"a simplex shows 3 actions, and the {role} has {path.shape[1]}")
+    points, colour = path @ _CORNERS, COLOURS[role.other]
+    ax.fill(*_CORNERS.T, facecolor="#f6f6f6", edgecolor="grey", linewidth=0.8)
+    ax.plot(*points.T, color=colour, linewidth=0.9, label=str(role))
+    ax.plot(*points[0], "o", color=colour, markerfacecolor="white")
+    ax.plot(*points[-1], "o", color=colour, markeredgecolor="black")
+    for name, corner, drop in zip(names, _CORNERS, (-12, -12, 6), strict=True):
+        ax.annotate(text(name), corner, (0, drop), textcoords="offset points", ha="center")
+    ax.set(aspect="equal", xlim=(-0.12, 1.12), ylim=(-0.1, 0.97))
+    ax.set_axis_off()
+    return ax
+
+
+def boundary(ax: Axes, trace: Trace, X: Any, y: Any, at: int = -1) -> Axes:
+    """Rows with two features, and a linear model's boundary in the trace's round number `at`.
+
+    Shading shows the predicted class. The boundary of the kept round before is dashed.
+    """
+    thetas, X, y = trace.path(DEFENDER), np.asarray(X, dtype=float), np.ravel(y)
+    if X.ndim != 2 or X.shape[1] != 2 or thetas.shape[1] != 3:
+        raise ValueError(f"a boundary needs a linear model on 2 features, and X is {X.shape}")
+    at %= len(thetas)
+    for name, colour in zip(np.unique(y), COLOURS, strict=False):
+        ax.scatter(*X[y == name][:1000].T, s=7, color=colour, linewidths=0, label=text(name))
+    margin = 0.1 * np.ptp(X, axis=0) + 1e-9
+    mesh = np.meshgrid(*np.linspace(X.min(0) - margin, X.max(0) + margin, 20).T)
+    for i in range(max(at - 1, 0), at + 1):
+        score = thetas[i, 0] * mesh[0] + thetas[i, 1] * mesh[1] + thetas[i, 2]
+        if score.min() < 0 < score.max():
+            style = {"colors": "black"} if i == at else {"colors": "grey", "linestyles": "dashed"}
+            ax.contour(*mesh, score, [0], linewidths=1.4, **style)
+    top = np.abs(score).max() + 1
+    ax.contourf(*mesh, score, [-top, 0, top], colors=COLOURS[:2], alpha=0.1)
+    ax.legend(loc="upper left", fontsize="small", title=f"round {trace.rounds[at]}")
+    label(ax, "feature 0", "feature 1")
+    return ax
+
+
+def animate(ax: Axes, trace: Trace, X: Any, y: Any, frames: int = 12) -> FuncAnimation:
+    """`boundary` in each of the first kept rounds. Save it with `.save("name.gif")`."""
+    title = ax.get_title()
+
+    def draw(at: int) -> list:
+        ax.clear()
+        boundary(ax, trace, X, y, at).set_title(title)
+        return []
+
+    figure: Any = ax.figure
+    return FuncAnimation(figure, draw, min(frames, len(trace.rounds)), interval=500)
