@@ -26,7 +26,8 @@ class Dynamics:
     other's latest move, and the last moves are the outcome. Subclasses override what differs.
     """
 
-    #: Which strategies are measured and judged: "last" or "average".
+    #: Which strategies are measured and judged: "last", "average", or a name for what a
+    #: subclass's `judge` returns.
     outcome: str = "last"
 
     @property
@@ -47,6 +48,9 @@ class Dynamics:
     def show(self, ledger: Ledger, role: Role) -> Move | Mixture:
         """What `role` is shown of its opponent."""
         return ledger.histories[role.other].last
+
+    def update(self, ledger: Ledger) -> None:
+        """Called after each round. What must carry over to the next goes in `ledger.notes`."""
 
     def judge(self, ledger: Ledger) -> Profile:
         """The outcome so far: the strategies whose gap decides the verdict."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from abc import ABC, abstractmethod
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 
 from gamekit.errors import Unsupported
 from gamekit.ledger import Ledger
+from gamekit.spaces import Space
 from gamekit.strategies import ADVERSARY, DEFENDER, Mixture, Move, Role
 
 
@@ -22,6 +24,11 @@ class Game(ABC):
 
     #: Whether `gap` is a proven upper bound. If not, it is an estimate and nothing "converges".
     certified: bool = True
+
+    @property
+    def zero_sum(self) -> bool:
+        """Whether the defender's loss is the utility, up to a constant."""
+        return True
 
     @abstractmethod
     def opening(self, role: Role) -> Move:
@@ -36,7 +43,7 @@ class Game(ABC):
         """The adversary's payoff, and in a zero-sum game the defender's loss."""
 
     def loss(self, role: Role, move: Move, opponent: Move | Mixture) -> float:
-        """What `role` minimises. A general-sum game overrides this."""
+        """What `role` minimises. A general-sum game overrides this and `zero_sum`."""
         if isinstance(opponent, Mixture):
             return sum(share * self.loss(role, move, other) for other, share in opponent)
         if isinstance(move, Mixture):
@@ -51,10 +58,27 @@ class Game(ABC):
         """The move of least `loss` against `opponent`."""
         raise Unsupported(f"{type(self).__name__} has no best response")
 
+    def space(self, role: Role) -> Space:
+        """The moves of `role` as a convex set, in which general learners take their steps."""
+        raise Unsupported(f"{type(self).__name__} has no strategy space")
+
+    def actions(self, role: Role) -> tuple[str, ...]:
+        """The names of the pure actions, in a game whose moves are probabilities over them."""
+        raise Unsupported(f"{type(self).__name__} has no finite list of actions")
+
     def offers(self, role: Role, ability: str) -> bool:
         """Whether `role` can use the method of this name, which players list in `needs`."""
         method = getattr(type(self), ability, None)
         return method is not None and method is not getattr(Game, ability, None)
+
+    def require(self, role: Role, user: str, *abilities: str) -> None:
+        """Refuse `user` unless `role` is offered all these abilities."""
+        for ability in abilities:
+            if not self.offers(role, ability):
+                raise Unsupported(
+                    f"{user} needs `{ability}`, which this {type(self).__name__} "
+                    f"does not offer the {role}"
+                )
 
     def gap(self, adversary: Move | Mixture, defender: Move | Mixture) -> float:
         """The sum of what each side gains by deviating: zero exactly at a Nash equilibrium.
@@ -73,8 +97,15 @@ class Game(ABC):
         return max(gain, 0.0)
 
     def scale(self, adversary: Move | Mixture, defender: Move | Mixture) -> float:
-        """The size of payoff against which the gap of these strategies is judged small."""
-        return abs(self.loss(DEFENDER, defender, adversary)) or 1.0
+        """The size of payoff against which the gap of these strategies is judged small.
+
+        It is the range of the utility over them, the best responses to them and the openings.
+        """
+        sides = [adversary, self.opening(ADVERSARY)], [defender, self.opening(DEFENDER)]
+        for role in Role:
+            if self.certified and self.offers(role, "best_response"):
+                sides[role].append(self.best_response(role, sides[role.other][0]))
+        return float(np.ptp([self.loss(ADVERSARY, *pair) for pair in itertools.product(*sides)]))
 
     def metrics(self, adversary: Move | Mixture, defender: Move | Mixture) -> dict[str, float]:
         """Further columns that describe a pair of strategies."""
@@ -84,9 +115,19 @@ class Game(ABC):
         """The average of `mean` and `move` that gives `move` this share."""
         return mean + share * (move - mean)
 
+    def simplify(self, role: Role, mixture: Mixture) -> Move | Mixture:
+        """The mean of a mixture where that is never the worse strategy, else the mixture."""
+        if not (self.offers(role, "space") and self.space(role).convex):
+            return mixture
+        mean, total = None, 0.0
+        for move, share in mixture:
+            mean = self.blend(role, mean, move, share / (total + share)) if total else move
+            total += share
+        return mean
+
     def signature(self, role: Role, move: Move) -> np.ndarray:
         """A short vector, close for two moves only if they are close. It reveals cycles."""
-        return np.asarray(move, dtype=float)
+        return np.asarray(move, dtype=float).ravel()
 
     def ledger(self, keep_moves: bool) -> Ledger:
         """The books for a new match. A game overrides this to measure more, or faster."""

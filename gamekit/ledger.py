@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+import numpy as np
 from attrs import Factory, define, field
 
 from gamekit.strategies import ADVERSARY, DEFENDER, Mixture, Move, Profile, Role
+from gamekit.view import View
 
 if TYPE_CHECKING:
     from gamekit.game import Game
@@ -24,6 +26,14 @@ class History:
     total: float = 0.0
     moves: list[Move] = Factory(list)
     weights: list[float] = Factory(list)
+
+    def enter(self, move: Move, weight: float, keep: bool) -> None:
+        """Add a move to all but the mean."""
+        self.total += weight
+        self.previous, self.last = self.last, move
+        if keep:
+            self.moves.append(move)
+            self.weights.append(weight)
 
     def mixture(self) -> Move | Mixture:
         """Every move played, for a ledger that keeps them."""
@@ -49,17 +59,19 @@ class Ledger(Generic[G]):
         history = self.histories[role]
         history.last = history.mean = move
 
+    def view(
+        self, role: Role, shown: Move | Mixture, round: int, rng: np.random.Generator, state: dict
+    ) -> View:
+        """What `role` moves by. A subclass can let it answer from figures already in the books."""
+        return View(self.game, role, shown, self.histories[role].last, round, rng, state)
+
     def record(self, role: Role, move: Move, weight: float) -> None:
         """Enter a move as it is played."""
         history = self.histories[role]
         first = history.total == 0
-        history.total += weight
-        history.previous, history.last = history.last, move
+        history.enter(move, weight, self.keep_moves)
         share = weight / history.total
         history.mean = move if first else self.game.blend(role, history.mean, move, share)
-        if self.keep_moves:
-            history.moves.append(move)
-            history.weights.append(weight)
 
     def settle(self, weight: float) -> None:
         """Close a round in which both sides have moved."""

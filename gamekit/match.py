@@ -13,8 +13,9 @@ from gamekit import validate
 from gamekit.dynamics import Dynamics
 from gamekit.game import Game
 from gamekit.ledger import Ledger
-from gamekit.player import Player, View, admitted, opening, seat
+from gamekit.player import Player, admitted, opening, seat
 from gamekit.strategies import ADVERSARY, DEFENDER, Move, Profile, Role
+from gamekit.view import View
 
 #: How many of the latest rounds are searched for a cycle.
 WINDOW = 256
@@ -93,6 +94,7 @@ class Match:
             for role, move in moves:
                 ledger.record(role, move, weight)
         ledger.settle(weight)
+        self.dynamics.update(ledger)
         self.played = number
         attack, defence = ledger.histories[ADVERSARY].last, ledger.histories[DEFENDER].last
         signature = self.game.signature
@@ -101,7 +103,6 @@ class Match:
         return Round(number, attack, defence, outcome, metrics)
 
     def _ask(self, role: Role, number: int) -> Move:
-        player = self.players[role]
-        shown, last = self.dynamics.show(self.ledger, role), self.ledger.histories[role].last
-        view = View(self.game, role, shown, last, number, self.rngs[role], self.states[role])
+        player, shown = self.players[role], self.dynamics.show(self.ledger, role)
+        view = self.ledger.view(role, shown, number, self.rngs[role], self.states[role])
         return admitted(player, view, player.move(view))

@@ -1,4 +1,4 @@
-"""Players, and what they are shown."""
+"""Players, and the checks on them and on their moves."""
 
 from __future__ import annotations
 
@@ -6,42 +6,11 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
 import numpy as np
-from attrs import define
 
 from gamekit.errors import IllegalMove, Unsupported
 from gamekit.game import Game
 from gamekit.strategies import ADVERSARY, DEFENDER, Mixture, Move, Role
-
-
-@define(eq=False)
-class View:
-    """All that a player knows when it moves."""
-
-    #: The rules. Typed loosely, because players call what they have listed in `needs`.
-    game: Any
-    role: Role
-    #: The other side's move, mean move or mixture, as the dynamics shows it.
-    opponent: Move | Mixture
-    #: The player's own latest move.
-    last: Move
-    #: From 1. It is 0 in `Player.start`.
-    round: int
-    #: The player's own random numbers.
-    rng: np.random.Generator
-    #: The player's own memory for this match: numbers, arrays, tensors, moves, and lists of them.
-    state: dict[str, Any]
-
-    def loss(self, move: Move) -> float:
-        """The player's loss if it played `move`. Both sides minimise."""
-        return self.game.loss(self.role, move, self.opponent)
-
-    def gradient(self, move: Move) -> Any:
-        """The gradient of `loss` at `move`."""
-        return self.game.gradient(self.role, move, self.opponent)
-
-    def best_response(self) -> Move:
-        """The move of least `loss`."""
-        return self.game.best_response(self.role, self.opponent)
+from gamekit.view import View
 
 
 class Player(ABC):
@@ -82,12 +51,7 @@ def seat(game: Game, player: Player, role: Role) -> None:
     name = type(player).__name__
     if role not in player.roles:
         raise Unsupported(f"{name} cannot be the {role}: it plays the {role.other}")
-    for ability in player.needs:
-        if not game.offers(role, ability):
-            raise Unsupported(
-                f"{name} needs `{ability}`, which this {type(game).__name__} "
-                f"does not offer the {role}"
-            )
+    game.require(role, name, *player.needs)
 
 
 def admitted(player: Player, view: View, move: Any) -> Move:
@@ -109,11 +73,17 @@ def opening(player: Player, view: View) -> Move:
     return view.last if move is None else admitted(player, view, move)
 
 
-def respond(game: Game, player: Adversary | Defender, opponent: Any, *, seed: int = 0) -> Move:
-    """One fresh move against a given move or mixture: an attack on a model, say."""
-    if len(player.roles) != 1:
-        raise Unsupported(f"{type(player).__name__} plays either side, so its role is unknown")
-    (role,) = player.roles
+def respond(
+    game: Game, player: Player, opponent: Any, *, role: Role | None = None, seed: int = 0
+) -> Move:
+    """One fresh move against a given move or mixture: an attack on a model, say.
+
+    A player that can take either side needs its `role`.
+    """
+    if role is None:
+        if len(player.roles) != 1:
+            raise Unsupported(f"{type(player).__name__} plays either side: give its role")
+        (role,) = player.roles
     seat(game, player, role)
     if isinstance(opponent, Mixture):
         shown = Mixture([game.admit(role.other, m) for m in opponent.moves], opponent.weights)

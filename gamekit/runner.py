@@ -102,6 +102,6 @@ def _collect(
     if stop_at_gap is None:
         stop_at_gap = TOLERANCE * match.game.scale(outcome.adversary, outcome.defender)
     gaps = [row["gap"] for row in rows]
-    averaged = match.dynamics.outcome == "average"
+    averaged = match.dynamics.outcome != "last"
     verdict = decide(gaps, stop_at_gap, match.game.certified, averaged, match.signatures)
     return Result(match, rows, measure_every, outcome, verdict)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,15 +20,24 @@ class Role(IntEnum):
     ADVERSARY = 0
     DEFENDER = 1
 
-    @property
+    @cached_property
     def other(self) -> Role:
         return DEFENDER if self is ADVERSARY else ADVERSARY
 
     def __str__(self) -> str:
         return self.name.lower()
 
+    def __format__(self, spec: str) -> str:
+        return format(str(self), spec)
+
 
 ADVERSARY, DEFENDER = Role
+
+
+def least(losses: np.ndarray) -> np.ndarray:
+    """The positions of the least losses, counting as ties those that differ only by rounding."""
+    lowest = losses.min()
+    return np.flatnonzero(losses <= lowest + 1e-12 * max(abs(lowest), np.median(np.abs(losses))))
 
 
 def _shares(weights: Iterable[float]) -> np.ndarray:

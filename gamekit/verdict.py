@@ -45,7 +45,10 @@ def decide(
     if certified and gaps[-1] <= threshold:
         return Verdict("converged", None, gaps[-1], threshold, certified)
     # An average that is still improving is no cycle, even if the moves behind it go round.
-    improving = averaged and gaps[-1] < 0.75 * gaps[(len(gaps) - 1) // 2]
+    # Its gap goes up and down with them, so peaks are compared: the last quarter's, the second's.
+    quarter = max(len(gaps) // 4, 1)
+    earlier = gaps[len(gaps) // 4 :][:quarter]
+    improving = averaged and max(gaps[-quarter:]) < 0.75 * max(earlier)
     period = None if improving else find_period(signatures)
     return Verdict("cycle" if period else "undecided", period, gaps[-1], threshold, certified)
 

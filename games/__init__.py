@@ -1,5 +1,6 @@
 """Games to play, and the data to play them on."""
 
-from games.linear import LinearGame, LinearModel, Shift
+import lazy_loader
 
-__all__ = ["LinearGame", "LinearModel", "Shift"]
+# The public names are in __init__.pyi. Each loads on first use, so that matrix games need no torch.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,8 +1,6 @@
 """Adversaries, defenders and general learners."""
 
-from players.exact import OAT, ExactSVM
-from players.pgd import PGD
-from players.sgd import SGD
-from players.shifts import MeanShift, WorstCase
+import lazy_loader
 
-__all__ = ["OAT", "PGD", "SGD", "ExactSVM", "MeanShift", "WorstCase"]
+# The public names are in __init__.pyi. Each loads on first use, so that matrix games need no torch.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,38 @@
+"""The minimax strategies of a table of payoffs, by linear programming."""
+
+from __future__ import annotations
+
+import numpy as np
+
+
+def spread(payoffs: np.ndarray) -> float:
+    """The typical distance of a payoff from the median, which a few huge ones do not inflate."""
+    distances = np.abs(payoffs - np.median(payoffs))
+    distances = distances[distances > 1e-14 * np.abs(payoffs)]
+    return float(np.quantile(distances, 0.5, method="lower")) if distances.size else 0.0
+
+
+def minimax(payoffs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Optimal probabilities over the rows, which maximise, and over the columns: (m,), (n,)."""
+    from scipy.optimize import linprog
+
+    m, n = payoffs.shape
+    # The solver's tolerances are absolute, so it is given payoffs near one.
+    unit = max(spread(payoffs), 1e-9 * float(np.ptp(payoffs))) or 1.0
+    table = (payoffs - np.median(payoffs)) / unit
+    # Minimise v over (y, v), subject to table @ y ≤ v. The multipliers are the rows' strategy.
+    v = np.eye(1, n + 1, n)
+    solution = linprog(
+        v[0],
+        A_ub=np.column_stack([table, -np.ones(m)]),
+        b_ub=np.zeros(m),
+        A_eq=1 - v,
+        b_eq=[1],
+        bounds=[(0, None)] * n + [(None, None)],
+        method="highs-ipm" if min(m, n) > 100 else "highs-ds",
+        options={"primal_feasibility_tolerance": 1e-9, "dual_feasibility_tolerance": 1e-9},
+    )
+    if not solution.success:
+        raise ValueError(f"the linear programme of these payoffs failed: {solution.message}")
+    rows, columns = np.maximum(-solution.ineqlin.marginals, 0), np.maximum(solution.x[:n], 0)
+    return rows / rows.sum(), columns / columns.sum()

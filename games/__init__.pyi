@@ -1,0 +1,10 @@
+from .linear import LinearGame as LinearGame
+from .linear import LinearModel as LinearModel
+from .linear import Shift as Shift
+from .matrix import MatrixGame as MatrixGame
+from .matrix import matching_pennies as matching_pennies
+from .matrix import prisoners_dilemma as prisoners_dilemma
+from .matrix import random_zero_sum as random_zero_sum
+from .matrix import read_nfg as read_nfg
+from .matrix import rock_paper_scissors as rock_paper_scissors
+from .matrix import shapley as shapley

@@ -1,0 +1,215 @@
+"""The rules of a matrix game."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from attrs import field, frozen
+
+from gamekit import (
+    ADVERSARY,
+    DEFENDER,
+    ConvergenceWarning,
+    Equilibrium,
+    Game,
+    Mixture,
+    Role,
+    Simplex,
+    Unsupported,
+)
+from gamekit.minimax import minimax, spread
+from games.matrix.ledger import MatrixLedger, gain
+from games.matrix.moves import Actions, read_only
+
+#: `solve` promises a gap within this share of the game's scale.
+TOLERANCE = 1e-6
+
+
+@frozen(eq=False, init=False, repr=False)
+class MatrixGame(Game):
+    """The adversary picks a row and the defender a column. Strategies are probability vectors.
+
+    A: (m, n) payoffs to the adversary, who maximises them.
+    B: (m, n) payoffs to the defender, who maximises them. By default -A: the game is zero-sum.
+    rows, columns: names for the actions. By default a DataFrame's labels, or "0", "1", ...
+    title: a name for the game.
+    """
+
+    A: np.ndarray = field()
+    B: np.ndarray = field()
+    rows: tuple[str, ...] = field()
+    columns: tuple[str, ...] = field()
+    title: str = field()
+
+    def __init__(
+        self,
+        A: Any,
+        B: Any = None,
+        *,
+        rows: Iterable[Any] | None = None,
+        columns: Iterable[Any] | None = None,
+        title: str = "",
+    ) -> None:
+        a = _payoffs(A, "A")
+        b = read_only(-a) if B is None else _payoffs(B, "B")
+        if a.shape != b.shape:
+            raise ValueError(f"A has shape {a.shape} and B {b.shape}: both must be rows × columns")
+        if hasattr(A, "columns"):
+            if hasattr(B, "columns") and not all(map(np.array_equal, A.axes, B.axes)):
+                raise ValueError("A and B must have the same row and column labels, in one order")
+            rows, columns = (
+                A.index if rows is None else rows,
+                A.columns if columns is None else columns,
+            )
+        names = _names(rows, a.shape[0], "rows"), _names(columns, a.shape[1], "columns")
+        self.__attrs_init__(a, b, *names, str(title))
+
+    def __repr__(self) -> str:
+        title = f"{self.title!r}, " if self.title else ""
+        kind = "zero-sum" if self.zero_sum else "general-sum"
+        return f"MatrixGame({title}{self.shape[0]} × {self.shape[1]}, {kind})"
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.A.shape
+
+    @cached_property
+    def zero_sum(self) -> bool:
+        """Whether A + B is constant, up to rounding."""
+        total, slack = self.A + self.B, 1e-15 * (np.abs(self.A) + np.abs(self.B))
+        return bool((total - slack).max() <= (total + slack).min())
+
+    # The rules
+
+    def opening(self, role: Role) -> np.ndarray:
+        return self.admit(role, np.full(self.shape[role], 1 / self.shape[role]))
+
+    def admit(self, role: Role, move: Any) -> np.ndarray:
+        """A move is a probability vector, or the number or name of a pure action."""
+        return self.pure[role].admit(move)
+
+    def utility(self, adversary: Any, defender: Any) -> float:
+        return -self.loss(ADVERSARY, adversary, defender)
+
+    def loss(self, role: Role, move: Any, opponent: Any) -> float:
+        return float(self._vector(role, move) @ self.losses(role, opponent))
+
+    def losses(self, role: Role, opponent: Any) -> np.ndarray:
+        """The loss of each of `role`'s actions: -Ay for the adversary, -xB for the defender."""
+        vector, table = self._vector(role.other, opponent), self.inflicted[role.other]
+        number = self.pure[role.other].numbers.get(id(vector))
+        return vector @ table if number is None else table[number]
+
+    def gradient(self, role: Role, move: Any, opponent: Any) -> np.ndarray:
+        return self.losses(role, opponent).copy()
+
+    def best_response(self, role: Role, opponent: Any) -> np.ndarray:
+        """The first of the best pure actions."""
+        return self.pure[role].vectors[self.losses(role, opponent).argmin()]
+
+    def space(self, role: Role) -> Simplex:
+        return Simplex()
+
+    def actions(self, role: Role) -> tuple[str, ...]:
+        return self.pure[role].names
+
+    def offers(self, role: Role, ability: str) -> bool:
+        return super().offers(role, ability) and (ability != "solve" or self.zero_sum)
+
+    def gains(self, adversary: Any, defender: Any) -> tuple[float, float]:
+        """What the adversary and the defender would each gain by deviating alone."""
+        x, y = self._vector(ADVERSARY, adversary), self._vector(DEFENDER, defender)
+        return gain(x, self.losses(ADVERSARY, y)), gain(y, self.losses(DEFENDER, x))
+
+    def gap(self, adversary: Any, defender: Any) -> float:
+        return sum(self.gains(adversary, defender))
+
+    def scale(self, adversary: Any, defender: Any) -> float:
+        """The typical distance of a payoff from the median, on the side where that is less."""
+        return self._scale
+
+    def signature(self, role: Role, move: np.ndarray) -> np.ndarray:
+        return move
+
+    def ledger(self, keep_moves: bool) -> MatrixLedger:
+        return MatrixLedger(self, keep_moves)
+
+    # What users ask
+
+    def solve(self) -> Equilibrium:
+        """An exact equilibrium of a zero-sum or constant-sum game, by linear programming."""
+        if not self.zero_sum:
+            raise Unsupported(
+                "solve() needs a zero-sum game, and here A + B is not constant: "
+                "play the game, or measure given strategies with gap() and gains()"
+            )
+        x, y = map(self.admit, Role, minimax(self.A))
+        gap = self.gap(x, y)
+        converged = gap <= TOLERANCE * self._scale + 1e-14 * float(x @ np.abs(self.A) @ y)
+        if not converged:
+            message = f"the payoffs span too many orders of magnitude: the gap is {gap:.3g}"
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return Equilibrium(x, y, gap, self.utility(x, y), converged)
+
+    def correlated_gap(self, joint: Any) -> float:
+        """How far (m, n) probabilities of joint play are from a coarse correlated equilibrium.
+
+        It is the sum of what each side gains, if anything, by leaving them for one fixed action.
+        """
+        p = _payoffs(joint, "joint")
+        if p.shape != self.shape or p.min() < 0 or abs(p.sum() - 1) > 1e-6:
+            raise ValueError(f"joint must be probabilities of shape {self.shape} that sum to 1")
+        return sum(
+            max(float(-self.losses(role, p.sum(role)).min() - (p * payoffs).sum()), 0.0)
+            for role, payoffs in zip(Role, (self.A, self.B), strict=True)
+        )
+
+    # Internals
+
+    @cached_property
+    def pure(self) -> tuple[Actions, Actions]:
+        """Each side's pure actions."""
+        return Actions(self.rows), Actions(self.columns)
+
+    @cached_property
+    def inflicted(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each side, row i is the other side's losses against action i."""
+        return read_only(0 - self.B), read_only(np.subtract(0, self.A.T, order="C"))
+
+    @cached_property
+    def _scale(self) -> float:
+        sides = [self.A] if self.zero_sum else [self.A, self.B]
+        return min(filter(None, map(spread, sides)), default=1.0)
+
+    def _vector(self, role: Role, strategy: Any) -> np.ndarray:
+        # Payoffs are linear in each side's probabilities, so here a mixture is its mean.
+        if isinstance(strategy, Mixture):
+            return strategy.weights @ np.array([self.admit(role, m) for m in strategy.moves])
+        return self.admit(role, strategy)
+
+
+def _payoffs(values: Any, name: str) -> np.ndarray:
+    try:
+        if np.iscomplexobj(values):
+            raise TypeError("they are complex")
+        table = np.asarray(values, dtype=float).copy()
+    except (TypeError, ValueError) as cause:
+        raise ValueError(f"{name} must be equal rows of real numbers: {cause}") from cause
+    if table.ndim != 2 or not table.size:
+        raise ValueError(f"{name} must have rows and columns; its shape is {table.shape}")
+    if len(bad := np.argwhere(~np.isfinite(table))):
+        i, j = bad[0]
+        value = "NaN" if np.isnan(table[i, j]) else table[i, j]
+        raise ValueError(f"{name} has {value} at row {i}, column {j}")
+    return read_only(table)
+
+
+def _names(given: Iterable[Any] | None, count: int, side: str) -> tuple[str, ...]:
+    names = tuple(map(str, range(count) if given is None else given))
+    if len(names) != count or len(set(names)) != count:
+        raise ValueError(f"the {count} {side} need {count} different names, not {names}")
+    return names

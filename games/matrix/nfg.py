@@ -1,0 +1,123 @@
+"""Gambit's .nfg format for games in normal form."""
+
+from __future__ import annotations
+
+import math
+import re
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from games.matrix.game import MatrixGame
+
+#: A quoted text, a brace or a bare word. Commas only separate.
+TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[{}"]|[^\s{}",]+', re.DOTALL)
+
+
+def read_nfg(path: str | PathLike[str]) -> MatrixGame:
+    """The two-player game in a Gambit file, in either its payoff or its outcome form.
+
+    Player 1 is the adversary, and picks a row.
+    """
+    try:
+        return _game(_nest(Path(path).read_text(encoding="utf-8-sig")))
+    except UnicodeDecodeError as cause:
+        raise ValueError(f"{path} is not UTF-8 text: save it as UTF-8") from cause
+    except ValueError as cause:
+        raise ValueError(f"{path}: {cause}") from cause
+
+
+def _nest(text: str) -> list[Any]:
+    """The tokens, with a list for each pair of braces."""
+    stack: list[list[Any]] = [[]]
+    for token in TOKEN.findall(text):
+        if token == '"':
+            raise ValueError("a quotation mark is never closed")
+        if token == "{":
+            stack.append([])
+        elif token != "}":
+            stack[-1].append(token)
+        elif 1 < len(stack) <= 3:
+            group = stack.pop()
+            stack[-1].append(group)
+        else:
+            raise ValueError("a closing brace is out of place")
+    if len(stack) > 1:
+        raise ValueError("a brace is never closed")
+    return stack[0]
+
+
+def _game(tokens: list[Any]) -> MatrixGame:
+    if " ".join(map(str, tokens[:3])).upper() not in ("NFG 1 R", "NFG 1 D"):
+        raise ValueError("it is not a Gambit normal-form file, which begins with NFG 1 R")
+    match tokens[3:]:
+        case [str(title), list(players), list(strategies), *body]:
+            pass
+        case _:
+            raise ValueError('after NFG 1 R must come "title" { players } { strategies }')
+    if len(players) != 2:
+        raise ValueError(f"the game has {len(players)} players, and a MatrixGame has two")
+    if len(strategies) != 2:
+        raise ValueError(f"it lists strategies for {len(strategies)} players, and has two")
+    m, n = (len(side) if isinstance(side, list) else _whole(side) for side in strategies)
+    if body and isinstance(body[0], str) and body[0].startswith('"'):
+        body = body[1:]  # The comment.
+    if body and isinstance(body[0], list):
+        cells = _outcomes(body[0], _counted(body[1:], m * n, "outcome numbers"))
+    else:
+        cells = [_number(token) for token in _counted(body, 2 * m * n, "payoffs")]
+    # Player 1's strategy varies fastest.
+    A, B = np.reshape(cells, (n, m, 2)).T
+    rows, columns = map(_names, strategies, (m, n))
+    return MatrixGame(A, B, rows=rows, columns=columns, title=_text(title))
+
+
+def _counted(tokens: list[Any], count: int, what: str) -> list[Any]:
+    if len(tokens) != count:
+        raise ValueError(f"its strategies call for {count} {what}, and it has {len(tokens)}")
+    return tokens
+
+
+def _outcomes(outcomes: list[Any], numbers: list[Any]) -> list[Any]:
+    payoffs = [(0.0, 0.0)]  # Outcome 0 pays nothing.
+    for outcome in outcomes:
+        match outcome:
+            case [str(name), first, second] if name.startswith('"'):
+                payoffs.append((_number(first), _number(second)))
+            case _:
+                raise ValueError(f'outcome {len(payoffs)} must be {{ "name" payoff, payoff }}')
+    chosen = [_whole(number) for number in numbers]
+    if (highest := max(chosen, default=0)) > len(outcomes):
+        raise ValueError(f"it uses outcome {highest}, and lists only {len(outcomes)}")
+    return [payoffs[number] for number in chosen]
+
+
+def _number(token: Any) -> float:
+    numerator, slash, denominator = str(token).partition("/")
+    try:
+        value = int(numerator) / int(denominator) if slash else float(numerator)
+    except (ValueError, ArithmeticError):
+        value = math.nan
+    if not math.isfinite(value):
+        raise ValueError(f"the payoff {token} is not a finite number such as 2, -0.5 or 3/2")
+    return value
+
+
+def _whole(token: Any) -> int:
+    if not str(token).isdecimal():
+        raise ValueError(f"{token} stands where a whole number belongs")
+    return int(token)
+
+
+def _text(token: str) -> str:
+    return re.sub(r'\\(["\\])', r"\1", token.removeprefix('"').removesuffix('"'))
+
+
+def _names(side: Any, count: int) -> list[str]:
+    """Gambit counts from 1, and lets names be blank or repeat."""
+    names = [_text(name) for name in side] if isinstance(side, list) else [""] * count
+    if all(names) and len(set(names)) == count:
+        return names
+    return [f"{number} {name}".strip() for number, name in enumerate(names, 1)]
