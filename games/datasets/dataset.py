@@ -26,6 +26,8 @@ class Dataset:
     #: (height, width), if a row is an image.
     image_shape: tuple[int, int] | None = None
     sample_weight: np.ndarray | None = None
+    #: (centre, spread), each (d,), if the rows were standardised: X = (raw - centre) / spread.
+    scaling: tuple[np.ndarray, np.ndarray] | None = None
     name: str = "data"
     #: Each choice that was made in reading the data, as a line of text.
     notes: tuple[str, ...] = ()
@@ -34,7 +36,14 @@ class Dataset:
         """The LinearGame on these rows. `options` are LinearGame's, and override what is here.
 
         Where the true means are known, they mark the non-robust features: those with |μ| ≤ ε.
+        If the rows were standardised, `eps` is in standard deviations and `bounds` in raw units.
         """
+        if self.scaling is not None and options.get("bounds") is not None:
+            centre, spread = self.scaling
+            options["bounds"] = [
+                (inputs.vector(bound, len(centre), "a bound", "feature").numpy() - centre) / spread
+                for bound in options["bounds"]
+            ]
         nonrobust = self.nonrobust
         if self.means is not None:
             budget = inputs.vector(eps, len(self.means), "eps", "feature")

@@ -1,0 +1,5 @@
+"""Readers of CSV, TSV, LIBSVM, .npz and Parquet files."""
+
+from games.files.reader import read_dataset, read_features
+
+__all__ = ["read_dataset", "read_features"]
