@@ -1,8 +1,9 @@
 """Game dynamics with pluggable players and certified verdicts."""
 
+from gamekit.check import check_player
 from gamekit.double_oracle import DoubleOracle
 from gamekit.dynamics import AlternatingBestResponse, Dynamics, FictitiousPlay, NoRegret
-from gamekit.errors import ConvergenceWarning, IllegalMove, Unsupported
+from gamekit.errors import BrokenPlayer, ConvergenceWarning, IllegalMove, Unsupported
 from gamekit.game import Game
 from gamekit.ledger import History, Ledger
 from gamekit.match import Round
@@ -20,6 +21,7 @@ __all__ = [
     "Adversary",
     "AlternatingBestResponse",
     "Box",
+    "BrokenPlayer",
     "ConvergenceWarning",
     "Defender",
     "DoubleOracle",
@@ -42,6 +44,7 @@ __all__ = [
     "Unsupported",
     "Verdict",
     "View",
+    "check_player",
     "play",
     "respond",
     "resume",

@@ -11,3 +11,7 @@ class Unsupported(ValueError):
 
 class ConvergenceWarning(UserWarning):
     """An exact solver stopped short of its tolerance. The gap it reports is still true."""
+
+
+class BrokenPlayer(AssertionError):
+    """What `check_player` found wrong with a player, and how to fix it."""

@@ -1,0 +1,43 @@
+"""Adversaries to compare real attacks with."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from attrs import field, frozen
+
+from gamekit import Adversary, View
+from gamekit.validate import flag, rule
+
+
+@frozen
+class NoAttack(Adversary):
+    """Leaves the data as it is, which makes adversarial training plain training."""
+
+    needs = ("objective",)
+
+    def move(self, view: View) -> Any:
+        return view.last
+
+
+@frozen
+class RandomShift(Adversary):
+    """A fresh shift each round, drawn uniformly from the budget's ball.
+
+    per_row: draw one for each row, which is noise, and not one that all rows share.
+    """
+
+    per_row: bool = field(default=False, validator=rule(flag))
+
+    needs = ("class_mean",)
+
+    def start(self, view: View) -> None:
+        if self.per_row:
+            view.game.require(view.role, repr(self), "ascent")
+
+    def move(self, view: View) -> Any:
+        budget = view.game.budget
+        if self.per_row:
+            ascent = view.game.ascent(view.opponent)
+            return ascent.move(budget.norm.fill(ascent.empty(), view.rng))
+        return budget.eps * budget.norm.fill(budget.eps[None].clone(), view.rng)[0]

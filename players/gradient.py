@@ -1,0 +1,92 @@
+"""Learners for any convex set of moves.
+
+D is the set's diameter, and V the sum of the squared lengths of the slopes met so far. Steps of
+about D / √V need no tuning, and do not depend on the scale of the payoffs.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from attrs import frozen
+
+from gamekit import Unsupported, View
+from players.learner import Learner, Stepper, accumulate
+
+
+@frozen
+class OnlineGradientDescent(Stepper):
+    """Projected steps down the latest loss (Zinkevich). Its regret is at most D√(2V).
+
+    rate: a fixed step. By default D / √(2V), shortened where the losses are strongly convex.
+    """
+
+    def learn(self, state: dict, point: np.ndarray, slope: np.ndarray, view: View) -> np.ndarray:
+        space, stiffness = state["space"], _stiffness(self, state, slope, view.round - 1)
+        step = slope / stiffness
+        state["base"] = base = space.project(state.get("base", point) - step)
+        return space.project(base - step) if self.optimistic else base
+
+
+@frozen
+class OptimisticGradientDescent(OnlineGradientDescent):
+    """Takes each step twice, the second in advance (Rakhlin and Sridharan).
+
+    V sums the changes in the slope, so steps stop shrinking when play settles, and in zero-sum
+    matrix games the last moves converge.
+    """
+
+    optimistic = True
+
+
+@frozen
+class FollowRegularisedLeader(Stepper):
+    """The best move against all past slopes, held near the opening by a quadratic penalty.
+
+    This is Nesterov's dual averaging. Its regret is at most 2D√V. Hedge is the entropic form.
+
+    rate: a fixed weight of the slopes against the penalty. By default D / √(2V).
+    """
+
+    def learn(self, state: dict, point: np.ndarray, slope: np.ndarray, view: View) -> np.ndarray:
+        space, first = state["space"], state["first"]
+        # A strongly convex loss is bounded by a parabola about the point where it was met.
+        curvature = 0.0 if self.rate else space.curvature
+        pull = accumulate(state, "pull", curvature * (point - first) - slope)
+        return space.project(first + pull / _stiffness(self, state, slope, view.round - 1))
+
+
+@frozen
+class FollowPerturbedLeader(Learner):
+    """The best move against all past slopes plus fresh Gaussian noise (Hannan; Kalai and Vempala).
+
+    It plays extreme points, such as pure actions. The noise grows with the slopes that it has met.
+    """
+
+    def start(self, view: View) -> Any:
+        opening = super().start(view)
+        if np.any(view.state["space"].curvature):
+            raise Unsupported(
+                f"FollowPerturbedLeader plays only extreme points, and the {view.role}'s loss in "
+                f"this {type(view.game).__name__} is curved: use FollowRegularisedLeader"
+            )
+        return opening
+
+    def learn(self, state: dict, point: np.ndarray, slope: np.ndarray, view: View) -> np.ndarray:
+        sigma = math.sqrt(accumulate(state, "squares", float(np.abs(slope).max()) ** 2))
+        noise = view.rng.standard_normal(len(point))
+        leader = accumulate(state, "slopes", slope) + sigma * noise
+        return state["space"].lowest(leader if sigma else noise)
+
+
+def _stiffness(learner: Stepper, state: dict, slope: np.ndarray, losses: int) -> Any:
+    """One over the step size, after this many losses."""
+    if learner.rate:
+        return 1 / learner.rate
+    space, surprise = state["space"], learner.surprise(state, slope)
+    squares = accumulate(state, "squares", float(surprise @ surprise))
+    if not (squares and space.diameter):
+        return math.inf
+    return math.sqrt(2 * squares) / space.diameter + losses * space.curvature

@@ -1,0 +1,69 @@
+"""Players of either side that learn nothing."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from attrs import field, frozen
+
+from gamekit import Player, View
+from gamekit.strategies import least
+from gamekit.validate import one_of, rule
+
+
+@frozen
+class BestResponse(Player):
+    """The best answer to what it is shown. Under FictitiousPlay it follows the leader.
+
+    tie: which of several best answers to play. "first" is the game's own choice: the first action
+        of a matrix game. "keep" repeats the last move if it is still among the best. Where actions
+        are finite, "random" draws one of the best and "uniform" mixes them evenly.
+    """
+
+    tie: str = field(default="first", validator=rule(one_of, "first", "keep", "random", "uniform"))
+
+    needs = ("best_response",)
+
+    def start(self, view: View) -> None:
+        if self.tie in ("random", "uniform"):
+            view.game.require(view.role, repr(self), "actions", "gradient")
+
+    def move(self, view: View) -> Any:
+        if self.tie == "first":
+            return view.best_response()
+        if self.tie == "keep":
+            moves = view.last, view.best_response()
+            return moves[least(np.array([view.loss(move) for move in moves]))[0]]
+        losses = view.gradient(view.last)
+        best = least(losses)
+        if self.tie == "random":
+            best = best[[view.rng.integers(len(best))]]
+        return np.bincount(best, minlength=len(losses)) / len(best)
+
+
+@frozen
+class Nash(Player):
+    """Plays its side of the game's exact equilibrium, whatever it is shown."""
+
+    needs = ("solve",)
+
+    def start(self, view: View) -> Any:
+        equilibrium = view.game.solve()
+        return (equilibrium.adversary, equilibrium.defender)[view.role]
+
+    def move(self, view: View) -> Any:
+        return view.last
+
+
+@frozen(eq=False)
+class Fixed(Player):
+    """Always plays `strategy`."""
+
+    strategy: Any
+
+    def start(self, view: View) -> Any:
+        return self.strategy
+
+    def move(self, view: View) -> Any:
+        return view.last
