@@ -1,0 +1,7 @@
+"""What an equilibrium of the linear game tells: certified radii, a model to keep, the ε path."""
+
+from games.analysis.model import RobustModel
+from games.analysis.path import EpsPath, eps_path
+from games.analysis.radii import Ball
+
+__all__ = ["Ball", "EpsPath", "RobustModel", "eps_path"]

@@ -1,0 +1,138 @@
+"""The equilibrium as the budget grows: the price in accuracy, and which features go first."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+import torch
+from attrs import frozen
+
+from gamekit import solver, validate
+from games import inputs
+from games.analysis.model import feature_names
+from games.analysis.radii import Ball
+from games.linear import LinearGame
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+#: The most points of a path, and the most weights that it may hold in all.
+MAX_POINTS, MAX_WEIGHTS = 1000, 2**28
+
+
+@frozen(eq=False, repr=False)
+class EpsPath:
+    """The equilibria at m budgets, in rising order."""
+
+    eps: np.ndarray  # (m,)
+    weights: np.ndarray  # (m, d)
+    intercepts: np.ndarray  # (m,)
+    feature_names: tuple[str, ...]
+    _rows: list[dict[str, float]]
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each ε. If the path starts at 0, it has the plain model's accuracy too."""
+        return pd.DataFrame(self._rows)
+
+    def dropouts(self) -> pd.DataFrame:
+        """The features that ever have a weight, in the order in which they lose it for good.
+
+        `last_kept` is the largest ε of the path with a weight, and `dropped_at` the next one.
+        """
+        columns, last = self._order()
+        return pd.DataFrame(
+            {
+                "feature": [self.feature_names[j] for j in columns],
+                "last_kept": self.eps[last],
+                "dropped_at": np.append(self.eps, np.nan)[last + 1],
+            }
+        )
+
+    def plot(self, most: int = 25) -> Figure:
+        """The accuracies by ε, beside the weights of the `most` features that last longest."""
+        from gamekit import plots
+
+        figure, ((left, right),) = plots.panels(1, 2, size=(5.2, 4.4))
+        frame = self.to_frame()
+        plots.curve(left, frame, [name for name in frame if "accuracy" in name], x="eps")
+        left.set(title="The price of robustness", xlabel="ε", ylim=(-0.03, 1.03))
+        columns = self._order()[0][-most:]
+        if not len(columns):
+            right.set_axis_off()
+            return figure
+        weights = self.weights[:, columns].T
+        # Each feature has its own scale, since their units may differ.
+        shades = np.ma.masked_equal(weights / np.abs(weights).max(1, keepdims=True), 0)
+        edges = np.concatenate([self.eps[:1], (self.eps[1:] + self.eps[:-1]) / 2, self.eps[-1:]])
+        bands = np.arange(len(columns) + 1) - 0.5
+        mesh = right.pcolormesh(edges, bands, shades, cmap="coolwarm", vmin=-1, vmax=1)
+        names = [plots.text(self.feature_names[j][:30]) for j in columns]
+        right.set_yticks(range(len(columns)), names, fontsize="small")
+        right.set(title="The features that last longest", xlabel="ε")
+        right.spines[["top", "right"]].set_visible(False)
+        figure.colorbar(mesh, label="weight, as a share of the feature's largest", aspect=35)
+        return figure
+
+    def __repr__(self) -> str:
+        return f"EpsPath({len(self.eps)} points, eps={self.eps[0]:.4g}..{self.eps[-1]:.4g})"
+
+    def _order(self) -> tuple[np.ndarray, np.ndarray]:
+        """Columns by the last point at which they have a weight, and those points."""
+        (columns,) = self.weights.any(0).nonzero()
+        last = len(self.eps) - 1 - (self.weights[::-1, columns] != 0).argmax(0)
+        order = np.lexsort((np.abs(self.weights[last, columns]), last))
+        return columns[order], last[order]
+
+
+def eps_path(
+    game: LinearGame,
+    eps: Sequence[float] | np.ndarray | None = None,
+    *,
+    points: int = 20,
+    largest: float | None = None,
+    tolerance: float = solver.TOLERANCE,
+) -> EpsPath:
+    """Solve the game at each ε, starting each solve from the one before.
+
+    By default `points` values run evenly from 0 to `largest`, or to the ε at which the adversary
+    can make the class means meet. Budgets per feature keep their proportions, ε being the largest.
+    """
+    unit = torch.tensor(Ball.of(game.budget).unit, device=game.device)
+    validate.count("points", points := points if eps is None else np.size(eps), 2)
+    if points > MAX_POINTS or points * game.shape[1] > MAX_WEIGHTS:
+        raise ValueError(
+            f"a path of {points:,} points passes the limit of {MAX_POINTS:,} points or "
+            f"{MAX_WEIGHTS:,} weights"
+        )
+    if eps is None:
+        largest = _meeting(game, unit) if largest is None else largest
+        validate.positive("the largest eps", largest)
+        eps = np.linspace(0, largest, points)
+    grid = np.unique(inputs.numbers(eps, "eps").numpy(force=True).astype(float))
+    for end in grid[[0, -1]].tolist():
+        validate.non_negative("eps", end)
+
+    thetas, rows, previous, plain = [], [], None, None
+    for size in grid.tolist():
+        stage = game.replace(eps=size * unit)
+        previous = stage.solve(start=previous, tolerance=tolerance)
+        model = previous.defender
+        plain = model if size == 0 else plain
+        metrics = stage.evaluate(model)
+        row = {"eps": size, "value": previous.value, "gap": previous.gap}
+        row |= {name: metrics[name] for name in ("robust_accuracy", "accuracy")}
+        if plain is not None:
+            row["plain_robust_accuracy"] = stage.evaluate(plain)["robust_accuracy"]
+        rows.append(row | {"features": int(model.weights.count_nonzero())})
+        thetas.append(model.vector.numpy(force=True))
+    theta = np.stack(thetas)
+    return EpsPath(grid, theta[:, :-1], theta[:, -1], feature_names(game), rows)
+
+
+def _meeting(game: LinearGame, unit: torch.Tensor) -> float:
+    """The ε whose ball holds μ. From there on, without bounds or fixed features, w is 0."""
+    mean = game.class_mean() if game.clean.intercept else game.clean.z.rmatvec(game.clean.p)
+    return float(game.budget.norm.size(mean[unit > 0] / unit[unit > 0])) or 1.0
