@@ -6,12 +6,12 @@ n is the number of actions, and V the sum over rounds of the squared range of th
 from __future__ import annotations
 
 import math
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from attrs import field, frozen
 
-from gamekit import View
+from gamekit import Role, View
 from gamekit.validate import positive, rule
 from players.learner import Learner, Stepper, accumulate
 
@@ -30,7 +30,9 @@ class Hedge(Stepper):
 
     def learn(self, state: dict, point: np.ndarray, slope: np.ndarray, view: View) -> np.ndarray:
         total = accumulate(state, "losses", slope)
-        rate = self.rate or _rate(state, self.surprise(state, slope))
+        surprise = self.surprise(state, slope)
+        squares = accumulate(state, "squares", float(surprise.max() - surprise.min()) ** 2)
+        rate = self.rate or 2 * math.sqrt(math.log(len(slope)) / (squares or math.inf))
         return _logit(rate * (total + slope if self.optimistic else total), state["first"])
 
 
@@ -50,21 +52,19 @@ class SmoothedBestResponse(Learner):
     """The logit response to what it is shown. Under FictitiousPlay this is smooth fictitious play.
 
     temperature: in units of payoff. Fixed, it leads to a logit equilibrium, which is not Nash. By
-        default it falls as 1 / √round, in proportion to the range of the losses.
+        default it is the game's scale over the square root of the rounds played.
     """
 
     temperature: float | None = field(default=None, validator=rule(positive, optional=True))
 
     needs = FINITE
 
+    def start(self, view: View) -> Any:
+        view.state["scale"] = view.game.scale(*map(view.game.opening, Role)) or 1.0
+        return super().start(view)
+
     def learn(self, state: dict, point: np.ndarray, slope: np.ndarray, view: View) -> np.ndarray:
-        if self.temperature:
-            return _logit(slope / self.temperature)
-        # The slope is of the mean loss. That of the latest round shows the size of the payoffs.
-        seen = view.round - 1
-        total, before = seen * slope, state.get("total", 0.0)
-        state["total"] = total
-        return _logit(_rate(state, total - before) * total)
+        return _logit(slope / (self.temperature or state["scale"] / math.sqrt(view.round - 1)))
 
 
 @frozen
@@ -94,11 +94,6 @@ class RegretMatchingPlus(RegretMatching):
     """
 
     forgets = True
-
-
-def _rate(state: dict, losses: np.ndarray) -> float:
-    squares = accumulate(state, "squares", float(losses.max() - losses.min()) ** 2)
-    return 2 * math.sqrt(math.log(len(losses)) / squares) if squares else 0.0
 
 
 def _logit(costs: np.ndarray, prior: np.ndarray | None = None) -> np.ndarray:

@@ -61,10 +61,8 @@ class MatrixGame(Game):
         if hasattr(A, "columns"):
             if hasattr(B, "columns") and not all(map(np.array_equal, A.axes, B.axes)):
                 raise ValueError("A and B must have the same row and column labels, in one order")
-            rows, columns = (
-                A.index if rows is None else rows,
-                A.columns if columns is None else columns,
-            )
+            rows = A.index if rows is None else rows
+            columns = A.columns if columns is None else columns
         names = _names(rows, a.shape[0], "rows"), _names(columns, a.shape[1], "columns")
         self.__attrs_init__(a, b, *names, str(title))
 
