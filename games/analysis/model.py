@@ -95,6 +95,10 @@ class RobustModel:
 
     def save(self, path: str | Path) -> None:
         """Write the model as JSON."""
+        with atomic(path) as file:
+            file.write(self.to_json().encode())
+
+    def to_json(self) -> str:
         ball = self.ball
         record = {
             "format": FORMAT,
@@ -110,8 +114,7 @@ class RobustModel:
             "high": np.where(np.isinf(ball.high), np.array(None), ball.high).tolist(),
         }
         lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in record.items())
-        with atomic(Path(path)) as file:
-            file.write(("{\n" + ",\n".join(lines) + "\n}\n").encode())
+        return "{\n" + ",\n".join(lines) + "\n}\n"
 
     @classmethod
     def load(cls, path: str | Path) -> RobustModel:

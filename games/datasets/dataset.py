@@ -28,9 +28,20 @@ class Dataset:
     sample_weight: np.ndarray | None = None
     #: (centre, spread), each (d,), if the rows were standardised: X = (raw - centre) / spread.
     scaling: tuple[np.ndarray, np.ndarray] | None = None
+    #: Which data row of its file, from 1, each training row and each test row is.
+    row_numbers: np.ndarray = field()
+    test_row_numbers: np.ndarray = field()
     name: str = "data"
     #: Each choice that was made in reading the data, as a line of text.
     notes: tuple[str, ...] = ()
+
+    @row_numbers.default
+    def _all_rows(self) -> np.ndarray:
+        return np.arange(len(self.y)) + 1
+
+    @test_row_numbers.default
+    def _all_test_rows(self) -> np.ndarray:
+        return np.arange(len(self.test[1]) if self.test else 0) + 1
 
     def game(self, eps: Any, lam: float = 0.01, **options: Any) -> LinearGame:
         """The LinearGame on these rows. `options` are LinearGame's, and override what is here.

@@ -68,7 +68,7 @@ def only(data: Dataset, pair: list[Any]) -> Dataset:
         X, y = data.test
         if not (held := _among(y, pair)).any():
             raise ValueError(f"no test row has either of the labels {some(pair)}")
-        data = evolve(data, test=(X[held], y[held]))
+        data = evolve(data, test=(X[held], y[held]), test_row_numbers=data.test_row_numbers[held])
     return noted(_rows(data, chosen), f"left out: {(~chosen).sum():,} rows of other classes")
 
 
@@ -84,7 +84,8 @@ def hold_out(data: Dataset, share: float, seed: int) -> Dataset:
         if not 0 < (count := round(share * len(rows))) < len(rows):
             raise ValueError(f"class {label!r} has {len(rows)} rows, too few for split {share}")
         held[rng.choice(rows, count, replace=False)] = True
-    rest = evolve(_rows(data, ~held), test=(data.X[held], data.y[held]))
+    test = _rows(data, held)
+    rest = evolve(_rows(data, ~held), test=(test.X, test.y), test_row_numbers=test.row_numbers)
     return noted(rest, f"test rows: a share of {share:g} of each class, drawn with seed {seed}")
 
 
@@ -118,4 +119,5 @@ def _among(y: np.ndarray, pair: list[Any]) -> np.ndarray:
 
 def _rows(data: Dataset, chosen: np.ndarray) -> Dataset:
     weights = None if data.sample_weight is None else data.sample_weight[chosen]
-    return evolve(data, X=data.X[chosen], y=data.y[chosen], sample_weight=weights)
+    X, y, numbers = data.X[chosen], data.y[chosen], data.row_numbers[chosen]
+    return evolve(data, X=X, y=y, sample_weight=weights, row_numbers=numbers)

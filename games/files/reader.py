@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
-from attrs import evolve
 
 from gamekit import validate
 from games.datasets import Dataset
@@ -68,20 +67,17 @@ def read_dataset(
     target, weights, columns = _parts(table, label, drop, keep, weight, classes is not None, notes)
     y = table.classes(target)
     pair = prepare.two_classes(table, y, target, classes)
-    data = Dataset(
-        table.features(columns),
-        y,
-        feature_names=tuple(table.names[j] for j in columns),
-        sample_weight=None if weights is None else table.features([weights])[:, 0],
-        name=str(table.path),
-    )
-    if data.sample_weight is not None and data.sample_weight.min() < 0:
-        raise table.error("the weight is negative", int(data.sample_weight.argmin()), weights)
+    X, shares, test_rows = table.features(columns), None, None
+    if weights is not None and (shares := table.features([weights])[:, 0]).min() < 0:
+        raise table.error("the weight is negative", int(shares.argmin()), weights)
     if held is not None:
-        data = evolve(data, test=_test_rows(held, table, columns, target, notes))
+        test_rows = _test_rows(held, table, columns, target, notes)
         if classes is None:
-            prepare.require_known(held, data.test[1], pair)  # type: ignore[index]
-    data = evolve(data, notes=tuple(notes))
+            prepare.require_known(held, test_rows[1], pair)
+    names = tuple(table.names[j] for j in columns)
+    data = Dataset(
+        X, y, test_rows, names, sample_weight=shares, name=str(table.path), notes=tuple(notes)
+    )
     if classes is not None:
         data = prepare.only(data, pair)
     if split is not None:

@@ -1,0 +1,207 @@
+"""What `gamekit solve` tells: as text, as JSON and as files."""
+
+from __future__ import annotations
+
+import io
+import json
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from attrs import frozen
+
+from gamekit import Equilibrium
+from games.analysis import EpsPath, RobustModel
+from games.datasets import Dataset
+from games.files.table import some
+from games.linear import LinearGame, LinearModel
+from scenarios.spreadsheet import csv_text
+
+#: The most features that the text lists.
+SHOWN = 15
+ACCURACIES = ("accuracy", "robust_accuracy")
+
+
+@frozen(eq=False, slots=False)
+class SolveReport:
+    """An equilibrium, beside the plain model that ignores the adversary."""
+
+    data: Dataset
+    game: LinearGame
+    settings: dict[str, Any]
+    equilibrium: Equilibrium
+    plain: LinearModel
+    path: EpsPath | None
+
+    @classmethod
+    def of(
+        cls,
+        data: Dataset,
+        game: LinearGame,
+        settings: dict[str, Any],
+        tolerance: float,
+        path: EpsPath | None,
+    ) -> SolveReport:
+        found = game.solve(tolerance=tolerance)
+        plain = game.replace(eps=0).solve(tolerance=tolerance, start=found)
+        return cls(data, game, settings, found, plain.defender, path)
+
+    @cached_property
+    def model(self) -> RobustModel:
+        return RobustModel.of(self.game, self.equilibrium.defender, self.data.scaling)
+
+    @cached_property
+    def features(self) -> pd.DataFrame:
+        """Each feature in the units of the file, the heaviest in the units of the game first."""
+        model, found = self.model, self.equilibrium
+        frame = pd.DataFrame(
+            {
+                "feature": model.feature_names,
+                "kept": model.weights != 0,
+                "weight": model.weights + 0.0,
+                "budget": model.ball.eps * model.ball.unit,
+                "shift": self._raw(found.adversary.vector),
+            }
+        )
+        return frame.iloc[(-found.defender.weights.abs()).numpy(force=True).argsort(kind="stable")]
+
+    @cached_property
+    def radii(self) -> pd.DataFrame:
+        """The certified radius of each training row and each test row."""
+        data, model = self.data, RobustModel.of(self.game, self.equilibrium.defender)
+        sets = [("training", data.row_numbers, (data.X, data.y))]
+        sets += [("test", data.test_row_numbers, data.test)] if data.test else []
+        frame = pd.concat(
+            pd.DataFrame(
+                {
+                    "set": name,
+                    "row": numbers,
+                    "label": y,
+                    "predicted": model.predict(X),
+                    "radius": model.radius(X, y),
+                }
+            )
+            for name, numbers, (X, y) in sets
+        )
+        return frame.assign(robust=frame["radius"] > model.ball.eps)
+
+    def record(self) -> dict[str, Any]:
+        """Everything as JSON values. A radius of null is infinite."""
+        found, data, features = self.equilibrium, self.data, self.features
+        kept = features[features["kept"]]
+        record = {
+            "value": found.value,
+            "gap": found.gap,
+            "converged": bool(found.converged),
+            **self._accuracies(found.defender),
+            "plain": self._accuracies(self.plain),
+            "settings": self.settings,
+            "data": {
+                "file": data.name,
+                "rows": len(data.y),
+                "test_rows": len(data.test_row_numbers),
+                "features": len(features),
+                "classes": self.game.classes,
+                "notes": data.notes,
+            },
+            "intercept": self.model.intercept,
+            "kept": dict(zip(kept["feature"], kept["weight"], strict=True)),
+            "dropped": features["feature"][~features["kept"]].tolist(),
+            "radii": [None if np.isinf(radius) else radius for radius in self._judged().tolist()],
+        }
+        if self.path is not None:
+            record["path"] = self.path.to_frame().to_dict("records")
+            record["dropout_order"] = self.path.dropouts()["feature"].tolist()
+        return record
+
+    def text(self) -> str:
+        parts = [self.data.describe(), self._value(), self._comparison(), self._features()]
+        if self.path is not None:
+            table = self.path.to_frame().drop(columns="gap")
+            order = self.path.dropouts()["feature"]
+            parts += [
+                _table(table),
+                f"Last to drop out, in order: {some(order[-SHOWN:], most=SHOWN)}",
+            ]
+        return "\n\n".join(parts)
+
+    def files(self) -> dict[str, str | bytes]:
+        files: dict[str, str | bytes] = {
+            "model.json": self.model.to_json(),
+            "summary.json": json.dumps(self.record(), indent=1),
+            "features.csv": csv_text(self.features),
+            "radii.csv": csv_text(self.radii),
+        }
+        if (u := self.equilibrium.adversary.u).ndim > 1:
+            np.save(buffer := io.BytesIO(), self._raw(u))
+            files["attack.npy"] = buffer.getvalue()
+        if self.path is not None:
+            from gamekit.plots import png
+
+            files["path.csv"] = csv_text(self.path.to_frame())
+            files["dropouts.csv"] = csv_text(self.path.dropouts())
+            files["path.png"] = png(self.path.plot())
+        return files
+
+    def _value(self) -> str:
+        found, rules = self.equilibrium, self.settings
+        terms = [
+            f"eps {rules['eps']:g}",
+            *(f"{size:g} for {name!r}" for name, size in rules["budgets"].items()),
+            *(["bounds [{:g}, {:g}]".format(*rules["bounds"])] if rules["bounds"] else []),
+            f"norm {rules['norm']}",
+            f"lam {rules['lam']:g}",
+            f"{rules['loss']} loss",
+            "with an intercept" if rules["intercept"] else "no intercept",
+        ]
+        short = "" if found.converged else ", and the solver stopped short of its tolerance"
+        return (
+            f"game: {', '.join(terms)}\nvalue: {found.value:.7g}\n"
+            f"gap: {found.gap:.1e} (no linear model's worst-case loss is lower by more){short}"
+        )
+
+    def _comparison(self) -> str:
+        plain = "plain SVM" if self.settings["loss"] == "hinge" else "plain logistic"
+        rows = f"On the {'test' if self.data.test else 'training'} rows"
+        lines = [f"{rows:<22}accuracy  certified robust  features"]
+        for name, model in ("equilibrium", self.equilibrium.defender), (plain, self.plain):
+            clean, robust = self._accuracies(model).values()
+            count = int(model.weights.count_nonzero())
+            lines.append(f"  {name:<20}{clean:>8.1%}{robust:>18.1%}{count:>10,}")
+        quartiles = np.quantile(self._judged(), [0.25, 0.5, 0.75], method="nearest")
+        lines.append("certified radius, quartiles: " + ", ".join(f"{q:.4g}" for q in quartiles))
+        return "\n".join(lines)
+
+    def _features(self) -> str:
+        features = self.features
+        kept, dropped = features[features["kept"]], features["feature"][~features["kept"]]
+        lines = [f"Kept {len(kept):,} of {len(features):,} features, in the units of the file:"]
+        if len(kept):
+            lines.append(_table(kept.head(SHOWN).drop(columns="kept")))
+        else:
+            lines = [
+                "Kept no feature: at this budget a constant answer is best. Try a smaller eps."
+            ]
+        if len(kept) > SHOWN:
+            lines.append(f"and {len(kept) - SHOWN:,} more")
+        if len(dropped):
+            lines.append(f"Dropped: {some(dropped, most=2 * SHOWN)}")
+        return "\n".join(lines)
+
+    def _accuracies(self, model: LinearModel) -> dict[str, float]:
+        metrics = self.game.evaluate(model)
+        return {name: metrics[name] for name in ACCURACIES}
+
+    def _judged(self) -> np.ndarray:
+        """The radii of the rows that accuracies are measured on."""
+        return self.radii["radius"].to_numpy()[len(self.data.y) if self.data.test else 0 :]
+
+    def _raw(self, shift: Any) -> np.ndarray:
+        return shift.numpy(force=True) * (self.data.scaling[1] if self.data.scaling else 1)
+
+
+def _table(frame: pd.DataFrame) -> str:
+    # repr shows a control character in a name, where a terminal would obey it.
+    names = {"feature": lambda name: repr(name[:40])[1:-1]}
+    return frame.to_string(index=False, float_format="{:.4g}".format, formatters=names)
