@@ -126,7 +126,9 @@ def distinct(y: np.ndarray) -> Classes:
     try:
         return tuple(np.unique(y).tolist())
     except TypeError as cause:
-        raise ValueError("y mixes labels that cannot be sorted, such as text and numbers") from cause
+        raise ValueError(
+            "y mixes labels that cannot be sorted, such as text and numbers"
+        ) from cause
 
 
 def two_classes(y: np.ndarray) -> Classes:

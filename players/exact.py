@@ -6,7 +6,7 @@ from typing import Any
 
 from attrs import field, frozen, validators
 
-from gamekit import Defender, View
+from gamekit import Defender, Unsupported, View
 from gamekit.solver import MAX_STEPS, TOLERANCE
 from gamekit.validate import count, positive, rule
 from games import LinearModel
@@ -45,7 +45,14 @@ class OAT(Defender):
     needs = ("robust_objective",)
 
     def start(self, view: View) -> Any:
-        return None if self.trainer is None else self.trainer.start(view)
+        if self.trainer is not None:
+            return self.trainer.start(view)
+        if not view.game.offers(view.role, "solve"):
+            raise Unsupported(
+                f"OAT() needs an exact solver, which a {type(view.game).__name__} lacks: "
+                "use OAT(SGD(...))"
+            )
+        return None
 
     def move(self, view: View) -> Any:
         if self.trainer is not None:

@@ -7,7 +7,8 @@ from attrs import evolve, frozen
 from torch import Tensor
 
 from gamekit.kernel.losses import Loss
-from gamekit.kernel.matrices import Dense, Matrix, blocks
+from gamekit.kernel.matrices import Dense, Matrix
+from gamekit.kernel.sweep import sweep
 from gamekit.kernel.threat import Threat
 
 
@@ -44,12 +45,19 @@ class LinearLoss:
     def scores(self, theta: Tensor) -> Tensor:
         """The margins before any attack: (..., d + 1) -> (..., n)."""
         scores = self.z.matvec(theta[..., :-1])
-        return scores.addcmul_(self.y.to(theta.dtype), theta[..., -1:]) if self.intercept else scores
+        return (
+            scores.addcmul_(self.y.to(theta.dtype), theta[..., -1:]) if self.intercept else scores
+        )
 
     def margins(self, theta: Tensor, scores: Tensor | None = None) -> Tensor:
         """(..., d + 1) -> (..., T, n). Known `scores` save the pass over the data."""
         scores = self.scores(theta) if scores is None else scores
         return scores[..., None, :] - self.threat.toll(theta[..., :-1])
+
+    def margins_of_shifts(self, theta: Tensor) -> Tensor:
+        """The margins under the threat's known shifts alone, which are linear in θ: (T, n)."""
+        scores = self.scores(theta)[None]
+        return scores if self.threat.shifts is None else scores - self.threat.known_toll(theta[:-1])
 
     def value(self, theta: Tensor, margins: Tensor | None = None) -> Tensor:
         """U: (..., d + 1) -> (...). Known `margins` save the pass over the data."""
@@ -77,42 +85,28 @@ class LinearLoss:
 
         With a `batch` of row numbers, both are unbiased estimates from those rows.
         """
-        w = theta[..., :-1]
-        part = self if batch is None else self._rows(batch, len(self.p) / len(batch))
-        toll = part.threat.toll(w)
-        pieces = [part._sweep(theta, toll, rows) for rows in part._blocks()]
-        risk, a, pull = pieces[0]
-        if len(pieces) > 1:
-            risks, duals, pulls = zip(*pieces, strict=True)
-            risk, a, pull = sum(risks), torch.cat(duals, -1), torch.stack(pulls).sum(0)
-        gradient = torch.zeros_like(theta)
-        torch.add(part.threat.pull(a, w) - pull, w, alpha=self.lam, out=gradient[..., :-1])
-        if self.intercept:
-            gradient[..., -1] = -(a.sum(-2) @ part.y.to(a.dtype))
+        risk, gradient = self._differentiate(theta, batch, valued=True)
         return risk + self.penalty(theta), gradient
 
     def gradient(self, theta: Tensor, batch: Tensor | None = None) -> Tensor:
         """The gradient alone."""
-        return self.value_and_gradient(theta, batch)[1]
+        return self._differentiate(theta, batch, valued=False)[1]
 
-    def _rows(self, index: Tensor | slice, scale: float = 1.0) -> LinearLoss:
-        z, y, p = self.z.rows(index), self.y[index], self.p[index] * scale
-        return LinearLoss(z, y, p, self.lam, self.loss, self.intercept, self.threat.rows(index))
-
-    def _blocks(self) -> list[slice | None]:
-        z = self.z
-        if not isinstance(z, Dense) or z.data.is_cuda or z.data.numel() < 2**22:
-            return [None]
-        return list(blocks(len(self.p), z.shape[1], self.p.device))
-
-    def _sweep(
-        self, theta: Tensor, toll: Tensor, rows: slice | None
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """The risk of some rows, their weighted duals a, and Σ aᵢzᵢ while they are in cache."""
-        part = self if rows is None else self._rows(rows)
-        if rows is not None and toll.shape[-1] > 1:
-            toll = toll[..., rows]
-        margins, mass = part.scores(theta)[..., None, :] - toll, part.mass.to(theta.dtype)
-        a = self.loss.dual(margins).mul_(mass)
-        risk = self.loss.value(margins).flatten(-2) @ mass.flatten()
-        return risk, a, part.z.rmatvec(a.sum(-2))
+    def _differentiate(
+        self, theta: Tensor, batch: Tensor | None, valued: bool
+    ) -> tuple[Tensor | float, Tensor]:
+        z, y, mass, threat = self.z, self.y, self.mass.to(theta.dtype), self.threat
+        if batch is not None:
+            z, threat = z.rows(batch), threat.rows(batch)
+            mass = mass.index_select(1, batch).mul_(len(y) / len(batch))
+            y = y.index_select(0, batch) if self.intercept else y
+        w, offsets = theta[..., :-1], threat.toll(theta[..., :-1]).neg_()
+        if self.intercept:
+            y = y.to(theta.dtype)
+            offsets = torch.addcmul(offsets, y, theta[..., None, -1:])
+        risk, a, pull = sweep(z, w, offsets, mass, self.loss, valued)
+        slope = (threat.pull(a, w) - pull).add_(w, alpha=self.lam)
+        gradient = torch.nn.functional.pad(slope, (0, 1))
+        if self.intercept:
+            gradient[..., -1] = (a @ y).sum(-1).neg_()
+        return risk, gradient

@@ -24,10 +24,10 @@ def allocate(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -
     return torch.from_numpy(np.empty(shape, np.float32 if dtype == torch.float32 else np.float64))
 
 
-def blocks(rows: int, width: int, device: torch.device, share: int = 1) -> Iterator[slice]:
+def blocks(rows: int, width: int, device: torch.device, share: float = 1) -> Iterator[slice]:
     """Slices that cover the rows, each of at most a `share`-th of a block."""
     threads = torch.get_num_threads()
-    height = max(1, BLOCK[device.type] // share // max(width, 1))
+    height = max(1, int(BLOCK[device.type] / share) // width)
     height -= height % threads if height > threads else 0
     return (slice(start, min(start + height, rows)) for start in range(0, rows, height))
 
@@ -106,7 +106,7 @@ class Dense:
     def _cast(self, dtype: torch.dtype) -> Iterator[tuple[slice, Dense]]:
         """The rows in another dtype, a block at a time through one buffer."""
         buffer = None
-        for rows in blocks(*self.shape, self.data.device, 2):  # type: ignore[call-arg]
+        for rows in blocks(self.shape[0], self.shape[1], self.data.device, 2):
             source = self.data[rows]
             if buffer is None:
                 buffer = torch.empty_like(source, dtype=dtype)

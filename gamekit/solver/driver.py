@@ -5,126 +5,156 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import torch
+from attrs import evolve
 from torch import Tensor
 
 from gamekit.kernel import LinearLoss
-from gamekit.solver import newton
-from gamekit.solver.certificate import (
-    Dual,
-    Primal,
-    Solution,
-    Start,
-    dual_point,
-    primal_point,
-)
-from gamekit.solver.starts import opening
+from gamekit.solver import selection, starts
+from gamekit.solver.certificate import Dual, Primal, Solution, Start, dual_point, primal_point
+from gamekit.solver.multipliers import Iterate, stages
 from gamekit.solver.working_set import WorkingSet
 
 #: The default relative gap.
 TOLERANCE = 1e-6
-MAX_STEPS = 2000
-P = newton.P
-K0, S0, SUB, V, EXP = P("K0", 400), P("S0", 1), P("SUB", .02), P("V", 0), P("EXP", .5)
+#: The default limit on Newton steps. Most problems take 10 to 200.
+MAX_STEPS = 3000
+#: A working set is left when its own gap falls to this share of the whole problem's.
+GAIN = 0.02
+
+Test = Callable[[Solution], bool]
 
 
 @torch.no_grad()
 def solve(
     problem: LinearLoss,
-    *starts: Start | Solution | None,
+    *guesses: Start | Solution | None,
     tolerance: float = TOLERANCE,
     max_steps: int = MAX_STEPS,
-    enough: Callable[[Solution], bool] = lambda solution: False,
+    enough: Test = lambda solution: False,
 ) -> Solution:
     """Minimise U until the gap is within `tolerance` of the value, or `enough` says so.
 
-    It begins from the best of `starts`, and returns its best bounds after `max_steps` Newton steps.
+    It begins from the best of `guesses`. After `max_steps` Newton steps it returns the best
+    bounds that it has.
     """
 
     def done(solution: Solution) -> bool:
         return solution.within(tolerance) or enough(solution)
 
-    search = _Search(problem, *opening(problem, [s for s in starts if s is not None], done))
-    while max_steps > 0 and not done(search.best):
-        max_steps -= search.improve(tolerance, max_steps, enough)
+    primal, dual = starts.opening(problem, [guess for guess in guesses if guess is not None], done)
+    if done(best := Solution.of(primal, dual)):
+        return best
+    search = _Search(problem, primal, dual, tolerance, done)
+    if max_steps > 0 and not best.within(0.5):
+        search.consult_sample(max_steps)
+    while search.steps < max_steps and not done(search.best):
+        search.improve(max_steps)
     return search.best
 
 
 class _Search:
-    """The current primal and dual points, and the best bounds met so far."""
+    """The current point of the search, and the best bounds met so far."""
 
-    def __init__(self, problem: LinearLoss, primal: Primal, dual: Dual) -> None:
-        self.problem, self.primal, self.dual = problem, primal, dual
-        self.best = Solution.of(primal, dual)
+    def __init__(
+        self, problem: LinearLoss, primal: Primal, dual: Dual, tolerance: float, done: Test
+    ) -> None:
+        self.problem, self.tolerance, self.done = problem, tolerance, done
+        self.primal, self.dual, self.best = primal, dual, Solution.of(primal, dual)
         self.alpha, self.direction = dual.alpha, dual.direction
-        self.rows = int(K0)
-        self.sigma: float | None = None
-        self.first = True
+        self.curved = (dual.alpha > 0) & (dual.alpha < dual.alpha.max().clamp(min=0.9) * 0.9)
+        if self.curved.sum() > self.curved.numel() / 4:
+            self.curved.zero_()  # So even an α says little about which rows are at the margin.
+        self.rows = self.steps = 0
+        #: Where the last stage left off, if it worked on the whole problem in place.
+        self.paused: Iterate | None = None
 
-    def improve(self, tolerance: float, max_steps: int, enough: Callable[[Solution], bool]) -> int:
+    def consult_sample(self, max_steps: int) -> None:
+        """Move to a rough solution on a sample of the rows, if that is the better model."""
+        problem = self.problem
+        sample = selection.sample(problem)
+        if sample is None:
+            return
+        rough = solve(sample, tolerance=0.5, max_steps=min(max_steps, 60))
+        primal = starts.rescaled(problem, rough.theta)
+        if primal.value >= self.primal.value:
+            return
+        self.alpha = problem.loss.dual(primal.margins)
+        if problem.loss.kinked:
+            growth = problem.mass.numel() / len(sample.y)
+            self.alpha *= min(1.0, _typical(rough.dual, sample.mass) * growth)
+        self.primal, self.direction = primal, rough.direction
+        self.dual = dual_point(problem, self.alpha)
+        self.best = self.best.improved(primal, self.dual)
+        self.curved = torch.zeros_like(self.curved)
+        self.rows = self.curved.numel() // 16
+
+    def improve(self, max_steps: int) -> None:
+        """Solve one working set, and certify its answer on the whole problem."""
         problem, before = self.problem, self.best
-        working = self._choose()
-        small = working.problem
-        theta, alpha, direction = working.shrink(self.primal.theta, self.alpha, self.direction)
-        a = alpha * small.mass
-        typical = float((a * alpha).sum() / a.sum().clamp(min=1e-300)) or 1.0
-        sigma = S0 * typical / min(1.0, before.gap / before.upper) ** EXP
-        whole = working.pairs is None or (len(working.pairs) == problem.mass.numel() and working.columns is None)
-        if working.pairs is None and self.sigma is not None:
-            sigma = self.sigma
-        spent = 0
-        for theta, alpha, direction, sigma, steps in newton.stages(small, theta, alpha, direction, sigma):
-            spent += steps
-            primal, dual = primal_point(small, theta), dual_point(small, alpha, direction)
-            upper, lower = primal.value, dual.value
-            if V: print(f"    steps {steps} free {newton.LOG[-1]} sigma {sigma:.1e} up {upper:.8g} gap {upper-lower:.2e}")
-            goal = max(tolerance * upper / 2, SUB * min(before.gap, upper) if not whole or working.pairs is None else 0)
-            if upper - lower <= goal or spent >= max_steps or enough(Solution.of(primal, dual)) and whole:
-                break
-        self.sigma = sigma if working.pairs is None else None
-        theta, self.alpha = working.expand(primal.theta, alpha, problem.z.shape[1])
-        if working.pairs is not None:
-            dual = dual_point(problem, self.alpha, direction if working.columns is None else None)
-            primal = primal_point(problem, theta)
-        self.dual = dual
-        if direction is not None:
-            self.direction = direction if working.columns is None else dual.direction.index_put((working.columns,), direction)
-        margins = primal.margins
-        missed = int(((margins < 1) & (self.alpha == 0) | (margins > 1) & (self.alpha == 1)).sum())
-        # Go only as far towards the new model as the whole data set approves.
-        t, new = 1.0, primal.value
-        while t > 0.01 and not whole:
-            middle = primal_point(problem, self.primal.theta.lerp(primal.theta, 0.5), self.primal.scores.lerp(primal.scores, 0.5))
-            if middle.value >= primal.value: break
-            t, primal = t / 2, middle
-        self.primal = primal
-        self.best = before.improved(primal if t == 1 else None, dual)
-        self.first = False
-        if V: print(f"block {tuple(small.z.shape)} spent {spent} t {t} missed {missed} new {new:.6g} value {primal.value:.6g} lower {dual.value:.6g} gap {self.best.gap:.2e}")
-        if missed > self.rows // 4 or self.best.gap > 0.5 * before.gap:
-            self.rows *= 2
-        return spent
+        columns = selection.features(problem, self.primal.theta, self.dual)
+        least = selection.cheap_rows(problem, columns)
+        self.rows = max(self.rows, least, int(1.5 * self.curved.sum()))
+        pairs, band = selection.nearest(problem, self.primal.margins, self.curved, self.rows)
+        working = WorkingSet.of(problem, pairs, self.primal.margins < 1, columns)
+        complete = len(pairs) == self.curved.numel() and columns is None
+        iterate, primal, dual = self._descend(working, band, complete, max_steps)
 
-    def _choose(self) -> WorkingSet:
-        problem, margins = self.problem, self.primal.margins
-        total, columns = margins.numel(), None
-        distance = (margins - 1).abs_().view(-1)
-        curved = ((self.alpha > 0) & (self.alpha < 1)).view(-1)
-        count = int(curved.sum())
-        if not self.first or count < total / 2:
-            distance.masked_fill_(curved, -1)
-            self.rows = max(self.rows, int(1.5 * count))
-        if self.rows >= 0.7 * total or not problem.loss.kinked:
-            pairs = torch.arange(total, device=margins.device)
-        else:
-            pairs = distance.topk(self.rows, largest=False, sorted=False).indices
-        threat = problem.threat
-        if threat.reach is not None and threat.norm.separable:
-            room = threat.room((self.alpha * problem.mass)[0])
-            used = self.primal.theta[:-1] != 0
-            excess = (self.dual.residual.abs() / room).nan_to_num(0) + self.direction.abs()
-            excess.masked_fill_(used, torch.inf)
-            count = int(used.sum())
-            wanted = count + max(32, min(count // 2, 2*int((excess > 1).sum()) - 2*count + 16))
-            if wanted < 0.8 * len(used):
-                columns = excess.topk(wanted, sorted=False).indices
-        return WorkingSet.of(problem, pairs, margins < 1, columns)
+        theta, self.alpha = working.expand(primal.theta, iterate.alpha, problem.z.shape[1])
+        self.curved, self.direction = (self.alpha > 0) & (self.alpha < 1), iterate.direction
+        if working.problem is problem:
+            self.paused, self.primal, self.dual = iterate, primal, dual
+            self.best = before.improved(primal, dual)
+            return
+        self.paused, primal = None, primal_point(problem, theta)
+        self.dual = dual_point(problem, self.alpha, self.direction if columns is None else None)
+        self.best = before.improved(primal, self.dual)
+        if self.done(self.best):
+            return
+        if columns is not None and self.dual.direction is not None and self.direction is not None:
+            self.direction = self.dual.direction.index_put((columns,), self.direction)
+        self.primal = _between(problem, self.primal, primal)
+        inside = primal.margins < 1
+        misplaced = int(torch.where(inside, self.alpha == 0, self.alpha == 1).sum())
+        # The set grows whenever it fails, so in the end it is the whole problem.
+        if misplaced > self.rows // 4 or self.best.gap > before.gap / 2:
+            self.rows *= 2
+
+    def _descend(
+        self, working: WorkingSet, band: float, complete: bool, max_steps: int
+    ) -> tuple[Iterate, Primal, Dual]:
+        """Run stages on the working set for as long as it pays to stay with it."""
+        small, best = working.problem, self.best
+        theta, alpha, direction = working.shrink(self.primal.theta, self.alpha, self.direction)
+        # The nearer the solution, the sharper the kinks can be from the start.
+        sharpness = min(1.0, best.gap / best.upper) ** -0.5
+        sigma = _typical(alpha, small.mass) * max(sharpness, 5 / band)
+        start = Iterate(theta, alpha, direction, sigma, 0.3 * sharpness)
+        if small is self.problem and self.paused is not None:
+            start = evolve(start, sigma=self.paused.sigma, tau=self.paused.tau)
+        for iterate, steps in stages(small, start, max_steps - self.steps):
+            self.steps += steps
+            primal = primal_point(small, iterate.theta)
+            dual = dual_point(small, iterate.alpha, iterate.direction)
+            bounds = Solution.of(primal, dual)
+            if small is self.problem or bounds.within(self.tolerance / 2):
+                break
+            if self.done(bounds) if complete else bounds.gap <= GAIN * min(best.gap, bounds.upper):
+                break
+        return iterate, primal, dual
+
+
+def _typical(alpha: Tensor, mass: Tensor) -> float:
+    """The size of the α that are not zero: far below 1 where the classes are well apart."""
+    a = alpha * mass
+    return float((a * alpha).sum() / a.sum().clamp(min=1e-300)) or 1.0
+
+
+def _between(problem: LinearLoss, old: Primal, new: Primal) -> Primal:
+    """Go only as far towards the working set's model as the whole data set approves."""
+    for _ in range(6):
+        theta, scores = old.theta.lerp(new.theta, 0.5), old.scores.lerp(new.scores, 0.5)
+        middle = primal_point(problem, theta, scores)
+        if middle.value >= new.value:
+            break
+        new = middle
+    return new

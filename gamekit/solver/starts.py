@@ -59,7 +59,7 @@ def _uniform(problem: LinearLoss) -> Dual:
 
 
 def _along(problem: LinearLoss, w: Tensor) -> Primal:
-    """The best of some multiples of w, with an intercept halfway between the class means."""
+    """About the best multiple of w, with an intercept halfway between the class means."""
     theta = torch.nn.functional.pad(w, (0, 1))
     scores = problem.scores(theta)
     if problem.intercept:
@@ -67,9 +67,19 @@ def _along(problem: LinearLoss, w: Tensor) -> Primal:
         negative, positive = sides @ scores / sides.sum(1)
         theta[-1] = (negative - positive) / 2
         scores.addcmul_(problem.y, theta[-1])
+    return rescaled(problem, theta, scores)
+
+
+def rescaled(problem: LinearLoss, theta: Tensor, scores: Tensor | None = None) -> Primal:
+    """About the best multiple of θ: a coarse grid of scales, then two finer ones."""
+    scores = problem.scores(theta) if scores is None else scores
     margins, mass = problem.margins(theta, scores).view(-1), problem.mass.view(-1)
-    stride = max(1, len(mass) // 4000)
-    scales = torch.logspace(-1, 3, 17, base=2, dtype=w.dtype, device=w.device)
-    risks = problem.loss.value(scales[:, None] * margins[::stride]) @ mass[::stride]
-    scale = scales[(risks * stride + scales.square() * problem.penalty(theta)).argmin()]
+    stride = max(1, len(mass) // 2000) | 1
+    margins, mass = margins[::stride].contiguous(), mass[::stride] / mass[::stride].sum()
+    penalty, scale = problem.penalty(theta), theta.new_ones(())
+    grid = torch.linspace(-1, 1, 13, dtype=theta.dtype, device=theta.device)
+    for span in (16.0, 1.5, 1.06):
+        scales = scale * span**grid
+        values = problem.loss.value(scales[:, None] * margins) @ mass + scales.square() * penalty
+        scale = scales[values.argmin()]
     return primal_point(problem, theta * scale, scores * scale)

@@ -13,12 +13,15 @@ from torch import Tensor
 
 from gamekit.kernel import Dense, LinearLoss, Threat
 
+#: A dense copy of this many entries is allowed whatever the size of the data.
+SMALL = 2**22
+
 
 def capacity(problem: LinearLoss) -> int:
     """How many entries a dense copy of part of the data may have."""
     z = problem.z
     size = z.data.numel() * z.data.element_size() // 8 if isinstance(z, Dense) else 0
-    return max(2**22, size // 6)
+    return max(SMALL, size // 6)
 
 
 def gather(problem: LinearLoss, pairs: Tensor, columns: Tensor | None) -> Tensor:

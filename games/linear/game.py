@@ -36,6 +36,8 @@ from games.linear.warm import WarmStarts
 
 #: The most entries that a mixture of attacks may take to hold.
 MAX_MIXTURE = 2**28
+#: The most entries of data that count as small.
+SMALL = 2**16
 #: The length of a move's signature.
 SKETCH = 128
 
@@ -231,10 +233,23 @@ class LinearGame(Game):
         slope /= slope.abs().max().clamp(min=1e-300)
         return LinearAscent(self.clean, self.budget, slope.to(self.dtype)[None])
 
+    def space(self, role: Role) -> Any:
+        """The set of moves, as general learners see it."""
+        from games.linear.spaces import space
+
+        return space(self, role)
+
+    def random_model(self, rng: np.random.Generator) -> np.ndarray:
+        """Weights uniform in ±1/√d."""
+        return rng.uniform(-1, 1, self.shape[1]) / math.sqrt(self.shape[1])
+
     def class_mean(self) -> Tensor:
         """μ, (d,): half the difference of the class means."""
         p, positive = self.clean.p, self.clean.y > 0
-        return self.clean.z.rmatvec(p / torch.where(positive, p[positive].sum(), p[~positive].sum())) / 2
+        return (
+            self.clean.z.rmatvec(p / torch.where(positive, p[positive].sum(), p[~positive].sum()))
+            / 2
+        )
 
     def fit(
         self,
@@ -305,6 +320,11 @@ class LinearGame(Game):
         names = "accuracy", "robust_accuracy", "nonrobust_weight"
         return dict(zip(names, figures.tolist(), strict=True))
 
+    @property
+    def small(self) -> bool:
+        """Whether the data is so small that extra precision costs next to nothing."""
+        return math.prod(self.shape) <= SMALL
+
     @cached_property
     def nonrobust(self) -> Tensor:
         """(d,) mask of the non-robust features."""
@@ -354,7 +374,11 @@ class LinearGame(Game):
         d = self.shape[1]
         if not isinstance(move, LinearModel):
             theta = inputs.numbers(move, "the weights")
-            move = LinearModel(theta[:-1], theta[-1]) if theta.shape == (d + 1,) else LinearModel(theta)
+            move = (
+                LinearModel(theta[:-1], theta[-1])
+                if theta.shape == (d + 1,)
+                else LinearModel(theta)
+            )
         if move.weights.shape != (d,):
             raise ValueError(f"a model has {d} weights, not shape {tuple(move.weights.shape)}")
         inputs.require_finite(move.weights, "the weights vector")
@@ -397,12 +421,24 @@ class LinearGame(Game):
         return float(problem.value(thetas, margins) @ shares), (shares * leaning) @ thetas[:, :-1]
 
     def _minimise(
-        self, problem: LinearLoss, start: solver.Start | solver.Solution | None, tolerance: float, max_steps: int
+        self,
+        problem: LinearLoss,
+        start: solver.Start | solver.Solution | None,
+        tolerance: float,
+        max_steps: int,
     ) -> solver.Solution:
         validate.positive("tolerance", tolerance)
         validate.count("max_steps", max_steps, 0)
         solution = solver.solve(problem, start, tolerance=tolerance, max_steps=max_steps)
-        if not solution.within(tolerance):
+        if solution.within(tolerance):
+            # The gap is second order in w. Where a few more steps are cheap, or a warm start has
+            # passed unchanged, they make the weights as good as the value.
+            if self.small or (start is not None and solution.theta is start.theta):
+                finer = tolerance / 1e4
+                return solver.solve(
+                    problem, solution, tolerance=finer, max_steps=min(max_steps, 10)
+                )
+        else:
             warnings.warn(
                 f"the solver did not converge within {max_steps} steps: its gap is "
                 f"{solution.gap:.3g}, and the tolerance asks for {tolerance * solution.upper:.3g}",

@@ -16,10 +16,9 @@ from games.linear.warm import WarmStarts
 if TYPE_CHECKING:
     from games.linear.game import LinearGame  # noqa: F401 (named in the base class)
 
-#: A gap is refined until it is proven to be within this share of the true gap ...
+#: A gap is refined until it is proven to be within this share of the true gap. On small data it
+#: is refined to the solver's full tolerance.
 PRECISION = 1e-3
-#: ... but up to this many entries of data, to the solver's full tolerance.
-SMALL = 2**16
 
 
 @define(eq=False)
@@ -124,7 +123,7 @@ class LinearLedger(Ledger["LinearGame"]):
         """The model, with whichever attack is proven to hold every model to the highest loss."""
         game, theta = self.game, model.vector
         upper = float(game.robust.value(theta, game.robust.margins(theta, scores)))
-        precision = PRECISION if math.prod(game.shape) > SMALL else 0.0
+        precision = 0.0 if game.small else PRECISION
         best, lower = attacks[0], -math.inf
 
         def enough(bounds: solver.Solution) -> bool:

@@ -15,7 +15,7 @@ from games import inputs
 def signed(data: Tensor, y: Tensor, dtype: torch.dtype, name: str) -> Matrix:
     """zᵢ = yᵢxᵢ on y's device. This is the game's one copy of the data."""
     if data.is_sparse:
-        inputs.require_finite(data, name)
+        _require_usable(data.values().double(), data, name)
         data = data.to(y.device)
         places, values = data.indices(), data.values() * y[data.indices()[0]]
         z = torch.sparse_coo_tensor(
@@ -27,10 +27,15 @@ def signed(data: Tensor, y: Tensor, dtype: torch.dtype, name: str) -> Matrix:
         torch.mul(data, sign, out=z)
     else:
         z.copy_(data).mul_(sign)
-    if not z.sum().isfinite():
-        inputs.require_finite(data, name)
-        raise ValueError(f"{name} has values too large for {dtype}")
+    _require_usable(z, data, name)
     return Dense(z)
+
+
+def _require_usable(entries: Tensor, data: Tensor, name: str) -> None:
+    """One quick pass finds NaN, infinity and values whose squares overflow."""
+    if not torch.linalg.vector_norm(entries, dim=-1).sum().isfinite():
+        inputs.require_finite(data, name)
+        raise ValueError(f"{name} has values too large to square in {entries.dtype}: rescale it")
 
 
 def shares(sample_weight: Any, y: Tensor) -> Tensor:

@@ -1,0 +1,36 @@
+"""The data that benchmarks run on, as (X, y) with labels ±1."""
+
+from __future__ import annotations
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from games import datasets
+
+Data = tuple[np.ndarray, np.ndarray]
+
+#: The folder of MNIST's idx files, set by --data. None downloads them.
+mnist_folder: Path | None = None
+
+
+@cache
+def mnist() -> Data:
+    """Digits 0 and 1, 8,000 × 784."""
+    data = datasets.mnist(mnist_folder, rows=8000)
+    return np.asarray(data.X, dtype=float), np.where(data.y == 1, 1.0, -1.0)
+
+
+def paper(rows: int = 10_000) -> Data:
+    """The synthetic data of Balcan et al., with 2,001 features."""
+    data = datasets.synthetic(rows=rows)
+    return np.asarray(data.X, dtype=float), np.asarray(data.y, dtype=float)
+
+
+def gaussian(rows: int, width: int, apart: float = 2.0) -> Data:
+    """Two classes of unit variance, their means about 2 × `apart` from each other."""
+    rng = np.random.default_rng(7)
+    y, X = rng.choice([-1.0, 1.0], rows), rng.standard_normal((rows, width))
+    X += np.outer(y, rng.standard_normal(width) * apart / width**0.5)
+    return X, y

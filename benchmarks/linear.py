@@ -1,0 +1,97 @@
+"""The linear game at the sizes of the paper, on the CPU. Our times include building the game."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from benchmarks import data, peers
+from benchmarks.harness import Comparison, timed
+from benchmarks.solvers import against_cvxpy, against_svc, excess
+from gamekit import AlternatingBestResponse, Defender, Result, play, respond
+from games import LinearGame
+from players import OAT, PGD, SGD, ExactSVM, WorstCase
+
+LAM = 0.01
+
+
+def cases() -> Iterator[Comparison]:
+    mnist, paper = data.mnist(), data.paper()
+    yield against_cvxpy("`solve()`, MNIST, ε = 64/255", mnist, 100, eps=64 / 255)
+    times = {k: timed(lambda k=k: game(mnist, k / 255).solve(), 0.5)[0] for k in range(8, 137, 8)}
+    worst = max(times, key=times.__getitem__)
+    yield Comparison(
+        "`solve()`, MNIST, slowest ε from 8/255 up", "limit", times[worst], 1, 1, f"ε = {worst}/255"
+    )
+    yield against_svc("One SVM, paper", paper, 2)
+    yield against_svc("One SVM, MNIST", mnist, 2)
+    yield best_responses("paper", paper, 0.02, 10)
+    yield best_responses("MNIST", mnist, 64 / 255, 4)
+    single = paper[0].astype(np.float32), paper[1]
+    yield from training(single, "cpu")
+    yield attack(single)
+    yield from gradient(single)
+
+
+def game(rows: data.Data, eps: float, device: str = "cpu") -> LinearGame:
+    return LinearGame(*rows, eps, LAM, intercept=False, device=device)
+
+
+def match(rows: data.Data, eps: float, defender: Defender, device: str = "cpu") -> Result:
+    return play(
+        game(rows, eps, device), WorstCase(), defender, AlternatingBestResponse(), progress=False
+    )
+
+
+def best_responses(name: str, rows: data.Data, eps: float, target: float) -> Comparison:
+    ours, result = timed(lambda: match(rows, eps, ExactSVM()))
+    theirs, _ = timed(lambda: peers.svc_loop(*rows, eps, LAM, 50))
+    last = result.last.adversary
+    answer = peers.linear_svc(last.apply(*rows), rows[1], LAM)
+    note = excess(result.rows[-1]["utility"], game(rows, eps).utility(last, answer))
+    work = f"50 rounds of WorstCase v ExactSVM, {name}"
+    return Comparison(work, "LinearSVC loop", ours, theirs, target, note)
+
+
+def training(rows: data.Data, device: str) -> Iterator[Comparison]:
+    X, y = (torch.tensor(part, dtype=torch.float32, device=device) for part in rows)
+    epoch = SGD(steps=50, batch_size=200)
+    for name, defender, target in (("AT", epoch, 4), ("OAT", OAT(epoch), 2)):
+        ours, result = timed(lambda d=defender: match((X, y), 0.02, d, device), 6)
+        theirs, w = timed(
+            lambda n=name: peers.autograd_training(X, y, 0.02, LAM, optimal=n == "OAT"), 6
+        )
+        losses = map(game(rows, 0.02).worst_case_loss, (result.last.defender, w))
+        note = "final worst-case loss {:.3g} v {:.3g}".format(*losses)
+        work = f"50 epochs of {name} by Adam, paper"
+        yield Comparison(
+            work, "autograd script", ours, theirs, target if device == "cpu" else None, note
+        )
+
+
+def attack(rows: data.Data) -> Comparison:
+    model = game(rows, 0).solve().defender
+    ours, shift = timed(lambda: respond(game(rows, 0.02), PGD(), model))
+    attacks = peers.pgd_attacks(*rows, model.weights.numpy(), 0.02)
+    results = {name: timed(run, 6) for name, run in attacks.items()}
+    fastest = min(results, key=lambda name: results[name][0])
+    theirs, moved = results[fastest]
+    reached = game((moved, rows[1]), 0).worst_case_loss(model)
+    note = excess(1 / game(rows, 0.02).utility(shift, model), 1 / reached).replace(
+        "higher", "lower"
+    )
+    return Comparison("10-step PGD, paper", fastest, ours, theirs, 10, note)
+
+
+def gradient(rows: data.Data) -> Iterator[Comparison]:
+    objective = game(rows, 0.02).robust_objective().to(torch.float32)
+    z, theta = objective.z.data, torch.linspace(0, 0.01, 2002)
+    ours, (value, slope) = timed(lambda: objective.value_and_gradient(theta), most=200)
+    theirs, expected = timed(lambda: peers.autograd_closed_form(z, theta[:-1], 0.02, LAM), most=200)
+    torch.testing.assert_close((value, slope[:-1]), expected)
+    yield Comparison("Loss and gradient, paper", "autograd, closed form", ours, theirs, 2)
+    yield Comparison(
+        "Loss and gradient, paper", "one read of the data", ours, timed(z.sum, most=200)[0]
+    )

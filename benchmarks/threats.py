@@ -1,0 +1,37 @@
+"""Each threat model on MNIST with an intercept, and the path over ε."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from benchmarks import data
+from benchmarks.harness import Comparison, timed
+from benchmarks.solvers import against_cvxpy
+from games import LinearGame
+from games.analysis import eps_path
+
+
+def cases() -> Iterator[Comparison]:
+    mnist, rng = data.mnist(), np.random.default_rng(0)
+    threats = {
+        "L2 ball, ε = 2": {"eps": 2, "norm": 2},
+        "L1 ball, ε = 10": {"eps": 10, "norm": 1},
+        "Budget per feature": {"eps": rng.choice([0, 0.25, 0.5], 784, p=[0.05, 0.6, 0.35])},
+        "Bounds [0, 1]": {"eps": 0.25, "bounds": (0, 1)},
+        "Logistic loss": {"eps": 0.25, "loss": "logistic"},
+        "Sample weights": {"eps": 0.25, "sample_weight": rng.exponential(size=8000)},
+    }
+    for name, game in threats.items():
+        yield against_cvxpy(name, mnist, 20, intercept=True, **game)
+    yield path(mnist)
+
+
+def path(rows: data.Data) -> Comparison:
+    ours, found = timed(lambda: eps_path(LinearGame(*rows, 0, device="cpu")))
+    slowest = max(
+        timed(lambda eps=eps: LinearGame(*rows, eps, device="cpu").solve(), 0.3)[0]
+        for eps in found.to_frame()["eps"]
+    )
+    return Comparison("20-point ε path", "limit: 5 × its slowest solve", ours, 5 * slowest, 1)

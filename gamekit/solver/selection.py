@@ -1,0 +1,79 @@
+"""Which rows and features deserve the solver's attention."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from attrs import evolve
+from torch import Tensor
+
+from gamekit.kernel import Dense, LinearLoss, Threat
+from gamekit.solver.certificate import Dual
+from gamekit.solver.working_set import capacity, gather
+
+#: A working set of this many entries costs about as much to multiply as a step does to dispatch.
+CHEAP = {"cpu": 400_000, "cuda": 30_000_000}
+#: The fewest rows in a sample or a working set.
+FEWEST = 500
+GOLDEN = (5**0.5 - 1) / 2
+
+
+def cheap_rows(problem: LinearLoss, columns: Tensor | None) -> int:
+    """How many rows a working set can have for next to nothing."""
+    width = problem.z.shape[1] if columns is None else len(columns)
+    entries = min(CHEAP[problem.y.device.type], capacity(problem))
+    return max(FEWEST, entries // (width + 50))
+
+
+def sample(problem: LinearLoss) -> LinearLoss | None:
+    """The problem on about a sixteenth of its margins. None if it is too small to need one."""
+    mass, n, threat = problem.mass.view(-1), len(problem.y), problem.threat
+    size = max(FEWEST, len(mass) // 16)
+    if len(mass) < 3 * cheap_rows(problem, None) or size * problem.z.shape[1] > capacity(problem):
+        return None
+    # Steps of the golden ratio spread evenly over any order or period that the rows may have.
+    places = (torch.arange(size, dtype=mass.dtype, device=mass.device) * GOLDEN).frac_()
+    pairs = torch.searchsorted(mass.cumsum(0)[:-1], places.sort().values, right=True)
+    y = problem.y[pairs % n]
+    if y.min() == y.max():
+        return None
+    reach = None if threat.reach is None else threat.rows(pairs).reach
+    z, p = Dense(gather(problem, pairs, None)), torch.full_like(y, 1 / size)
+    return evolve(problem, z=z, y=y, p=p, threat=Threat(reach=reach, norm=threat.norm))
+
+
+def nearest(
+    problem: LinearLoss, margins: Tensor, curved: Tensor, count: int
+) -> tuple[Tensor, float]:
+    """The `curved` margins and those nearest the hinge, and how far from it they reach."""
+    total, distance = margins.numel(), (margins - 1).view(-1)
+    if count >= 0.7 * total or not problem.loss.kinked:
+        return torch.arange(total, device=margins.device), math.inf
+    inside = int((distance < 0).sum())
+    if inside <= 1.5 * count:  # Few enough to keep them all.
+        count = min(total, max(count, int(1.5 * inside)))
+    else:
+        distance.abs_()
+    distance.masked_fill_(curved.view(-1), -math.inf)
+    nearby = distance.topk(count, largest=False, sorted=False)
+    return nearby.indices.sort().values, max(float(nearby.values.max()), 0.01)
+
+
+def features(problem: LinearLoss, theta: Tensor, dual: Dual) -> Tensor | None:
+    """The features in use and those nearest to being worth using, or None for all.
+
+    Only under L∞ are most weights exactly zero.
+    """
+    threat = problem.threat
+    if dual.direction is None or not threat.norm.separable:
+        return None
+    used = theta[:-1] != 0
+    room = threat.room((dual.alpha * problem.mass)[0])
+    # |m| / ε: above 1, the attack cannot cancel the feature.
+    merit = (dual.residual.abs() / room).nan_to_num_(0).add_(dual.direction.abs())
+    count, promising = int(used.sum()), int(((merit > 1) & ~used).sum())
+    wanted = count + max(32, min(count // 2, 2 * promising + 16))
+    if wanted >= 0.8 * len(used):
+        return None
+    return merit.masked_fill_(used, math.inf).topk(wanted, sorted=False).indices.sort().values
