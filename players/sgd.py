@@ -4,17 +4,33 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from contextlib import nullcontext
+from typing import Protocol
 
 import torch
 from attrs import field, frozen
 from torch import Tensor
 
 from gamekit import Defender, View
+from gamekit.strategies import Move
 from gamekit.validate import count, non_negative, one_of, positive, rule
 
 # Adam's constants, as in torch.optim.Adam.
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
+
+
+class Objective(Protocol):
+    """What a game gives SGD to descend: a loss of the flat vector θ that a model's `vector` holds.
+
+    One that draws random numbers, as dropout does, also has `seeded(rng)`: a context in which
+    they come from the player's generator.
+    """
+
+    def to(self, dtype: torch.dtype) -> Objective:
+        """The same loss, ready for many calls with θ in this dtype."""
+
+    def gradient(self, theta: Tensor, batch: Tensor | None = None) -> Tensor:
+        """The gradient on these rows, or on all. It may advance running statistics held in θ."""
 
 
 @frozen
@@ -26,7 +42,8 @@ class SGD(Defender):
     steps: steps in each round.
     batch_size: rows in each step, drawn in shuffled epochs. None is the full batch.
     decay: step t has size lr / t ** decay. For no-regret play use "sgd" with 0.5.
-    init: "default" starts from the game's opening model; "uniform" from weights in ±1/√d.
+    init: "default" starts from the game's opening model; "uniform" from a random one: weights
+        in ±1/√d, or a network whose layers are initialised afresh.
     """
 
     optimizer: str = field(default="adam", validator=rule(one_of, "adam", "sgd"))
@@ -38,36 +55,36 @@ class SGD(Defender):
 
     needs = ("objective",)
 
-    def start(self, view: View) -> Any:
+    def start(self, view: View) -> Move | None:
         zeros = torch.zeros_like(view.last.vector, dtype=view.game.dtype)
         view.state.update(step=0, queue=zeros.new_empty(0, dtype=torch.long))
         if self.optimizer == "adam":
             view.state.update(mean=zeros, square=zeros.clone())
-        if self.init == "default":
-            return None
-        width = view.game.shape[1]
-        return view.rng.uniform(-1, 1, width) / math.sqrt(width)
+        return view.game.random_model(view.rng) if self.init == "uniform" else None
 
     def move(self, view: View) -> Tensor:
         return self.descend(view.game.objective(view.opponent), view)
 
-    def descend(self, objective: Any, view: View) -> Tensor:
-        """This round's steps on any objective with `gradient(theta, batch)`."""
-        state, dtype = view.state, view.game.dtype
+    def descend(self, objective: Objective, view: View) -> Tensor:
+        """This round's steps on any objective."""
+        dtype = view.game.dtype
         theta, objective = view.last.vector.to(dtype, copy=True), objective.to(dtype)
-        for batch in self._batches(view):
-            gradient = objective.gradient(theta, batch)
-            state["step"] = t = state["step"] + 1
-            rate = self.lr / t**self.decay
-            if self.optimizer == "sgd":
-                theta.sub_(gradient, alpha=rate)
-                continue
-            mean = state["mean"].lerp_(gradient, 1 - BETA1)
-            square = state["square"].lerp_(gradient.square_(), 1 - BETA2)
-            unbias = math.sqrt(1 - BETA2**t)
-            spread = square.sqrt().add_(EPSILON * unbias)
-            theta.addcdiv_(mean, spread, value=-rate * unbias / (1 - BETA1**t))
+        with getattr(objective, "seeded", nullcontext)(view.rng):
+            for batch in self._batches(view):
+                self._step(theta, objective.gradient(theta, batch), view.state)
         return theta
+
+    def _step(self, theta: Tensor, gradient: Tensor, state: dict) -> None:
+        state["step"] = t = state["step"] + 1
+        rate = self.lr / t**self.decay
+        if self.optimizer == "sgd":
+            theta.sub_(gradient, alpha=rate)
+            return
+        mean = state["mean"].lerp_(gradient, 1 - BETA1)
+        square = state["square"].lerp_(gradient.square_(), 1 - BETA2)
+        unbias = math.sqrt(1 - BETA2**t)
+        spread = square.sqrt().add_(EPSILON * unbias)
+        theta.addcdiv_(mean, spread, value=-rate * unbias / (1 - BETA1**t))
 
     def _batches(self, view: View) -> Iterator[Tensor | None]:
         state, rows, size = view.state, view.game.shape[0], self.batch_size

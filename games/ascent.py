@@ -1,0 +1,78 @@
+"""Projected steepest ascent: what a game offers a gradient attack, and the climb itself."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from games.linear.budget import Budget
+
+
+class Ascent(Protocol):
+    """A height for each row, as a function of that row's move v in units of the budget.
+
+    One whose legal moves are not a whole ball may add `direction(rows, v)`, a step of unit length
+    to take in place of the steepest.
+    """
+
+    @property
+    def budget(self) -> Budget: ...
+
+    def default_step(self, steps: int) -> float | Sequence[float]:
+        """The length of every step, or of each, in units of the budget."""
+
+    def empty(self) -> Tensor:
+        """(n, d) room for the attack."""
+
+    def batches(self) -> Iterator[slice]:
+        """The rows that climb together."""
+
+    def confine(self, rows: slice, v: Tensor) -> Tensor:
+        """A legal point near v. It may overwrite v."""
+
+    def gradient(self, rows: slice, v: Tensor) -> Tensor:
+        """(rows or 1, d): the way up."""
+
+    def height(self, rows: slice, v: Tensor) -> Tensor:
+        """(rows,)."""
+
+    def move(self, v: Tensor) -> Any:
+        """The attack as a move of the game. It may overwrite v."""
+
+
+def climb(
+    ascent: Ascent,
+    rng: np.random.Generator,
+    steps: int,
+    *,
+    step: float | None = None,
+    random_start: bool = True,
+    restarts: int = 1,
+) -> Any:
+    """The move in which each row stands at the highest end of its `restarts` climbs."""
+    norm = ascent.budget.norm
+    lengths = np.broadcast_to(step or ascent.default_step(steps), steps).tolist()
+
+    direction = getattr(
+        ascent, "direction", lambda rows, v: norm.maximiser(ascent.gradient(rows, v))
+    )
+
+    def once(rows: slice, v: Tensor) -> Tensor:
+        v = ascent.confine(rows, norm.fill(v, rng) if random_start else v.zero_())
+        for length in lengths:
+            v = ascent.confine(rows, v.add_(direction(rows, v), alpha=length))
+        return v
+
+    attack = ascent.empty()
+    for rows in ascent.batches():
+        best = once(rows, attack[rows])
+        for _ in range(1, restarts):
+            other = once(rows, torch.empty_like(best))
+            higher = ascent.height(rows, other) > ascent.height(rows, best)
+            best = torch.where(higher[:, None], other, best)
+        attack[rows] = best
+    return ascent.move(attack)

@@ -1,0 +1,6 @@
+"""The adversarial-training game on any torch module."""
+
+from games.neural.game import NeuralGame
+from games.neural.moves import NeuralModel, Perturbation
+
+__all__ = ["NeuralGame", "NeuralModel", "Perturbation"]

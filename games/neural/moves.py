@@ -1,0 +1,55 @@
+"""The moves of a neural game: a perturbation of each row, and the numbers in a network."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from attrs import field, frozen
+from torch import Tensor
+
+from games import inputs
+
+
+@frozen(eq=False)
+class Perturbation:
+    """δ, (n, d): how far each flattened training row moves. A row stops where it meets a bound."""
+
+    delta: Tensor
+    bounds: tuple[Tensor, Tensor] | None = field(default=None, repr=False)
+
+    @property
+    def vector(self) -> Tensor:
+        return self.delta.flatten()
+
+    def displace(self, x: Tensor, index: Tensor | slice = slice(None)) -> Tensor:
+        """The flat rows x, which are rows `index` of the data, after the attack."""
+        moved = x + self.delta[index]
+        return moved if self.bounds is None else moved.clamp_(*self.bounds)
+
+    def apply(self, X: Any, y: Any = None) -> Any:
+        """The perturbed training rows in X's shape: a tensor for a tensor, else an array.
+
+        Rounding never takes a row further than it was moved. The labels play no part.
+        """
+        data = inputs.numbers(X, "X")
+        if data.shape[:1] != self.delta.shape[:1] or data.numel() != self.delta.numel():
+            raise ValueError(
+                f"this attack has shape {tuple(self.delta.shape)}, and X {tuple(data.shape)}"
+            )
+        x = data.reshape(self.delta.shape).to(self.delta.device)
+        moved = self.displace(x)
+        far = (moved.double() - x).abs() > self.delta.abs()
+        moved = torch.where(far, moved.nextafter(x.to(moved.dtype)), moved)
+        moved = moved.view(data.shape).to(data.device)
+        return moved if isinstance(X, Tensor) else moved.numpy()
+
+
+@frozen(eq=False)
+class NeuralModel:
+    """θ: a network's trainable parameters, then its other numbers, such as BatchNorm's statistics.
+
+    `NeuralGame.module` turns it back into a torch module.
+    """
+
+    vector: Tensor

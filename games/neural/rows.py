@@ -1,0 +1,74 @@
+"""Labelled inputs of any shape, held flat."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from attrs import evolve, frozen
+from torch import Tensor
+
+from games import inputs
+from games.neural.network import Network, margins
+
+
+@frozen(eq=False)
+class Rows:
+    x: Tensor  # (n, d)
+    target: Tensor  # (n,), the number of each row's class
+    shape: tuple[int, ...]  # of one input, as the module takes it
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def __getitem__(self, index: Tensor | slice) -> Rows:
+        return evolve(self, x=self.x[index], target=self.target[index])
+
+    def batches(self, size: int) -> Iterator[slice]:
+        return (slice(start, start + size) for start in range(0, len(self), size))
+
+    def margins(
+        self, function: Callable[[Tensor], Tensor], x: Tensor | None = None, soft: bool = False
+    ) -> Tensor:
+        """(n,) margins of these rows' classes, at the rows themselves or at the flat points x."""
+        points = self.x if x is None else x
+        return margins(function, points.view(-1, *self.shape), self.target, soft)
+
+
+def read_inputs(X: Any, network: Network, name: str) -> Tensor:
+    """A checked copy of X on the network's device."""
+    data = inputs.numbers(X, name)
+    if data.is_sparse or data.ndim < 2 or not data.numel():
+        raise ValueError(
+            f"{name} must be dense, with one input in each of its rows; "
+            f"its shape is {tuple(data.shape)}"
+        )
+    data = data.to(network.device, network.dtype, copy=True).contiguous()
+    inputs.require_finite(data, name)
+    return data
+
+
+def name_classes(labels: np.ndarray, logits: int) -> inputs.Classes:
+    """The label that each logit stands for."""
+    if logits == 1:
+        return inputs.two_classes(labels)
+    found = inputs.distinct(labels)
+    if len(found) == logits:
+        return found
+    if set(found) <= set(range(logits)):
+        return tuple(range(logits))
+    raise ValueError(
+        f"the module gives {logits} logits, but y has {len(found)} classes, "
+        f"and they are not numbers from 0 to {logits - 1}"
+    )
+
+
+def number_labels(labels: np.ndarray, classes: inputs.Classes, name: str) -> Tensor:
+    """(n,) the place of each label among the classes."""
+    places = {label: place for place, label in enumerate(classes)}
+    try:
+        return torch.tensor([places[label] for label in labels.tolist()])
+    except KeyError as cause:
+        raise ValueError(f"{name} has the label {cause}, which is not among {classes}") from None
