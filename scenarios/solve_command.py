@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import json
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -94,6 +92,8 @@ def run(args: argparse.Namespace) -> int:
     rules = {
         option: getattr(args, option) for option in ("lam", "norm", "loss", "intercept", "bounds")
     }
+    if args.bounds is not None:
+        _require_within(data, *args.bounds)
     game = data.game(_budgets(data, args.eps, args.budget), device=args.device, **rules)
     settings = {"eps": args.eps, **rules, "budgets": dict(args.budget)}
     path = None
@@ -110,11 +110,25 @@ def run(args: argparse.Namespace) -> int:
                 folder.write(args.out / name, content)
         footer = f"Wrote {', '.join(files)} to {args.out}"
     if args.json:
-        json.dump(report.record(), sys.stdout, allow_nan=False)
-        print()
+        print(report.to_json())
     else:
         print(report.text(), footer, sep="\n\n")
     return 0 if report.equilibrium.converged else 1
+
+
+def _require_within(data: Dataset, low: float, high: float) -> None:
+    """The game checks this too, but cannot speak of the file's rows, names and units."""
+    centre, spread = data.scaling or (0, 1)
+    sets = [("row", data.X, data.row_numbers)]
+    sets += [("test row", data.test[0], data.test_row_numbers)] if data.test else []
+    for name, X, numbers in sets:
+        outside = ((low - centre) / spread > X) | ((high - centre) / spread < X)
+        if low <= high and outside.any():
+            i, j = divmod(int(outside.argmax()), X.shape[1])
+            raise ValueError(
+                f"{data.name}: {name} {numbers[i]} has {(X[i] * spread + centre)[j]:.6g} for "
+                f"{(data.feature_names or ())[j]!r}, outside the bounds [{low:g}, {high:g}]"
+            )
 
 
 def _budgets(data: Dataset, eps: float, own: list[tuple[str, float]]) -> float | list[float]:

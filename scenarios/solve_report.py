@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import json
+import math
 from functools import cached_property
 from typing import Any
 
@@ -86,17 +87,17 @@ class SolveReport:
         )
         return frame.assign(robust=frame["radius"] > model.ball.eps)
 
-    def record(self) -> dict[str, Any]:
-        """Everything as JSON values. A radius of null is infinite."""
+    def to_json(self) -> str:
+        """JSON has no infinity, so an infinite radius or bound is null."""
         found, data, features = self.equilibrium, self.data, self.features
-        kept = features[features["kept"]]
+        kept, bounds = features[features["kept"]], self.settings["bounds"]
         record = {
             "value": found.value,
             "gap": found.gap,
             "converged": bool(found.converged),
             **self._accuracies(found.defender),
             "plain": self._accuracies(self.plain),
-            "settings": self.settings,
+            "settings": self.settings | {"bounds": bounds and _finite(bounds)},
             "data": {
                 "file": data.name,
                 "rows": len(data.y),
@@ -108,12 +109,12 @@ class SolveReport:
             "intercept": self.model.intercept,
             "kept": dict(zip(kept["feature"], kept["weight"], strict=True)),
             "dropped": features["feature"][~features["kept"]].tolist(),
-            "radii": [None if np.isinf(radius) else radius for radius in self._judged().tolist()],
+            "radii": _finite(self._judged().tolist()),
         }
         if self.path is not None:
             record["path"] = self.path.to_frame().to_dict("records")
             record["dropout_order"] = self.path.dropouts()["feature"].tolist()
-        return record
+        return json.dumps(record, allow_nan=False)
 
     def text(self) -> str:
         parts = [self.data.describe(), self._value(), self._comparison(), self._features()]
@@ -129,7 +130,7 @@ class SolveReport:
     def files(self) -> dict[str, str | bytes]:
         files: dict[str, str | bytes] = {
             "model.json": self.model.to_json(),
-            "summary.json": json.dumps(self.record(), indent=1),
+            "summary.json": self.to_json(),
             "features.csv": csv_text(self.features),
             "radii.csv": csv_text(self.radii),
         }
@@ -199,6 +200,10 @@ class SolveReport:
 
     def _raw(self, shift: Any) -> np.ndarray:
         return shift.numpy(force=True) * (self.data.scaling[1] if self.data.scaling else 1)
+
+
+def _finite(values: list[float]) -> list[float | None]:
+    return [value if math.isfinite(value) else None for value in values]
 
 
 def _table(frame: pd.DataFrame) -> str:

@@ -79,7 +79,7 @@ def read_npz(path: Path) -> Table:
             path,
             X,
             header,
-            labels=y,
+            labels=np.empty(0) if y is None else y,
             test=test,
             place=lambda row: f"row {row + 1} of {name}",
             notes=(note,),

@@ -140,7 +140,8 @@ def _usual_width(records: list[Record]) -> int:
 def _is_title(row: list[str], width: int) -> bool:
     """Whether the row is a few words, too few to name the columns."""
     filled = [cell for cell in row if cell]
-    return len(filled) <= max(1, width // 2) and not any(map(cells.is_number, filled))
+    few = len(filled) <= max(1, width // 2)
+    return few and bool(row[0]) and not any(map(cells.is_number, filled))
 
 
 def _columns(path: Path, text: bytes, separator: str, skip: int, width: int) -> list:

@@ -16,29 +16,24 @@ def is_header(first: Sequence[str], body: Sequence[Sequence[str]], where: str) -
     numeric, words, strangers = 0, 0, []
     for j, cell in enumerate(first):
         below = [row[j] for row in body if j < len(row) and row[j].lower() not in MISSING]
-        if cell.lower() in MISSING or not below:
+        numeric += (holds_numbers := 2 * sum(map(_is_value, below[:9])) > len(below[:9]))
+        if cell.lower() in MISSING:
             continue
-        if holds_numbers := 2 * sum(map(_is_value, below[:9])) > len(below[:9]):
-            numeric += 1
         if holds_numbers and not _is_value(cell):
             words += 1
             strangers.append(j)
         elif len(set(below)) <= 2 < len(below) and cell not in below:
             strangers.append(j)  # A column of two classes, and this is neither.
-    numbers = [cell for cell in first if is_number(cell)]
+    numbers = [float(cell.replace(",", ".")) for cell in first if is_number(cell)]
     if 2 * words > numeric or not numbers:
-        return not any(map(_is_value, first)) or words > 0
-    counts = (
-        len(numbers) > 1
-        and all(cell.isdecimal() and len(cell) < 10 for cell in numbers)
-        and all(int(b) - int(a) == 1 for a, b in pairwise(numbers))
-    )
+        return words > 0 or not numeric
+    counts = len(numbers) > 1 and all(b - a == 1 for a, b in pairwise(numbers))
     if counts and strangers:
         return True
     if odd := [j for j in strangers if not _is_value(first[j])]:
         doubt = f"column {odd[0] + 1} has {first[odd[0]][:40]!r}, unlike the rows below"
     elif counts and len(numbers) == len(first) > 2:
-        doubt = f"it counts from {numbers[0]} to {numbers[-1]}"
+        doubt = f"it counts from {first[0]} to {first[-1]}"
     else:
         return False
     raise ValueError(f"{where} may be a header or data: {doubt}; use --header or --no-header")

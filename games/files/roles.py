@@ -8,9 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from games.files.table import Table, some, whole
+from games.files.table import MISSING, Table, some, whole
 
-LABEL_NAMES = ("label", "labels", "class", "target", "y")
+LABEL_NAMES = {"label", "labels", "class", "target", "y"}
 #: The most distinct values of a column that is taken to hold classes.
 MAX_CLASSES = 20
 #: "id", "ID number", "user_id", "PassengerId", but not "acid".
@@ -24,22 +24,21 @@ MIN_ROWS = 20
 def label_column(table: Table, columns: Sequence[int], many: bool) -> tuple[int, str]:
     """The one of `columns` that holds the labels, and why. `many` allows more than two classes."""
     sizes = {j: size for j in columns if (size := _class_count(table, j))}
-    for name in LABEL_NAMES:
-        for j in sizes:
-            if table.names[j].casefold() == name:
-                return j, "chosen by its name"
-    last = columns[-1]
-    if last in sizes and table.cells(last).dtype == object:
-        return last, "the last column"
-    likely = [j for j, size in sizes.items() if many or size == 2]
-    if likely in ([], [last]) and last in sizes:
-        return last, "the last column"
-    if len(likely) == 1 and last not in sizes:
-        return likely[0], "the only column of classes"
+    named = [j for j in sizes if table.names[j].casefold() in LABEL_NAMES]
+    texts = [j for j in sizes if table.cells(j).dtype == object]
+    likely = [j for j, size in sizes.items() if many or size == 2] or texts
+    if named:
+        likely, why = named, "chosen by its name"
+    elif (last := columns[-1]) in sizes:
+        likely, why = [last] if last in texts else sorted({*likely, last}), "the last column"
+    else:
+        why = "the only column of classes"
     if not likely:
         raise table.error("no column holds two classes; name the label column with --label")
-    options = some(sorted({*likely, last} & set(sizes)), table.title)
-    raise table.error(f"the labels could be in {options}; choose one with --label")
+    if len(likely) > 1:
+        options = some(likely, table.title)
+        raise table.error(f"the labels could be in {options}; choose one with --label")
+    return likely[0], why
 
 
 def identifiers(table: Table, columns: Sequence[int]) -> list[int]:
@@ -77,5 +76,6 @@ def _class_count(table: Table, j: int) -> int:
     cells = table.cells(j)
     if j not in table.words and not whole(cells[:100][np.isfinite(cells[:100])]):
         return 0
-    size = len(pd.unique(cells[~pd.isna(cells)]))
+    values = pd.unique(cells)[: 2 * MAX_CLASSES]
+    size = sum(str(value).lower() not in MISSING for value in values)
     return size if size == 2 or 2 < size <= min(MAX_CLASSES, len(cells) / 2) else 0

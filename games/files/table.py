@@ -109,8 +109,8 @@ class Table:
     def classes(self, j: int | None) -> np.ndarray:
         """Column j, or the table's own labels, as text, truth values or numbers."""
         y = self.labels if j is None else self.cells(j)
-        if y is None:
-            raise self.error("it holds no labels")
+        if y is None or not len(y):
+            raise self.error("it holds no labels (an array named y, or y_test for X_test)")
         if y.dtype.kind == "f":
             missing = ~np.isfinite(y)
         else:

@@ -1,0 +1,66 @@
+import itertools
+from functools import partial
+
+import numpy as np
+import pytest
+import scipy.sparse
+from sklearn.datasets import load_wine, make_blobs
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from players.estimator import RobustClassifier, robust_scorer
+
+X, Y = make_blobs(200, 3, centers=4, cluster_std=3, random_state=0)
+X = (X / 10).clip(-1, 1)
+
+
+@parametrize_with_checks([RobustClassifier(), RobustClassifier(norm=2, loss="logistic")])
+def test_scikit_learn_contract(estimator, check):
+    check(estimator)
+
+
+def test_without_a_budget_it_is_libsvm():
+    y = np.where(Y % 2, "odd", "even")
+    ours = RobustClassifier(eps=0, lam=0.02, tol=1e-10).fit(X, y)
+    theirs = SVC(kernel="linear", C=1 / (0.02 * len(y)), tol=1e-9).fit(X, y)
+    assert ours.decision_function(X) == pytest.approx(theirs.decision_function(X), abs=1e-3)
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("options", [{}, {"bounds": (-1, 1)}, {"norm": 1}], ids=str)
+@pytest.mark.parametrize("eps", [0.05, 0.3])
+def test_the_certificate_is_what_trying_every_corner_gives(classes, options, eps):
+    """The region of a class is convex, so a row is robust if the corners of its ball are in it."""
+    y = Y % classes
+    model = RobustClassifier(0.02, **options).fit(X, y)
+    corners = np.array(list(itertools.product([-1, 1], repeat=3)))
+    if "norm" in options:
+        corners = np.vstack([np.eye(3), -np.eye(3)])
+    bounds = options.get("bounds", (-9, 9))
+    robust = np.all([model.predict((X + eps * v).clip(*bounds)) == y for v in corners], axis=0)
+    assert 0 < robust.mean() < model.score(X, y)
+    assert np.array_equal(model.certified_radius(X, y) > eps, robust)
+    assert model.robust_score(scipy.sparse.csr_array(X), y, eps=eps) == robust.mean()
+
+
+def test_scores_follow_the_fitted_budget_and_the_weights():
+    model = RobustClassifier(0.05).fit(X, Y)
+    robust = model.certified_radius(X, Y) > 0.05
+    assert model.robust_score(X, Y) == robust.mean() < 1
+    assert model.robust_score(X, Y, sample_weight=robust) == 1
+    assert model.robust_score(X, Y, eps=0) == model.score(X, Y)
+    assert (model.gap_ <= 1e-6 * model.value_).all()
+
+
+def test_a_grid_search_prefers_training_for_the_attack():
+    search = GridSearchCV(
+        make_pipeline(StandardScaler(), RobustClassifier()),
+        {"robustclassifier__eps": [0, 0.4]},
+        scoring=partial(robust_scorer, eps=0.4),
+        cv=2,
+        error_score="raise",
+    )
+    assert search.fit(*load_wine(return_X_y=True)).best_params_ == {"robustclassifier__eps": 0.4}
