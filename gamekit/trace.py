@@ -52,11 +52,14 @@ class Trace:
 
 
 def vector(move: Any) -> np.ndarray:
-    """A move's `vector`, or the move itself if it is numbers. Other moves give an empty one."""
+    """A move's `vector`, or the move itself if it is numbers.
+
+    Any other move, and one too large to keep, gives an empty vector.
+    """
     if isinstance(move, Mixture):
         return sum(share * vector(part) for part, share in move)
     values = getattr(move, "vector", move)
     if isinstance(values, torch.Tensor):
-        values = values.float().numpy(force=True)
+        values = values.float().numpy(force=True) if values.numel() <= ENTRIES // 8 else None
     numeric = isinstance(values, np.ndarray | np.number | int | float)
     return np.array(values if numeric else [], dtype=np.float32).ravel()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from attrs import frozen
+from attrs import Factory, frozen
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -18,3 +18,5 @@ class Findings:
     summary: str
     tables: dict[str, DataFrame]
     figures: dict[str, Figure]
+    #: GIF files, written as NAME.gif.
+    animations: dict[str, bytes] = Factory(dict)

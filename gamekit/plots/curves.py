@@ -18,9 +18,9 @@ from gamekit.result import Result
 
 Rows = Result | pd.DataFrame
 REGRETS = ("adversary_regret", "defender_regret")
-ACCURACIES = ("robust_accuracy", "accuracy")
-#: A logarithmic axis draws smaller values, zero among them, at this height.
-FLOOR = 1e-10
+ACCURACIES = ("robust_accuracy", "estimated_robust_accuracy", "accuracy")
+#: A logarithmic axis goes down to this share of its largest value, and draws zero there.
+FLOOR = 1e-12
 
 
 def curve(
@@ -37,10 +37,11 @@ def curve(
 
     by: a column whose values each get a colour. Several `y` then differ by their dashes.
     """
-    frame = rows.to_frame() if isinstance(rows, Result) else rows
+    frame = _frame(rows)
     metrics = [y] if isinstance(y, str) else list(y)
     if missing := [name for name in (x, *metrics, by) if name and name not in frame]:
         raise ValueError(f"there is no column {missing[0]!r}, only {', '.join(frame.columns)}")
+    floor = FLOOR * (frame[metrics].max(axis=None) or 1)
     groups: Any = frame.groupby(by, sort=False) if by else [(None, frame)]
     for i, (group, part) in enumerate(groups):
         for j, metric in enumerate(metrics):
@@ -49,12 +50,14 @@ def curve(
             low, high = mean - half, mean + half
             if log:  # An interval that reaches zero would fill the panel.
                 low = low.where(low > 0, stats["min"])
-                mean, low, high = (values.clip(lower=FLOOR) for values in (mean, low, high))
+                mean, low, high = (values.clip(lower=floor) for values in (mean, low, high))
             turn, colour = divmod(i if by else j, len(COLOURS))
+            # Dashes keep lines that coincide, or are printed in grey, apart.
+            dash = j if len(metrics) > 1 else i + turn
             ax.plot(
                 mean,
                 color=COLOURS[colour],
-                linestyle=DASHES[(turn + j * bool(by)) % len(DASHES)],
+                linestyle=DASHES[dash % len(DASHES)],
                 linewidth=1.4,
                 marker="o" if len(mean) <= 12 else "",
                 markersize=4,
@@ -78,7 +81,10 @@ def curve(
 
 def gap(ax: Axes, rows: Rows, **options: Any) -> Axes:
     """The gap by round, on a logarithmic axis."""
-    return curve(ax, rows, "gap", **{"log": True, **options})
+    curve(ax, rows, "gap", **{"log": True, **options})
+    if isinstance(rows, Result):
+        ax.set_ylabel("certified gap" if rows.verdict.certified else "estimated gap")
+    return ax
 
 
 def regret(ax: Axes, rows: Rows, **options: Any) -> Axes:
@@ -88,20 +94,27 @@ def regret(ax: Axes, rows: Rows, **options: Any) -> Axes:
 
 def accuracy(ax: Axes, rows: Rows, **options: Any) -> Axes:
     """Robust and clean accuracy by round or, with `x="game.eps"`, by ε."""
-    return curve(ax, rows, ACCURACIES, **options)
+    return curve(ax, rows, [y for y in ACCURACIES if y in _frame(rows)] or ACCURACIES, **options)
 
 
 def overview(result: Result) -> Figure:
     """A panel for each thing that a match measured, under its verdict."""
     frame = result.to_frame().dropna(axis=1, how="all")
-    pairs = [pair for pair in (ACCURACIES, REGRETS) if set(pair) <= set(frame)]
+    pairs = [tuple(y for y in group if y in frame) for group in (ACCURACIES, REGRETS)]
     singles = [(name,) for name in frame if name != "round" and name not in sum(pairs, ())]
-    shown = sorted([*pairs, *singles], key=lambda names: names != ("gap",))
+    shown = sorted([*filter(None, pairs), *singles], key=lambda names: names != ("gap",))
     columns = 2 if len(shown) == 4 else min(3, len(shown))
     figure, axes = panels(math.ceil(len(shown) / columns), columns, (3.8, 2.8))
     for ax, names in zip(axes.flat, shown, strict=False):
-        curve(ax, frame, names, log=names == ("gap",))
+        if names == ("gap",):
+            gap(ax, result)
+        else:
+            curve(ax, frame, names)
     for ax in np.ravel(axes)[len(shown) :]:
         ax.remove()
     figure.suptitle(text(f"{result.title}: {result.verdict}", 40 * columns))
     return figure
+
+
+def _frame(rows: Rows) -> pd.DataFrame:
+    return rows.to_frame() if isinstance(rows, Result) else rows

@@ -80,7 +80,7 @@ def simplex(
 
 
 def boundary(ax: Axes, trace: Trace, X: Any, y: Any, at: int = -1) -> Axes:
-    """Rows with two features, and a linear model's boundary in the trace's round number `at`.
+    """Rows with two features, and a linear model's boundary in the trace's entry `at`.
 
     Shading shows the predicted class. The boundary of the kept round before is dashed.
     """
@@ -99,7 +99,7 @@ def boundary(ax: Axes, trace: Trace, X: Any, y: Any, at: int = -1) -> Axes:
             ax.contour(*mesh, score, [0], linewidths=1.4, **style)
     top = np.abs(score).max() + 1
     ax.contourf(*mesh, score, [-top, 0, top], colors=COLOURS[:2], alpha=0.1)
-    ax.legend(loc="upper left", fontsize="small", title=f"round {trace.rounds[at]}")
+    ax.legend(loc="upper center", fontsize="small", title=f"round {trace.rounds[at]}")
     label(ax, "feature 0", "feature 1")
     return ax
 

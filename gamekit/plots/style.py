@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 #: After Okabe and Ito: colours that stay apart under colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
-DASHES = ("-", "--", ":", "-.")
+DASHES = ("-", "--", "-.", ":")
 
 
 class Sheet(Figure):

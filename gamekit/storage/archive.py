@@ -23,7 +23,7 @@ from gamekit.player import Player
 from gamekit.result import Result
 from gamekit.storage.codec import Decoder, Encoder, NotAllowed, allowed
 from gamekit.storage.files import atomic
-from gamekit.storage.identity import PACKAGES, describe, fields_of, fingerprint, is_ours, name_of
+from gamekit.storage.identity import PACKAGES, describe, fields_of, fingerprint, name_of
 
 FORMAT = 1
 _PARTS = ("adversary", "defender", "dynamics")
@@ -100,7 +100,7 @@ class Saved:
         known = _classes([game, *parts.values()], classes)
         with _opened(self.file) as archive, archive.open("arrays.bin") as blob:
             parts = {name: parts.get(name) or _rebuild(self.record[name], known) for name in _PARTS}
-            decode = Decoder(blob, _given(game, parts), known, getattr(game, "device", None))
+            decode = Decoder(blob, _given(game, parts), known)
             state = json.loads(archive.read("state.json"))
             for node in state["nodes"]:
                 decode.add(node)
@@ -160,8 +160,9 @@ def _given(game: Game, parts: dict[str, Any]) -> dict[str, Any]:
 
 def _classes(objects: list[Any], extra: Iterable[type]) -> dict[str, type]:
     """The allow-list: our attrs classes, those beside the caller's plug-ins, and `extra`."""
-    for package in PACKAGES:
-        import_module(package)
+    for package in map(import_module, PACKAGES):
+        for name in package.__all__:
+            getattr(package, name)  # Public names load on first use.
     names = {type(thing).__module__ for thing in objects}
     names |= {name for name in list(sys.modules) if name.partition(".")[0] in PACKAGES}
     found = [
@@ -179,8 +180,7 @@ def _rebuild(value: Any, known: dict[str, type]) -> Any:
         return tuple(_rebuild(item, known) for item in value)
     if not isinstance(value, dict):
         return value
-    kind = allowed(known, value.get("class", "an array or a function"))
-    if is_ours(kind) and not issubclass(kind, Player | Dynamics):
-        allowed({}, name_of(kind))
+    makers = {name: kind for name, kind in known.items() if issubclass(kind, Player | Dynamics)}
+    kind = allowed(makers, value.get("class", "an array or a function"))
     fields = attrs.fields(kind) if attrs.has(kind) else ()
     return kind(**{f.alias: _rebuild(value[f.name], known) for f in fields if f.init})

@@ -28,7 +28,7 @@ class Encoder:
 
     def __init__(self, blob: IO[bytes], given: Mapping[str, Any]) -> None:
         self.nodes: list[dict[str, Any]] = []
-        self._blob = blob
+        self._blob, self._home = blob, _home(given)
         self._given = {id(thing): name for name, thing in given.items()}
         # Each object is kept alive, so that its id is not reused.
         self._seen: dict[int, tuple[int, Any]] = {}
@@ -61,10 +61,12 @@ class Encoder:
         if isinstance(thing, np.ndarray | np.generic) and thing.dtype.kind in "biufcU":
             self._blob.write(raw_bytes(np.asarray(thing)).data)
             form = "array" if isinstance(thing, np.ndarray) else "number"
-            return {"kind": form, "dtype": thing.dtype.str, "shape": thing.shape}
+            layout = {"dtype": thing.dtype.str, "shape": thing.shape}
+            return {"kind": form, **layout, "writeable": thing.flags.writeable}
         if isinstance(thing, torch.Tensor) and thing.layout == torch.strided:
             self._blob.write(raw_bytes(thing).data)
-            where = {"device": thing.device.type, "grad": thing.requires_grad}
+            device = "game" if thing.device.type == self._home.type else thing.device.type
+            where = {"device": device, "grad": thing.requires_grad}
             return {"kind": "tensor", "dtype": str(thing.dtype), "shape": thing.shape, **where}
         if attrs.has(kind):
             fields = {name: self(value) for name, value in fields_of(thing).items()}
@@ -82,8 +84,6 @@ class Decoder:
     blob: IO[bytes]
     given: Mapping[str, Any]
     classes: Mapping[str, type]
-    #: Where tensors go. A match may be saved on one kind of device and resumed on another.
-    device: torch.device | None
     built: list[Any] = attrs.Factory(list)
 
     def __call__(self, value: Any) -> Any:
@@ -108,13 +108,15 @@ class Decoder:
             case "array" | "number":
                 dtype = np.dtype(node["dtype"])
                 array = np.frombuffer(self._read(node, dtype.itemsize), dtype)
+                array.flags.writeable = node["writeable"]
                 return array.reshape(node["shape"]) if kind == "array" else array[0]
             case "tensor":
                 tensor_type = _DTYPES[node["dtype"]]
                 data = np.frombuffer(self._read(node, tensor_type.itemsize), np.uint8)
                 tensor = torch.empty(node["shape"], dtype=tensor_type)
                 raw_bytes(tensor)[:] = data
-                return tensor.to(self.device or node["device"]).requires_grad_(node["grad"])
+                device = _home(self.given) if node["device"] == "game" else node["device"]
+                return tensor.to(device).requires_grad_(node["grad"])
             case "object":
                 thing: Any = object.__new__(allowed(self.classes, node["class"]))
                 for name, value in node["fields"].items():
@@ -132,6 +134,11 @@ class Decoder:
         if len(data) != size:
             raise EOFError("an array is cut short")
         return data
+
+
+def _home(given: Mapping[str, Any]) -> torch.device:
+    """The game's device. A match may be saved on one kind and resumed on another."""
+    return torch.device(getattr(given["game"], "device", "cpu"))
 
 
 class NotAllowed(ValueError):

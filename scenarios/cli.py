@@ -1,0 +1,188 @@
+"""The command line. Anything slow to import is imported by the command that needs it."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+import textwrap
+import tomllib
+import warnings
+from collections.abc import Sequence
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+from scenarios import catalog, solve_command
+from scenarios.papers import EXPERIMENTS
+
+FAILED_RUNS, BAD_INPUT, INTERRUPTED = 1, 2, 130
+_PLAYING = {
+    "run": "play a scenario or one of the papers' experiments, and write a report",
+    "compare": "compare a scenario's methods over its grid and seeds, and write a report",
+    "tournament": "play every adversary against every defender, then cross-play them",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    try:
+        return args.action(args)
+    except (ValueError, OSError, ImportError, MemoryError) as error:
+        print(f"gamekit: {error or type(error).__name__}", file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        resumes = args.action is _play and args.scenario not in EXPERIMENTS
+        print(f"gamekit: interrupted{'; the same command resumes' * resumes}", file=sys.stderr)
+        return INTERRUPTED
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="gamekit",
+        description="Game dynamics with pluggable players and certified verdicts.",
+        epilog="Start with: gamekit run paper-synthetic",
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, about: str, action: Any) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=about, description=about)
+        added.set_defaults(action=action)
+        return added
+
+    command("list", "list the built-in scenarios, players, games and dynamics", _list)
+    _add_scenario(command("show", "print a scenario as a file to start from", _show))
+    for name, about in _PLAYING.items():
+        play = command(name, about, _play)
+        _add_scenario(play)
+        play.add_argument(
+            "--out", type=Path, metavar="DIR", help="where to write (default: runs/NAME-HASH)"
+        )
+        play.add_argument("--data", type=Path, metavar="DIR", help="the folder of the data")
+        engine = play.add_mutually_exclusive_group()
+        engine.add_argument("--jobs", type=int, default=1, metavar="N", help="processes to use")
+        engine.add_argument("--cluster", metavar="ADDRESS", help="a Dask scheduler to use")
+    solve = command("solve", "find the exact equilibrium of a data file", solve_command.run)
+    solve_command.add_arguments(solve)
+    return parser
+
+
+def _add_scenario(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("scenario", metavar="SCENARIO", help="a built-in name or a TOML file")
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        type=_change,
+        metavar="KEY=VALUE",
+        help="override a value, such as game.eps=8/255; may be repeated",
+    )
+
+
+def _change(text: str) -> tuple[str, Any]:
+    """The value is TOML if it can be, else a fraction, else text."""
+    key, equals, value = (piece.strip() for piece in text.partition("="))
+    if not (key and equals):
+        raise argparse.ArgumentTypeError(f"expected KEY=VALUE, not {text!r}")
+    try:
+        return key, tomllib.loads(f"value = {value}")["value"]
+    except (ValueError, RecursionError) as cause:
+        if value.startswith(("[", "{")):
+            raise argparse.ArgumentTypeError(f"{key} is not TOML (text needs quotes)") from cause
+    try:
+        return key, float(Fraction(value) if "/" in value else value)
+    except (ValueError, ArithmeticError):
+        return key, value
+
+
+def _list(args: argparse.Namespace) -> int:
+    import gamekit
+    import games
+    import players
+    from gamekit import plugins
+
+    experiments = {name: about for name, (_, about) in EXPERIMENTS.items()}
+    for heading, entries in {
+        "Scenarios": catalog.descriptions(),
+        "Experiments": experiments,
+    }.items():
+        print(heading, *(f"  {name:<22} {about}" for name, about in entries.items()), "", sep="\n")
+    classes = [
+        value
+        for name in gamekit.__all__
+        if name[0].isupper() and isinstance(value := getattr(gamekit, name), type)
+    ]
+    names = {
+        "Players": [*players.__all__, *plugins.installed(gamekit.Player)],
+        "Games": [
+            *(name for name in games.__all__ if name.endswith("Game") or name.islower()),
+            *plugins.installed(gamekit.Game),
+        ],
+        "Dynamics": [
+            *(kind.__name__ for kind in classes if gamekit.Dynamics in kind.__mro__[1:]),
+            *plugins.installed(gamekit.Dynamics),
+        ],
+    }
+    for heading, known in names.items():
+        print(heading, textwrap.indent(textwrap.fill(", ".join(known), 96), "  "), "", sep="\n")
+    print("Name your own as module:Class or file.py:Class.")
+    return 0
+
+
+def _show(args: argparse.Namespace) -> int:
+    if args.scenario in catalog.BUILT_IN and not args.set:
+        print(catalog.BUILT_IN[args.scenario].read_text(encoding="utf-8"), end="")
+    elif args.scenario in EXPERIMENTS:
+        from scenarios.experiments import defaults
+        from scenarios.scenario import to_toml
+
+        print("# The options of this experiment, for --set.")
+        print(to_toml(defaults(args.scenario) | dict(args.set)), end="")
+    else:
+        print(_scenario(args).to_toml(), end="")
+    return 0
+
+
+def _scenario(args: argparse.Namespace) -> Any:
+    path = catalog.locate(args.scenario)  # First, so that a wrong name is refused at once.
+    from scenarios.scenario import Scenario
+
+    return Scenario.read(args.scenario if args.scenario in catalog.BUILT_IN else path).override(
+        dict(args.set)
+    )
+
+
+def _play(args: argparse.Namespace) -> int:
+    if args.command == "run" and args.scenario in EXPERIMENTS:
+        return _experiment(args)
+    scenario = _scenario(args)
+    from scenarios.comparing import FailedRuns, compare
+    from scenarios.folder import default_folder
+
+    if args.command == "tournament":
+        scenario = scenario.override({"tournament": True})
+    out = args.out or (lambda plan: default_folder(scenario.name, plan.work))
+    with warnings.catch_warnings(action="ignore", category=FailedRuns):
+        sweep = compare(scenario, out=out, jobs=args.jobs, cluster=args.cluster, data=args.data)
+    if "file" in scenario.data:
+        print(next(iter(sweep.plan.data.values())), end="\n\n")
+    print(sweep)
+    if scenario.tournament and sweep.finished:
+        print(f"\n{sweep.tournament}")
+    print(f"\nWrote {sweep.folder / 'report.html'}, with CSV files and figures beside it.")
+    if sweep.failures:
+        failed = f"{len(sweep.failures)} of {len(sweep.plan.runs)} runs failed"
+        print(f"gamekit: {failed}; tracebacks are in {sweep.folder / 'runs'}", file=sys.stderr)
+    return FAILED_RUNS if sweep.failures else 0
+
+
+def _experiment(args: argparse.Namespace) -> int:
+    if args.jobs != 1 or args.cluster:
+        raise ValueError(f"{args.scenario} runs in one process: leave out --jobs and --cluster")
+    from scenarios import tables
+    from scenarios.experiments import conduct
+
+    findings, folder = conduct(args.scenario, dict(args.set), args.out, args.data)
+    print(*(tables.as_text(table) for table in list(findings.tables.values())[:1]))
+    print(f"\n{findings.summary}")
+    print(f"\nWrote {folder / 'report.html'}, with CSV files and figures beside it.")
+    return 0

@@ -1,0 +1,81 @@
+"""Plays runs on a Dask cluster, whose workers need not share a disk with this machine."""
+
+from __future__ import annotations
+
+import uuid
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, Any
+
+import cloudpickle
+
+from scenarios.engines import Engine, limit_threads, packed
+from scenarios.worker import Step, Workplace
+
+try:
+    import distributed
+except ImportError as cause:
+    raise ImportError(
+        'a cluster needs Dask, the "dask" extra: pip install "dask[distributed]"'
+    ) from cause
+
+if TYPE_CHECKING:
+    from scenarios.plan import Run
+
+
+class Cluster(Engine):
+    """Each data set is a worker plug-in, so a worker gets it once, even if it joins late."""
+
+    def __init__(self, cluster: Any, threads: int) -> None:
+        self._borrowed = isinstance(cluster, distributed.Client)
+        self._client: Any = (
+            cluster if self._borrowed else distributed.Client(cluster, set_as_default=False)
+        )
+        self._executor = self._client.get_executor(pure=False)
+        self._threads, self._prefix = threads, f"gamekit-{uuid.uuid4().hex}-"
+        #: The steps in flight, by the name of their data.
+        self._users: dict[str, list[Future]] = {}
+
+    @property
+    def slots(self) -> int:
+        # Twice the threads, so that no worker waits for its next step to arrive.
+        return 2 * max(1, sum(self._client.nthreads().values()))
+
+    def submit(self, run: Run, source: Any, saved: bytes | None) -> Future[Step]:
+        name = self._prefix + run.source
+        for other, futures in list(self._users.items()):
+            # Runs come in the order of their data, so only an unfinished one needs it again.
+            self._users[other] = [future for future in futures if not future.done()]
+            if saved is None and other != name and not self._users[other]:
+                self._release(other)
+        if name not in self._users:
+            self._users[name] = []
+            self._client.register_plugin(_Data(packed(source)), name=name)
+        future = self._executor.submit(_advance, name, self._threads, packed(run), saved)
+        self._users[name].append(future)
+        return future
+
+    def close(self) -> None:
+        self._executor.shutdown(wait=False)
+        for name in list(self._users):
+            self._release(name)
+        if not self._borrowed:
+            self._client.close()
+
+    def _release(self, name: str) -> None:
+        del self._users[name]
+        self._client.unregister_worker_plugin(name)
+
+
+class _Data(distributed.WorkerPlugin):
+    def __init__(self, source: bytes) -> None:
+        self.source = source
+
+    def setup(self, worker: Any) -> None:
+        self.place = Workplace(cloudpickle.loads(self.source))
+        del self.source
+
+
+def _advance(name: str, threads: int, run: bytes, saved: bytes | None) -> Step:
+    limit_threads(threads)
+    data: Any = distributed.get_worker().plugins[name]
+    return data.place.advance(cloudpickle.loads(run), saved)

@@ -1,0 +1,174 @@
+"""Chooses and draws the figures that suit a sweep."""
+
+from __future__ import annotations
+
+import math
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from gamekit import Role, plots
+from gamekit.plots.curves import ACCURACIES, REGRETS
+from games import LinearGame, MatrixGame
+from scenarios.plan import Run
+from scenarios.settings import title
+from scenarios.sweep import Sweep
+
+T = TypeVar("T")
+
+#: The most that one figure shows. The tables and rounds.csv hold everything.
+LINES, FACETS, PORTRAITS, SEEDS, POINTS = 12, 4, 6, 50, 500
+SERIES = "series "  # No metric or key of the grid ends in a space.
+
+
+def by_round(sweep: Sweep) -> Iterator[tuple[str, Figure]]:
+    """A line for each method, and a row of panels for each value of the numeric keys."""
+    runs = [run for run in sweep.finished if not sweep.is_equilibrium(run)]
+    numeric = _numeric_keys(sweep)
+    if len({_title(sweep, run, numeric, False) for run in runs}) == 1:
+        numeric = []
+    facets: dict[str, dict[str, list[Run]]] = {}
+    for run in runs:
+        facet = facets.setdefault(_title(sweep, run, numeric, True), {})
+        facet.setdefault(_title(sweep, run, numeric, False), []).append(run)
+    frames = {
+        name: pd.concat(
+            _thin(sweep.rounds([run.number])).assign(**{SERIES: line})
+            for line in _spread(list(facets[name]), LINES)
+            for run in facets[name][line][:SEEDS]
+        )
+        for name in _spread(list(facets), FACETS)
+    }
+    groups = {
+        "gap": ["gap"],
+        "regret": REGRETS,
+        "accuracy": ACCURACIES,
+        "weight-change": ["weight_change"],
+    }
+    for name, group in groups.items():
+        metrics = [
+            y
+            for y in group
+            if frames and all(y in f and f[y].notna().any() for f in frames.values())
+        ]
+        if metrics:
+            yield name, _lines(frames, metrics, "round", sweep.estimated)
+
+
+def by_key(sweep: Sweep) -> Iterator[tuple[str, Figure]]:
+    """The final metrics against each numeric key of the grid, such as ε."""
+    runs = sweep.finished
+    metrics = [y for y in (*ACCURACIES, "gap") if y in sweep.runs and sweep.runs[y].notna().any()]
+    for key in _numeric_keys(sweep) if metrics else ():
+        frame = sweep.runs.loc[[run.number for run in runs]]
+        frame = frame.assign(**{SERIES: [_title(sweep, run, [key], False) for run in runs]})
+        frame = frame[frame[key].notna()].astype({key: float})
+        frame = frame[frame[SERIES].isin(_spread(list(frame[SERIES].unique()), LINES))]
+        if len(frame):
+            yield f"by-{key}", _lines({"": frame}, metrics, key, sweep.estimated)
+
+
+def strategies(sweep: Sweep) -> tuple[dict[str, Figure], dict[str, bytes]]:
+    """Figures and animations of what the first seed of a few settings played."""
+    runs = [run for run in sweep.finished if run.traced and not sweep.is_equilibrium(run)]
+    drawings: dict[str, list[tuple[str, Callable[..., Any], tuple]]] = {}
+    for run in _spread(runs, PORTRAITS):
+        (result, trace), source = sweep.restore(run.number), sweep.plan.source(run)
+        game, found = result.match.game, []
+        if trace is None or not trace.rounds:
+            continue
+        if isinstance(game, MatrixGame):
+            for role in Role:
+                three = game.shape[role] == 3
+                draw = (
+                    (plots.simplex, (role, game.actions(role)))
+                    if three
+                    else (plots.weights, (role,))
+                )
+                found.append((f"{role}-strategy", *draw))
+        elif shape := isinstance(game, LinearGame) and getattr(source, "image_shape", None):
+            found.append(("weight-images", plots.weight_images, (shape,)))
+        elif isinstance(game, LinearGame) and game.shape[1] == 2 and hasattr(source, "X"):
+            rows = source.X.toarray() if hasattr(source.X, "toarray") else source.X
+            found.append(("boundary", plots.boundary, (rows, source.y)))
+        elif trace.vectors[0][1].size:
+            found.append(("weights", plots.weights, ()))
+        for name, function, arguments in found:
+            entry = title(sweep.labels(run)), function, (trace, *arguments)
+            drawings.setdefault(name, []).append(entry)
+    figures = {
+        name: _portraits(entries, name == "weight-images") for name, entries in drawings.items()
+    }
+    if "boundary" not in drawings:
+        return figures, {}
+    name, _, arguments = drawings["boundary"][0]
+    return figures, {"boundary": _gif(name, arguments)}
+
+
+def _lines(frames: dict[str, pd.DataFrame], metrics: list[str], x: str, estimated: bool) -> Figure:
+    """Facets go down and metrics across, unless there is only one metric."""
+    shape = (len(frames), len(metrics)) if len(metrics) > 1 else (1, len(frames))
+    figure, axes = plots.panels(*shape, size=(4.4 if shape[1] > 1 else 6.4, 3.2))
+    cells = [(name, frame, y) for name, frame in frames.items() for y in metrics]
+    for ax, (name, frame, y) in zip(axes.flat, cells, strict=True):
+        plots.curve(ax, frame, y, x=x, by=SERIES, log=y == "gap", legend=False)
+        ax.set_title(plots.text(name), fontsize="medium")
+        if y == "gap":
+            ax.set_ylabel("estimated gap" if estimated else "certified gap")
+    lines, names = axes[0, 0].get_legend_handles_labels()
+    columns = int(figure.get_figwidth() * 13 // (max(map(len, names)) + 9))
+    columns = max(1, min(columns, len(names)))
+    figure.set_figheight(figure.get_figheight() + 0.25 * math.ceil(len(names) / columns))
+    figure.legend(lines, names, loc="outside lower center", ncols=columns, frameon=False)
+    return figure
+
+
+def _portraits(entries: list[tuple[str, Callable[..., Any], tuple]], strips: bool) -> Figure:
+    columns = 1 if strips else 2 if len(entries) == 4 else min(3, len(entries))
+    size = (9, 1.7) if strips else (4.2, 3.2)
+    figure, axes = plots.panels(math.ceil(len(entries) / columns), columns, size)
+    for ax, (name, draw, arguments) in zip(axes.flat, entries, strict=False):
+        draw(ax, *arguments).set_title(plots.text(name, 80 if strips else 40), fontsize="medium")
+    for ax in axes.flat[len(entries) :]:
+        ax.remove()
+    return figure
+
+
+def _gif(name: str, arguments: tuple) -> bytes:
+    _, ((ax,),) = plots.panels(size=(4.8, 3.8))
+    ax.set_title(plots.text(name), fontsize="medium")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "boundary.gif")
+        plots.animate(ax, *arguments).save(path, writer="pillow", dpi=90)
+        return path.read_bytes()
+
+
+def _numeric_keys(sweep: Sweep) -> list[str]:
+    return [
+        key
+        for key, values in sweep.plan.scenario.grid.items()
+        if len(values) > 1 and all(type(value) in (int, float) for value in values)
+    ]
+
+
+def _title(sweep: Sweep, run: Run, keys: list[str], among: bool) -> str:
+    """A run's labels that are, or are not, among these keys."""
+    labels = sweep.labels(run)
+    chosen = title({key: value for key, value in labels.items() if (key in keys) == among})
+    return chosen if among else chosen or sweep.plan.settings[run.setting].labels["method"]
+
+
+def _spread(items: list[T], most: int) -> list[T]:
+    """Up to `most` items, evenly spaced from the first to the last."""
+    return [items[round(i)] for i in np.linspace(0, len(items) - 1, min(most, len(items)))]
+
+
+def _thin(rows: pd.DataFrame) -> pd.DataFrame:
+    """Fewer rounds, at a stride that is odd, and the same for runs of about one length."""
+    stride = 3 ** max(0, math.ceil(math.log(len(rows) / POINTS, 3)))
+    return rows.iloc[::stride]

@@ -1,0 +1,263 @@
+"""What to play, as an object that a TOML file mirrors key for key."""
+
+from __future__ import annotations
+
+import inspect
+import tomllib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import attrs
+import numpy as np
+import tomli_w
+from attrs import field, frozen
+
+from gamekit import Dynamics, Player
+from gamekit.storage import describe
+from gamekit.storage.identity import is_ours
+from gamekit.validate import count, flag, non_negative, rule
+from scenarios.catalog import locate
+from scenarios.mistakes import ScenarioError, at, require_known
+
+#: Data, a game, a player or a dynamics: its "name", and its options.
+Part = dict[str, Any]
+
+SIDES = ("adversary", "defender", "dynamics")
+PARTS = ("data", "game", *SIDES)
+#: What a method may set. The grid may also vary the data and the game.
+METHOD_KEYS = (*SIDES, "rounds", "measure_every", "stop_at_gap")
+MAX_RUNS = 100_000
+MAX_FILE_BYTES = 2**24
+
+
+def part(value: Any) -> Part:
+    """The one form of a part, however it was written."""
+    if value is None:
+        return {}
+    if isinstance(value, Mapping):
+        return {key: _option(option) for key, option in value.items()}
+    kind: Any = type(value)
+    if inspect.isclass(value) and is_ours(value):
+        return {"name": value.__name__}
+    if not (isinstance(value, Player | Dynamics) and attrs.has(kind)):
+        return {"name": value}
+    chosen = {
+        f.alias: getattr(value, f.name)
+        for f in attrs.fields(kind)
+        if f.init and describe(getattr(value, f.name)) != describe(f.default)
+    }
+    return part(kind) | part(chosen)
+
+
+def _option(value: Any) -> Any:
+    if isinstance(value, Player | Mapping):
+        return part(value)
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _side(value: Any) -> Any:
+    return [part(one) for one in value] if isinstance(value, list | tuple) else part(value)
+
+
+def _table(place: str, value: Any) -> dict[str, Any]:
+    if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
+        raise ScenarioError(f"{place} must be a table with names as keys, not {value!r}")
+    return dict(value)
+
+
+def _methods(methods: Any) -> dict[str, dict[str, Any]]:
+    found = {}
+    for name, given in _table("methods", methods).items():
+        method = _table(f"methods.{name}", given)
+        with at(f"methods.{name}"):
+            require_known("key", method, METHOD_KEYS)
+        found[name] = {key: part(v) if key in SIDES else v for key, v in method.items()}
+    return found
+
+
+def _grid(grid: Any) -> dict[str, list[Any]]:
+    found = {}
+    for key, values in _leaves(_table("grid", grid)):
+        if not isinstance(values, list | tuple | range | np.ndarray) or not len(values):
+            raise ScenarioError(f"grid.{key} must be a list of values, not {values!r}")
+        if len(values) > MAX_RUNS:
+            raise ScenarioError(f"grid.{key} has more values than the limit of {MAX_RUNS:,} runs")
+        with at("grid"):
+            require_known("key", key.split(".")[:1], ("data", "game", "methods", *METHOD_KEYS))
+        convert = part if key.rpartition(".")[2] in PARTS else _option
+        found[key] = [convert(value) for value in values]
+    return found
+
+
+def _leaves(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """TOML reads an unquoted `game.eps` as a table within a table."""
+    for key, value in table.items():
+        if isinstance(value, Mapping):
+            yield from _leaves(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def _seeds(seeds: Any) -> tuple[int, ...]:
+    if not isinstance(seeds, list | tuple | range | np.ndarray):
+        count("seeds", seeds)
+        seeds = range(min(seeds, MAX_RUNS + 1))
+    if not 0 < len(seeds) <= MAX_RUNS:
+        raise ScenarioError(f"seeds must number from 1 to the limit of {MAX_RUNS:,} runs")
+    for seed in seeds:
+        count("a seed", seed, 0)
+    if len(set(seeds)) < len(seeds):
+        raise ScenarioError("seeds holds a seed twice, which would narrow the intervals falsely")
+    return tuple(map(int, seeds))
+
+
+def _columns(columns: Any) -> dict[str, dict[str, Any]]:
+    for name, column in _table("columns", columns).items():
+        with at(f"columns.{name}"):
+            require_known("key", _table("it", column), ("metric", "at", "last"))
+            if not isinstance(column.get("metric"), str) or len(column) != 2:
+                raise ValueError("give a `metric`, and either `at` a round or its `last` rounds")
+            count("the round", column.get("at", column.get("last")))
+    return dict(columns)
+
+
+def or_none(value: Any) -> Any:
+    """TOML has no None, so it is written "none"."""
+    return None if isinstance(value, str) and value.lower() == "none" else value
+
+
+def _text(name: str, value: Any) -> None:
+    if not isinstance(value, str):
+        raise ScenarioError(f"{name} must be text, not {value!r}")
+
+
+_gap = rule(non_negative, optional=True)
+
+
+@frozen(kw_only=True)
+class Scenario:
+    """Matches to compare: each method, at each point of the grid, under each seed.
+
+    A part (data, game, adversary, defender or dynamics) is a name, a table of a "name" and its
+    options, a class or function, or the object itself. A list of players or dynamics is a grid.
+    """
+
+    name: str = field(default="scenario", validator=rule(_text))
+    description: str = field(default="", validator=rule(_text))
+    rounds: int = field(default=50, validator=rule(count))
+    #: A count, or the seeds themselves.
+    seeds: tuple[int, ...] = field(default=1, converter=_seeds)
+    #: Whether each seed also draws the data or, without data, the game.
+    resample: bool = field(default=False, validator=rule(flag))
+    measure_every: int = field(default=1, validator=rule(count))
+    stop_at_gap: float | None = field(default=None, converter=or_none, validator=_gap)
+    #: The gap to which rounds and seconds are counted. By default, that of the verdict.
+    target_gap: float | None = field(default=None, converter=or_none, validator=_gap)
+    #: Whether to add each game's exact equilibrium as a method.
+    equilibrium: bool = field(default=False, validator=rule(flag))
+    #: Whether to play the trained strategies against each other.
+    tournament: bool = field(default=False, validator=rule(flag))
+    #: Threads in each run. Rounding depends on it, so it is not left to the machine.
+    threads: int = field(default=1, validator=rule(count))
+    data: Part = field(default=None, converter=part)
+    game: Part = field(default=None, converter=part)
+    adversary: Any = field(default=None, converter=_side)
+    defender: Any = field(default=None, converter=_side)
+    dynamics: Any = field(default="AlternatingBestResponse", converter=_side)
+    #: By name, what each method plays in place of the values above.
+    methods: dict[str, dict[str, Any]] = field(factory=dict, converter=_methods)
+    #: Values for dotted keys, such as "game.eps". Every combination is played.
+    grid: dict[str, list[Any]] = field(factory=dict, converter=_grid)
+    #: Further columns of the table: a metric `at` a round, or its mean over the `last` rounds.
+    columns: dict[str, dict[str, Any]] = field(factory=dict, converter=_columns)
+    #: Where relative paths are looked for first. It is no key: a file's own folder is used.
+    folder: Path = field(default=Path(), converter=Path, eq=False, repr=False)
+
+    def __attrs_post_init__(self) -> None:
+        listed = {side: many for side in SIDES if isinstance(many := getattr(self, side), list)}
+        if twice := set(listed) & set(self.grid):
+            raise ScenarioError(f"{twice.pop()} is a list, and is in the grid as well")
+        object.__setattr__(self, "grid", _grid(listed) | self.grid)
+        for side in listed:
+            object.__setattr__(self, side, part(_DEFAULTS[side]))
+
+    @classmethod
+    def read(cls, name: str | Path) -> Scenario:
+        """A built-in scenario, or a TOML file."""
+        path = locate(name)
+        with at(name):
+            if path.stat().st_size > MAX_FILE_BYTES:
+                raise ValueError(f"a scenario file is at most {MAX_FILE_BYTES:,} bytes")
+            keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+            require_known("key", keys, _DEFAULTS)
+            return cls(**{"name": path.stem, **keys}, folder=path.parent)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {key: getattr(self, key) for key in _DEFAULTS}
+
+    def to_toml(self) -> str:
+        """The scenario as a file. An object that has no name appears as its description."""
+        keys = {key: v for key, v in self.to_dict().items() if v not in (None, {}, "")}
+        if self.seeds == tuple(range(len(self.seeds))):
+            keys["seeds"] = len(self.seeds)
+        return to_toml(keys)
+
+    def override(self, changes: Mapping[str, Any]) -> Scenario:
+        """The scenario with new values for dotted keys, such as {"defender.lr": 0.1}.
+
+        A value reaches the methods and the grid too, so that nothing quietly outranks it.
+        """
+        scenario = self
+        for key, value in changes.items():
+            with at(key):
+                scenario = Scenario(**_overridden(scenario, key, value), folder=self.folder)
+        return scenario
+
+
+_DEFAULTS = {f.name: f.default for f in attrs.fields(Scenario) if f.name != "folder"}
+
+
+def _overridden(scenario: Scenario, key: str, value: Any) -> dict[str, Any]:
+    keys, (head, _, rest) = scenario.to_dict(), key.partition(".")
+    require_known("key", [head], keys)
+    if head == "grid":
+        return keys | {"grid": scenario.grid | {rest: value} if rest else value}
+    if head == "methods" and "." in rest:
+        require_known("method", rest.split(".")[:1], scenario.methods)
+    grid = keys["grid"] = {name: values for name, values in scenario.grid.items() if name != key}
+    if rest and head in grid:
+        grid[head] = [put(one, rest, value) for one in grid[head]]
+    keys["methods"] = {
+        name: put(method, key, value)
+        if rest and head in method
+        else {own: v for own, v in method.items() if own != key}
+        for name, method in scenario.methods.items()
+    }
+    return put(keys, key, value)
+
+
+def put(table: Any, key: str, value: Any) -> dict[str, Any]:
+    """A copy of the nested tables with `value` at a dotted key."""
+    head, _, rest = key.partition(".")
+    if not isinstance(table, Mapping):
+        raise ScenarioError(f"{table!r} is not a table, so it has no {head!r}")
+    return {**table, head: put(table.get(head, {}), rest, value) if rest else value}
+
+
+def to_toml(keys: Mapping[str, Any]) -> str:
+    return tomli_w.dumps(_plain(keys))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, np.ndarray) and value.size <= 10_000:
+        return _plain(value.tolist())
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if inspect.isclass(value) or inspect.isfunction(value):
+        return f"{value.__module__}:{value.__qualname__}"
+    if isinstance(value, bool | int | float | str):
+        return value
+    return "none" if value is None else _plain(describe(value))

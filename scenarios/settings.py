@@ -1,0 +1,128 @@
+"""Unfolds a scenario's methods and grid into the rows of its table."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from typing import Any
+
+from attrs import frozen
+
+from scenarios.mistakes import ScenarioError, at, require_known
+from scenarios.scenario import MAX_RUNS, METHOD_KEYS, PARTS, SIDES, Part, Scenario, part, put
+from scenarios.solved import Solved
+
+EQUILIBRIUM = "equilibrium"
+
+
+@frozen(eq=False)
+class Setting:
+    """One method at one point of the grid."""
+
+    #: The method, and the value of each key of the grid that applies to it.
+    labels: dict[str, Any]
+    #: The parts, the rounds and the rest of what a match needs.
+    keys: dict[str, Any]
+    #: Where in the scenario each key was set.
+    places: dict[str, str]
+    seeds: tuple[int, ...]
+
+
+def unfold(scenario: Scenario) -> list[Setting]:
+    grid, methods = scenario.grid, scenario.methods or {_unnamed(scenario): {}}
+    size = math.prod(map(len, grid.values())) * len(methods) * len(scenario.seeds)
+    if size > MAX_RUNS:
+        raise ScenarioError(f"this scenario has {size:,} runs; the limit is {MAX_RUNS:,}")
+    if scenario.equilibrium and EQUILIBRIUM in methods:
+        raise ScenarioError(f"methods.{EQUILIBRIUM}: `equilibrium = true` takes this name")
+    for key, values in grid.items():
+        with at(f"grid.{key}"):
+            _check_axis(scenario, key, values)
+    if scenario.equilibrium:
+        solved = {side: part(Solved()) for side in SIDES[:2]}
+        once = {"dynamics": part("AlternatingBestResponse"), "rounds": 1, "stop_at_gap": None}
+        methods = {**methods, EQUILIBRIUM: solved | once}
+    # The data and the game vary slowest, so that the methods on one game stand together.
+    keys = sorted(grid, key=lambda key: not sets_game(key))
+    found: dict[str, list[Setting]] = {}
+    seen = set()
+    for values in itertools.product(*(grid[key] for key in keys)):
+        point = dict(zip(keys, values, strict=True))
+        game = repr([label(value) for key, value in point.items() if sets_game(key)])
+        for name, method in methods.items():
+            setting = _setting(scenario, name, method, point)
+            if repr(setting.labels) not in seen:
+                seen.add(repr(setting.labels))
+                found.setdefault(game, []).append(setting)
+    order = {name: place for place, name in enumerate(methods)}
+    return [
+        s for same in found.values() for s in sorted(same, key=lambda s: order[s.labels["method"]])
+    ]
+
+
+def sets_game(key: str) -> bool:
+    return key.partition(".")[0] in ("data", "game")
+
+
+def label(value: Any) -> Any:
+    """A value as it appears in a table: a number, or text such as "SGD(lr=0.1)"."""
+    if isinstance(value, dict):
+        name = value.get("name", "")
+        if not isinstance(name, str):
+            name = getattr(name, "__name__", type(name).__name__)
+        options = ", ".join(f"{key}={label(v)}" for key, v in value.items() if key != "name")
+        name = name.rpartition(":")[2]
+        return f"{name}({options})" if name and options else name or options
+    return value if isinstance(value, int | float | str) else str(value)
+
+
+def title(labels: dict[str, Any]) -> str:
+    """Labels on one line, as in a legend."""
+    return ", ".join(
+        str(value) if key in ("method", *PARTS) else f"{key} = {short(value)}"
+        for key, value in labels.items()
+    )
+
+
+def short(value: Any) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def _unnamed(scenario: Scenario) -> str:
+    fixed = [label(getattr(scenario, side)) for side in SIDES[:2] if side not in scenario.grid]
+    return " v ".join(fixed) or "play"
+
+
+def _check_axis(scenario: Scenario, key: str, values: list[Any]) -> None:
+    if len({label(value) for value in values}) < len(values):
+        raise ValueError("two of its values are the same, or would have the same label")
+    if key.startswith("methods"):
+        name, _, inner = key.partition(".")[2].partition(".")
+        require_known("method", [name], scenario.methods)
+        require_known("key", inner.split(".")[:1], METHOD_KEYS)
+    elif owners := [name for name, method in scenario.methods.items() if key in method]:
+        raise ValueError(f"methods.{owners[0]} sets it too")
+    if scenario.resample and key in ("data.seed", "game.seed"):
+        raise ValueError("`resample` sets it too")
+
+
+def _setting(scenario: Scenario, name: str, method: Part, point: dict[str, Any]) -> Setting:
+    solved = scenario.equilibrium and name == EQUILIBRIUM
+    keys = {key: getattr(scenario, key) for key in ("data", "game", *METHOD_KEYS)} | method
+    places = {key: f"methods.{name}.{key}" if key in method else key for key in keys}
+    own = f"methods.{name}."
+    point = {
+        key: value
+        for key, value in point.items()
+        if sets_game(key) or (not solved and (key.startswith(own) or key[:8] != "methods."))
+    }
+    # A whole part goes in before any of its options.
+    for key in sorted(point, key=lambda key: key.removeprefix(own).count(".")):
+        inner, value = key.removeprefix(own), point[key]
+        with at(f"grid.{key}"):
+            keys = put(keys, inner, value)
+        head = inner.partition(".")[0]
+        places[head] = f"grid.{key}" if inner == head else f"{places[head]} (with grid.{key})"
+    labels = {"method": name} | {key: label(value) for key, value in point.items()}
+    seeds = scenario.seeds[:1] if solved and not scenario.resample else scenario.seeds
+    return Setting(labels, keys, places, seeds)

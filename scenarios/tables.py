@@ -1,0 +1,107 @@
+"""From runs to tables, and from tables to text."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gamekit.intervals import half_width
+from gamekit.storage import Saved
+from scenarios.settings import short
+
+#: The ending of a column that holds half the width of another's 95% interval.
+CI = "_ci"
+_REGRETS = ("adversary_regret", "defender_regret")
+#: Columns that mean something only for a match that was played.
+OF_PLAY = (*_REGRETS, "weight_change", "rounds_to_gap", "seconds_to_gap")
+#: Columns that are in the CSV file only.
+_DETAILS = (*_REGRETS, "seeds", "failed", "reached", "rounds", "seconds")
+_NOT_AVERAGED = ("run", "seed", "verdict", "certified", "error")
+
+
+def summarise(saved: Saved, target: float | None, extra: dict[str, Any]) -> dict[str, Any]:
+    """One run on one row."""
+    verdict, metrics = saved.record["verdict"], dict(saved.columns)
+    rounds, seconds = metrics.pop("round"), metrics.pop("seconds")
+    row = {
+        "verdict": f"cycle of {verdict['period']}" if verdict["period"] else verdict["kind"],
+        "certified": verdict["certified"],
+        "gap": verdict["gap"],
+        **{name: values[-1] for name, values in metrics.items()},
+    }
+    for name, column in extra.items():
+        values = metrics.get(column["metric"], np.full(len(rounds), np.nan))
+        chosen = rounds == column["at"] if "at" in column else rounds > rounds[-1] - column["last"]
+        row[name] = values[chosen].mean() if chosen.any() else np.nan
+    within = np.flatnonzero(metrics["gap"] <= (verdict["threshold"] if target is None else target))
+    for name, values in {"rounds": rounds, "seconds": seconds}.items():
+        row |= {name: values[-1], f"{name}_to_gap": values[within[0]] if len(within) else np.nan}
+    return row
+
+
+def over_seeds(runs: pd.DataFrame, settings: list[int], keys: list[str]) -> pd.DataFrame:
+    """A row for each setting. A time to the target is the mean of the runs that `reached` it."""
+    groups = runs.groupby(np.array(settings))
+    table = groups[keys].first()
+    table["verdict"] = groups["verdict"].agg(_tally)
+    table["seeds"] = groups.size()
+    table["failed"] = groups["verdict"].agg(lambda verdicts: (verdicts == "failed").sum())
+    table["reached"] = groups["rounds_to_gap"].count() if "rounds_to_gap" in runs else 0
+    for name in runs.columns.drop([*keys, *_NOT_AVERAGED], errors="ignore"):
+        table[name] = groups[name].mean()
+        table[name + CI] = half_width(groups[name].std(), groups[name].count())
+    return table.reset_index(drop=True)
+
+
+def brief(table: pd.DataFrame) -> pd.DataFrame:
+    """A table as text to read, with each interval beside its mean."""
+    ours = "reached" in table and "verdict" in table
+    shown = {}
+    for name, column in table.items():
+        if ours and (name in _DETAILS or str(name).endswith(CI) or column.isna().all()):
+            continue
+        halves = table.get(f"{name}{CI}", pd.Series(np.nan, table.index))
+        digits = 7 if name in ("utility", "value") or (ours and f"{name}{CI}" not in table) else 4
+        shown[name] = [_cell(*pair, digits) for pair in zip(column, halves, strict=True)]
+    if ours and "rounds_to_gap" in shown:
+        shown["rounds_to_gap"] = [
+            f"{cell} ({reached}/{seeds})" if 0 < reached < seeds else cell
+            for cell, reached, seeds in zip(
+                shown["rounds_to_gap"], table.reached, table.seeds, strict=True
+            )
+        ]
+    return pd.DataFrame(shown)
+
+
+def as_text(table: pd.DataFrame, most: int = 60) -> str:
+    """Plain text, with each heading on two lines so that the table fits a terminal."""
+    shown = brief(table)
+    columns = [[*_fold(str(name)), *cells[:most]] for name, cells in shown.items()]
+    padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
+    lines = ["  ".join(cells).rstrip() for cells in zip(*padded, strict=True)]
+    more = [f"and {len(shown) - most:,} more rows"] * (len(shown) > most)
+    return "\n".join(filter(None, [*lines, *more]))
+
+
+def _fold(name: str) -> tuple[str, str]:
+    words = name.replace("_", " ").split(" ")
+    return " ".join(words[: len(words) // 2]), " ".join(words[len(words) // 2 :])
+
+
+def _tally(verdicts: pd.Series) -> str:
+    counts = Counter(verdicts).most_common()
+    return counts[0][0] if len(counts) == 1 else ", ".join(f"{n} × {kind}" for kind, n in counts)
+
+
+def _cell(value: Any, half: float, digits: int) -> str:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return "-"
+    if not isinstance(value, float):
+        return "".join(letter if letter.isprintable() else " " for letter in short(value))
+    if half > 1e-12 * abs(value):
+        return f"{value:.4g} ± {float(f'{half:.2g}'):g}"
+    return f"{value:.0f}" if value.is_integer() and abs(value) < 1e9 else f"{value:.{digits}g}"

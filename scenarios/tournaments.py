@@ -1,0 +1,134 @@
+"""Cross-play: how each trained strategy fares against opponents that it never met."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from attrs import frozen
+
+from gamekit import DEFENDER, Equilibrium, graphs, plots
+from gamekit.plots.style import Sheet
+from games import MatrixGame
+from scenarios import tables
+from scenarios.findings import Findings
+from scenarios.mistakes import ScenarioError
+from scenarios.plan import Plan
+from scenarios.settings import sets_game, title
+
+if TYPE_CHECKING:
+    import networkx as nx
+    from matplotlib.figure import Figure
+
+    from scenarios.sweep import Sweep
+
+MAX_ENTRIES = 64
+
+
+@frozen(eq=False, repr=False, slots=False)
+class Tournament:
+    """Each match trains one strategy for each side. The meta-game is the choice among them."""
+
+    sweep: Sweep
+    #: Row i is the adversary trained in match i, and column j the defender trained in match j.
+    meta_game: MatrixGame
+
+    @staticmethod
+    def check(plan: Plan) -> None:
+        if varied := [key for key in plan.scenario.grid if sets_game(key)]:
+            raise ScenarioError(f"grid.{varied[0]}: a tournament is played on one game")
+        if len(plan.settings) > MAX_ENTRIES:
+            raise ScenarioError(f"a tournament has at most {MAX_ENTRIES} matches")
+
+    @classmethod
+    def of(cls, sweep: Sweep) -> Tournament:
+        """Cross-play within each seed, averaged over seeds. A match that failed is left out."""
+        cls.check(plan := sweep.plan)
+        failed = {plan.runs[number].setting for number in sweep.failures}
+        runs = {(r.setting, r.seed): r for r in plan.runs if r.setting not in failed}
+        firsts = [run for run in runs.values() if run.traced]
+        if not firsts:
+            raise ValueError(f"every match failed:\n{next(iter(sweep.failures.values()))}")
+        payoffs = []
+        for seed in plan.scenario.seeds:
+            entries = [runs.get((first.setting, seed), first) for first in firsts]
+            outcomes = [sweep.result(run.number).outcome for run in entries]
+            game = plan.game(entries[0])
+            pairs = [(row.adversary, column.defender) for row in outcomes for column in outcomes]
+            if game.zero_sum:
+                losses = np.array([game.loss(DEFENDER, d, a) for a, d in pairs])
+                payoffs.append([losses, -losses])
+            else:
+                gains = [-game.loss(DEFENDER.other, a, d) for a, d in pairs]
+                payoffs.append([gains, [-game.loss(DEFENDER, d, a) for a, d in pairs]])
+        A, B = np.mean(payoffs, axis=0).reshape(2, len(firsts), len(firsts))
+        names = [_name(sweep.labels(run)) for run in firsts]
+        return cls(sweep, MatrixGame(A, B, rows=names, columns=names, title=plan.scenario.name))
+
+    @property
+    def cross_play(self) -> pd.DataFrame:
+        """The adversary's payoff in each pairing. The diagonal holds the matches as played."""
+        game = self.meta_game
+        return pd.DataFrame(game.A, list(game.rows), list(game.columns))
+
+    @cached_property
+    def equilibrium(self) -> Equilibrium:
+        """The equilibrium of the meta-game, which must be zero-sum."""
+        return self.meta_game.solve()
+
+    @cached_property
+    def graph(self) -> nx.DiGraph:
+        """The response graph of the meta-game."""
+        return graphs.response_graph(self.meta_game)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """For each match, its strategies' worst cases and their shares in the equilibrium."""
+        game = self.meta_game
+        columns = {
+            "match": game.rows,
+            "adversary_worst_payoff": game.A.min(axis=1),
+            "defender_worst_loss": -game.B.min(axis=0),
+        }
+        if game.zero_sum:
+            columns["adversary_share"] = self.equilibrium.adversary
+            columns["defender_share"] = self.equilibrium.defender
+        return pd.DataFrame(columns)
+
+    def plot(self) -> Figure:
+        """The heat map of cross-play."""
+        side = 4 + 0.3 * len(self.cross_play)
+        figure, ((ax,),) = plots.panels(size=(side + 2, side))
+        plots.heat_map(ax, self.cross_play)
+        ax.set(ylabel="adversary trained in", xlabel="defender trained in")
+        return figure
+
+    def findings(self) -> Findings:
+        graph = Sheet(figsize=(10, 7), layout="constrained")
+        graphs.draw(self.graph, graph.subplots())
+        cross_play = self.cross_play.rename_axis("adversary trained in").reset_index()
+        return Findings(
+            self._remark(),
+            {"meta-game": self.table, "cross-play": cross_play},
+            {"cross-play": self.plot(), "response-graph": graph},
+        )
+
+    def __repr__(self) -> str:
+        return f"{tables.as_text(self.table)}\n\n{self._remark()}"
+
+    def _repr_html_(self) -> str:
+        return f"{tables.brief(self.table).to_html(index=False)}<p>{self._remark()}</p>"
+
+    def _remark(self) -> str:
+        if not self.meta_game.zero_sum:
+            return "The meta-game is general-sum: its response graph shows any pure equilibria."
+        return f"Value of the meta-game: {self.equilibrium.value:#.7g}"
+
+
+def _name(labels: dict) -> str:
+    if {"adversary", "defender"} <= labels.keys():
+        pair = f"{labels.pop('adversary')} v {labels.pop('defender')}"
+        return title({"adversary": pair, **{k: v for k, v in labels.items() if k != "method"}})
+    return title(labels)
