@@ -22,7 +22,8 @@ def layer(weights, bias=0.0):
 
 def linear_pair(seed, rows=25, width=6):
     rng = np.random.default_rng(seed)
-    X, v = rng.uniform(-1, 1, (rows, width)), rng.normal(size=width)
+    X = rng.uniform(-1, 1, (rows, width))
+    v = rng.choice([-1, 1], width) * rng.uniform(0.5, 1.5, width)
     return X, v * rng.uniform(-0.3, 2, width), v, np.sign(X @ v + 0.1)
 
 
