@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import random
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,10 @@ from attrs import frozen
 
 from gamekit.dynamics import AlternatingBestResponse, Dynamics, FictitiousPlay, NoRegret
 from gamekit.errors import BrokenPlayer, IllegalMove
-from gamekit.fingerprint import changes, fingerprint, opaque
 from gamekit.game import Game
 from gamekit.match import Match
 from gamekit.player import Player, admitted, seat
+from gamekit.snapshot import changes, opaque, snapshot
 from gamekit.strategies import Move, Role
 from gamekit.view import View
 
@@ -59,15 +59,18 @@ def _check(
 ) -> None:
     players: list[Player] = [opponent, opponent]
     players[role] = _Watched(player)
-    rules = fingerprint(game, "view.game")
-    runs = []
-    for _ in range(2):
-        match = Match.begin(game, players[0], players[1], dynamics, 0)
-        played = match.rounds(rounds, rounds + 1)
-        runs.append([fingerprint((r.adversary, r.defender)[role], "move") for r in played])
-        # A game may fill a cache on first use, so only what was there before is compared.
-        if changed := changes(rules, fingerprint(game, "view.game"), new=False):
-            raise BrokenPlayer(f"changed {changed}, which belongs to the game. {COPY}")
+    rules = snapshot(game, "view.game")
+
+    def moves(seed: int) -> Iterator[dict[str, Any]]:
+        match = Match.begin(game, players[0], players[1], dynamics, seed)
+        for latest in match.rounds(rounds, rounds + 1):
+            yield snapshot((latest.adversary, latest.defender)[role], "move")
+
+    # The replay takes turns with another match, which shows up any memory that the two share.
+    runs = list(moves(0)), [move for move, _ in zip(moves(0), moves(1), strict=True)]
+    # A game may fill a cache on first use, so only what was there before is compared.
+    if changed := changes(rules, snapshot(game, "view.game"), new=False):
+        raise BrokenPlayer(f"changed {changed}, which belongs to the game. {COPY}")
     for number, (first, second) in enumerate(zip(*runs, strict=True), 1):
         if first != second:
             raise BrokenPlayer(
@@ -107,9 +110,9 @@ class _Watched(Player):
     def _call(self, method: Any, view: View) -> Any:
         # Each entry: what must not change, by its name, and what to do if it does.
         watched = [
-            (lambda: fingerprint(self.player, "self"), KEEP_STATE),
-            (lambda: fingerprint(view.opponent, "view.opponent"), COPY),
-            (lambda: fingerprint(view.last, "view.last"), COPY),
+            (lambda: snapshot(self.player, "self"), KEEP_STATE),
+            (lambda: snapshot(view.opponent, "view.opponent"), COPY),
+            (lambda: snapshot(view.last, "view.last"), COPY),
             (_global_random_state, USE_RNG),
         ]
         before = [look() for look, _ in watched]
@@ -135,7 +138,7 @@ class _Watched(Player):
 def _global_random_state() -> dict[str, Any]:
     states: dict[str, Any] = {
         "Python's": random.getstate(),
-        "NumPy's": fingerprint(np.random.get_bit_generator().state, ""),
+        "NumPy's": snapshot(np.random.get_state(legacy=False), ""),  # noqa: NPY002
     }
     if "torch" in sys.modules:
         states["torch's"] = sys.modules["torch"].get_rng_state().numpy().tobytes()

@@ -9,7 +9,8 @@ from gamekit.ledger import Ledger
 from gamekit.strategies import ADVERSARY, DEFENDER, Mixture, Move, Profile, Role
 from gamekit.validate import non_negative, one_of, rule
 
-#: A round is a sequence of turns. The roles in one turn move without seeing each other.
+#: A round is a sequence of turns. The roles in one turn move without seeing each other, and
+#: a role that has no turn stands by its last move.
 Turns = tuple[tuple[Role, ...], ...]
 
 _ORDERS: dict[str | None, Turns] = {

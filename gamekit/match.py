@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections import deque
 from collections.abc import Iterator
 
@@ -89,10 +90,17 @@ class Match:
     def _play_round(self, measure_every: int) -> Round:
         number, ledger = self.played + 1, self.ledger
         weight = self.dynamics.weight(number)
+        if not 0 < weight < math.inf:
+            raise ValueError(f"round {number} has the weight {weight}: it must be positive")
+        waiting = [ADVERSARY, DEFENDER]
         for turn in self.dynamics.turns(number):
-            moves = [(role, self._ask(role, number)) for role in turn]
-            for role, move in moves:
+            for role, move in [(role, self._ask(role, number)) for role in turn]:
+                if role not in waiting:
+                    raise ValueError(f"the dynamics gives the {role} two turns in round {number}")
+                waiting.remove(role)
                 ledger.record(role, move, weight)
+        for role in waiting:
+            ledger.record(role, ledger.histories[role].last, weight)
         ledger.settle(weight)
         self.dynamics.update(ledger)
         self.played = number

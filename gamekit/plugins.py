@@ -43,11 +43,11 @@ def find(
     source, colon, attribute = name.rpartition(":")
     own = getattr(builtins, "__all__", [])
     if colon:
-        module = _module(source, Path(folder))
-        if not hasattr(module, attribute):
-            classes = [key for key, value in vars(module).items() if _is_kind(value, kind)]
+        found: Any = module(source, folder)
+        if not hasattr(found, attribute):
+            classes = [key for key, value in vars(found).items() if _is_kind(value, kind)]
             raise ValueError(f"{source} has no {attribute!r}{_nearest(attribute, classes)}")
-        found = getattr(module, attribute)
+        found = getattr(found, attribute)
     elif name in own:
         found = getattr(builtins, name)
     elif name in (points := installed(kind)):
@@ -62,6 +62,20 @@ def find(
     return found
 
 
+def module(source: str, folder: str | PathLike[str] = ".") -> ModuleType:
+    """The module that "package.module" or "file.py" stands for. This runs its code."""
+    if source.endswith(".py"):
+        return _file(Path(folder, Path(source).expanduser()))
+    if not all(part.isidentifier() for part in source.split(".")):
+        raise ValueError(f"{source!r} is neither a module's name nor a .py file")
+    try:
+        return importlib.import_module(source)
+    except ModuleNotFoundError as cause:
+        if (beside := Path(folder, f"{source.replace('.', '/')}.py")).is_file():
+            return _file(beside)
+        raise ValueError(f"cannot import {source}: {cause}") from cause
+
+
 def _is_kind(value: Any, kind: type) -> bool:
     return isinstance(value, type) and issubclass(value, kind)
 
@@ -70,19 +84,6 @@ def _nearest(name: str, choices: list[str]) -> str:
     by_lower = {choice.lower(): choice for choice in choices}
     close = difflib.get_close_matches(name.lower(), by_lower, 1)
     return f"; did you mean {by_lower[close[0]]!r}?" if close else "."
-
-
-def _module(source: str, folder: Path) -> ModuleType:
-    if source.endswith(".py"):
-        return _file(folder / Path(source).expanduser())
-    if not all(part.isidentifier() for part in source.split(".")):
-        raise ValueError(f"{source!r} is neither a module's name nor a .py file")
-    try:
-        return importlib.import_module(source)
-    except ModuleNotFoundError as cause:
-        if (beside := folder / f"{source.replace('.', '/')}.py").is_file():
-            return _file(beside)
-        raise ValueError(f"cannot import {source}: {cause}") from cause
 
 
 def _file(path: Path) -> ModuleType:

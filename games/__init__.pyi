@@ -1,3 +1,7 @@
+from .analysis import RobustModel as RobustModel
+from .analysis import eps_path as eps_path
+from .datasets import Dataset as Dataset
+from .files import read_dataset as read_dataset
 from .linear import LinearGame as LinearGame
 from .linear import LinearModel as LinearModel
 from .linear import Shift as Shift
@@ -8,3 +12,6 @@ from .matrix import random_zero_sum as random_zero_sum
 from .matrix import read_nfg as read_nfg
 from .matrix import rock_paper_scissors as rock_paper_scissors
 from .matrix import shapley as shapley
+from .neural import NeuralGame as NeuralGame
+from .risk import FiniteDomain as FiniteDomain
+from .risk import RiskGame as RiskGame

@@ -1,6 +1,8 @@
 from .adaptive import AdaptiveShift as AdaptiveShift
 from .baselines import NoAttack as NoAttack
 from .baselines import RandomShift as RandomShift
+from .estimator import RobustClassifier as RobustClassifier
+from .estimator import robust_scorer as robust_scorer
 from .exact import OAT as OAT
 from .exact import ExactSVM as ExactSVM
 from .experts import Hedge as Hedge

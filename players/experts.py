@@ -64,7 +64,7 @@ class SmoothedBestResponse(Learner):
         return super().start(view)
 
     def learn(self, state: dict, point: np.ndarray, slope: np.ndarray, view: View) -> np.ndarray:
-        return _logit(slope / (self.temperature or state["scale"] / math.sqrt(view.round - 1)))
+        return _logit(slope / (self.temperature or state["scale"] / math.sqrt(state["met"])))
 
 
 @frozen

@@ -24,7 +24,7 @@ class OnlineGradientDescent(Stepper):
     """
 
     def learn(self, state: dict, point: np.ndarray, slope: np.ndarray, view: View) -> np.ndarray:
-        space, stiffness = state["space"], _stiffness(self, state, slope, view.round - 1)
+        space, stiffness = state["space"], _stiffness(self, state, slope)
         step = slope / stiffness
         state["base"] = base = space.project(state.get("base", point) - step)
         return space.project(base - step) if self.optimistic else base
@@ -55,7 +55,7 @@ class FollowRegularisedLeader(Stepper):
         # A strongly convex loss is bounded by a parabola about the point where it was met.
         curvature = 0.0 if self.rate else space.curvature
         pull = accumulate(state, "pull", curvature * (point - first) - slope)
-        return space.project(first + pull / _stiffness(self, state, slope, view.round - 1))
+        return space.project(first + pull / _stiffness(self, state, slope))
 
 
 @frozen
@@ -81,12 +81,12 @@ class FollowPerturbedLeader(Learner):
         return state["space"].lowest(leader if sigma else noise)
 
 
-def _stiffness(learner: Stepper, state: dict, slope: np.ndarray, losses: int) -> Any:
-    """One over the step size, after this many losses."""
+def _stiffness(learner: Stepper, state: dict, slope: np.ndarray) -> Any:
+    """One over the step size."""
     if learner.rate:
         return 1 / learner.rate
     space, surprise = state["space"], learner.surprise(state, slope)
     squares = accumulate(state, "squares", float(surprise @ surprise))
     if not (squares and space.diameter):
         return math.inf
-    return math.sqrt(2 * squares) / space.diameter + losses * space.curvature
+    return math.sqrt(2 * squares) / space.diameter + state["met"] * space.curvature

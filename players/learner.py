@@ -35,14 +35,18 @@ class Learner(Player):
     def move(self, view: View) -> Any:
         state, space = view.state, view.state["space"]
         point = space.point(view.last)
-        if view.round == 1:
-            state["first"] = point
+        if "first" not in state:
+            state.update(first=point, met=0)
             return view.last
+        state["met"] += 1
         return space.move(self.learn(state, point, space.slope(view.gradient(view.last)), view))
 
     @abstractmethod
     def learn(self, state: dict, point: np.ndarray, slope: np.ndarray, view: View) -> np.ndarray:
-        """The next point, given the last one and the slope of the loss there."""
+        """The next point, given the last one and the slope of the loss there.
+
+        `state` holds the `space`, the `first` point, and how many losses have been `met`.
+        """
 
 
 @frozen

@@ -53,5 +53,5 @@ class Actions:
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
-    array.setflags(False)
+    array.setflags(write=False)
     return array

@@ -62,6 +62,8 @@ def _game(tokens: list[Any]) -> MatrixGame:
     if len(strategies) != 2:
         raise ValueError(f"it lists strategies for {len(strategies)} players, and has two")
     m, n = (len(side) if isinstance(side, list) else _whole(side) for side in strategies)
+    if not (m and n):
+        raise ValueError("a player has no strategies")
     if body and isinstance(body[0], str) and body[0].startswith('"'):
         body = body[1:]  # The comment.
     if body and isinstance(body[0], list):

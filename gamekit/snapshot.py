@@ -17,13 +17,13 @@ SCALARS = type(None), bool, int, float, complex, str, bytes, np.generic, Enum
 SEQUENCES = list, tuple, deque, set, frozenset
 
 
-def fingerprint(value: Any, name: str) -> dict[str, Any]:
+def snapshot(value: Any, name: str) -> dict[str, Any]:
     """A digest of each part of `value`, by its path from `name`."""
     return {path: _digest(part) for path, part in _walk(value, name, frozenset())}
 
 
 def changes(before: dict[str, Any], after: dict[str, Any], new: bool = True) -> str | None:
-    """The path of a part that differs between two fingerprints. `new` counts added parts."""
+    """The path of a part that differs between two snapshots. `new` counts added parts."""
     paths = before | after if new else before
     return next((path for path in paths if before.get(path) != after.get(path)), None)
 

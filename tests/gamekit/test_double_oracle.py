@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+
+from gamekit import DoubleOracle, Unsupported, play
+from games import LinearGame, random_zero_sum, shapley
+from players import BestResponse, ExactSVM, WorstCase
+
+BEST = BestResponse()
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (2, 9), (12, 7), (30, 30)])
+def test_it_solves_matrix_games_within_their_number_of_actions(shape):
+    game = random_zero_sum(*shape)
+    result = play(game, BEST, BEST, DoubleOracle(), rounds=sum(shape), stop_at_gap=1e-10)
+    x, y = result.outcome.adversary, result.outcome.defender
+    assert result.verdict.kind == "converged"
+    assert (game.A @ y).max() - (x @ game.A).min() < 1e-9
+
+
+def test_it_converges_where_best_responses_cycle():
+    game = LinearGame([[0.25], [-0.25]], [1, -1], eps=0.5, lam=1, intercept=False)
+    result = play(game, WorstCase(), ExactSVM(), DoubleOracle(), rounds=30, stop_at_gap=1e-4)
+    assert result.verdict.kind == "converged"
+    assert float(result.outcome.defender.weights) == pytest.approx(0, abs=1e-3)
+
+
+@pytest.mark.parametrize("options", [{}, {"norm": 2}, {"loss": "logistic"}, {"bounds": (-2, 2)}])
+def test_it_finds_the_value_of_linear_games(options):
+    rng = np.random.default_rng(0)
+    y = np.resize([1, -1], 40)
+    X = (rng.normal(size=(40, 3)) + np.outer(y, [1, 0.1, 0])).clip(-2, 2)
+    game = LinearGame(X, y, eps=0.3, lam=0.1, **options)
+    result = play(game, BEST, BEST, DoubleOracle(), rounds=80, stop_at_gap=1e-3)
+    assert result.verdict.kind == "converged"
+    excess = game.worst_case_loss(result.outcome.defender) - game.solve().value
+    assert -1e-6 <= excess <= result.outcome.gap + 1e-6
+
+
+def test_general_sum_games_are_refused():
+    with pytest.raises(Unsupported, match="zero-sum"):
+        play(shapley(), BEST, BEST, DoubleOracle())
