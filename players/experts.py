@@ -20,7 +20,7 @@ FINITE = ("actions", "gradient", "space")
 
 @frozen
 class Hedge(Stepper):
-    """Multiplicative weights (Freund and Schapire). Its regret is about √(V ln n) at most.
+    """Multiplicative weights (Freund and Schapire). Its regret is O(√(V ln n)).
 
     rate: a fixed rate. By default 2√(ln n / V).
     opening: its first move, and its prior: an action that starts at zero stays there.

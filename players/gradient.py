@@ -45,7 +45,7 @@ class OptimisticGradientDescent(OnlineGradientDescent):
 class FollowRegularisedLeader(Stepper):
     """The best move against all past slopes, held near the opening by a quadratic penalty.
 
-    This is Nesterov's dual averaging. Its regret is at most 2D√V. Hedge is the entropic form.
+    This is Nesterov's dual averaging. Its regret is O(D√V). Hedge is the entropic form.
 
     rate: a fixed weight of the slopes against the penalty. By default D / √(2V).
     """

@@ -67,9 +67,9 @@ def _game(tokens: list[Any]) -> MatrixGame:
     if body and isinstance(body[0], str) and body[0].startswith('"'):
         body = body[1:]  # The comment.
     if body and isinstance(body[0], list):
-        cells = _outcomes(body[0], _counted(body[1:], m * n, "outcome numbers"))
+        cells = _outcomes(body[0], _counted(list(map(_whole, body[1:])), m * n, "outcome numbers"))
     else:
-        cells = [_number(token) for token in _counted(body, 2 * m * n, "payoffs")]
+        cells = _counted(list(map(_number, body)), 2 * m * n, "payoffs")
     # Player 1's strategy varies fastest.
     A, B = np.reshape(cells, (n, m, 2)).T
     rows, columns = map(_names, strategies, (m, n))
@@ -82,7 +82,7 @@ def _counted(tokens: list[Any], count: int, what: str) -> list[Any]:
     return tokens
 
 
-def _outcomes(outcomes: list[Any], numbers: list[Any]) -> list[Any]:
+def _outcomes(outcomes: list[Any], chosen: list[int]) -> list[Any]:
     payoffs = [(0.0, 0.0)]  # Outcome 0 pays nothing.
     for outcome in outcomes:
         match outcome:
@@ -90,7 +90,6 @@ def _outcomes(outcomes: list[Any], numbers: list[Any]) -> list[Any]:
                 payoffs.append((_number(first), _number(second)))
             case _:
                 raise ValueError(f'outcome {len(payoffs)} must be {{ "name" payoff, payoff }}')
-    chosen = [_whole(number) for number in numbers]
     if (highest := max(chosen, default=0)) > len(outcomes):
         raise ValueError(f"it uses outcome {highest}, and lists only {len(outcomes)}")
     return [payoffs[number] for number in chosen]

@@ -42,6 +42,7 @@ def test_both_forms_give_the_same_game(read, text, saved):
 
 
 def test_names(read):
+    assert read(OUTCOMES.replace("up", "café 上")).rows[0] == "café 上"
     assert read(PAYOFFS).rows == ("1", "2")
     assert (read(OUTCOMES).rows, read(OUTCOMES).columns) == (("up", "down"), ("1 x", "2 x", "3"))
 
@@ -54,6 +55,7 @@ def test_names(read):
         (HEAD, "must come"),
         (PAYOFFS.replace('"Bob"', '"Bob" "Cy"'), "3 players"),
         (PAYOFFS.replace("2 3 }", "2 3 4 }"), "strategies for 3 players"),
+        (PAYOFFS + "note", "the payoff note is not a finite number"),
         (PAYOFFS + "1", "12 payoffs, and it has 13"),
         (PAYOFFS.replace("0.5", "0,5"), "12 payoffs, and it has 13"),
         (PAYOFFS.replace("2 3 }", "9999999 9999999 }"), "payoffs, and it has 12"),
