@@ -32,3 +32,5 @@ from .strategies import Profile as Profile
 from .strategies import Role as Role
 from .verdict import Verdict as Verdict
 from .view import View as View
+
+__all__: list[str]

@@ -15,3 +15,5 @@ from .matrix import shapley as shapley
 from .neural import NeuralGame as NeuralGame
 from .risk import FiniteDomain as FiniteDomain
 from .risk import RiskGame as RiskGame
+
+__all__: list[str]

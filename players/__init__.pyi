@@ -21,3 +21,5 @@ from .responders import Nash as Nash
 from .sgd import SGD as SGD
 from .shifts import MeanShift as MeanShift
 from .shifts import WorstCase as WorstCase
+
+__all__: list[str]
