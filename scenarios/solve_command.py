@@ -105,7 +105,8 @@ def run(args: argparse.Namespace) -> int:
     footer = "Add --out DIR to save the model, the attack and each row's radius."
     if args.out is not None:
         files = report.files()
-        with folder.claim(args.out, fingerprint([game, data.feature_names, data.scaling])):
+        rows = data.X, data.y, data.test, data.sample_weight, data.scaling
+        with folder.claim(args.out, fingerprint([rows, settings, str(data.feature_names)])):
             for name, content in files.items():
                 folder.write(args.out / name, content)
         footer = f"Wrote {', '.join(files)} to {args.out}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,7 @@ class RobustModel:
     weights: np.ndarray = field(converter=floats, repr=False)
     intercept: float = field(converter=float)
     classes: tuple[Any, ...] = field(converter=tuple)
-    feature_names: tuple[str, ...] = field(converter=tuple, repr=False)
+    feature_names: Sequence[str] = field(repr=False)
     ball: Ball = field(repr=False)
 
     def __attrs_post_init__(self) -> None:
@@ -42,7 +43,7 @@ class RobustModel:
             raise ValueError("feature names must be text")
         if len(self.classes) != 2 or not all(map(np.isscalar, self.classes)):
             raise ValueError(f"a model has two classes, not {self.classes!r}")
-        if not np.isfinite([*self.weights, *ball.unit, self.intercept]).all():
+        if not np.isfinite(np.r_[self.weights, ball.unit, self.intercept]).all():
             raise ValueError("the weights, intercept and units must be finite")
         if not ((ball.unit >= 0) & (ball.low <= ball.high)).all():
             raise ValueError("units must not be negative, and bounds must have low ≤ high")
@@ -128,8 +129,8 @@ class RobustModel:
             low, high = floats(record["low"]), floats(record["high"])
             low[np.isnan(low)], high[np.isnan(high)] = -np.inf, np.inf
             ball = Ball(record["eps"], record["norm"], record["unit"], low, high)
-            parts = (record[key] for key in ("weights", "intercept", "classes", "features"))
-            return cls(*parts, ball=ball)  # type: ignore[misc]
+            names = tuple(record["features"])
+            return cls(record["weights"], record["intercept"], record["classes"], names, ball)
         except KeyError as cause:
             raise ValueError(f"{path} is not a saved model: it lacks {cause}") from cause
         except (ValueError, TypeError, OverflowError, RecursionError) as cause:

@@ -81,7 +81,7 @@ class EpsPath:
 
     def _order(self) -> tuple[np.ndarray, np.ndarray]:
         """Columns by the last point at which they have a weight, and those points."""
-        (columns,) = self.weights.any(0).nonzero()
+        columns = np.flatnonzero(self.weights.any(0))
         last = len(self.eps) - 1 - (self.weights[::-1, columns] != 0).argmax(0)
         order = np.lexsort((np.abs(self.weights[last, columns]), last))
         return columns[order], last[order]

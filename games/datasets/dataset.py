@@ -59,7 +59,11 @@ class Dataset:
         if self.means is not None:
             budget = inputs.vector(eps, len(self.means), "eps", "feature")
             nonrobust = np.abs(self.means) <= budget.numpy(force=True)
-        known = {"test": self.test, "sample_weight": self.sample_weight, "nonrobust": nonrobust}
+        known: dict[str, Any] = {
+            "test": self.test,
+            "sample_weight": self.sample_weight,
+            "nonrobust": nonrobust,
+        }
         game = LinearGame(self.X, self.y, eps, lam, **(known | options))
         game.feature_names = self.feature_names or game.feature_names
         return game
@@ -67,7 +71,7 @@ class Dataset:
     def describe(self) -> str:
         """The rows, features and classes, then the notes."""
         classes, counts = np.unique(self.y, return_counts=True)
-        tally = [f"{c!r} ({n:,} rows)" for c, n in zip(classes.tolist(), counts, strict=True)]
+        tally = list(map(counted, classes.tolist(), counts))
         if len(tally) == 2:
             tally = [f"{tally[0]} is -1", f"{tally[1]} is +1"]
         rows, width = np.shape(self.X)
@@ -78,3 +82,7 @@ class Dataset:
 
     def __repr__(self) -> str:
         return f"Dataset({self.name}, {' × '.join(map(str, np.shape(self.X)))})"
+
+
+def counted(label: Any, rows: int) -> str:
+    return f"{label!r} ({rows:,} {'row' if rows == 1 else 'rows'})"

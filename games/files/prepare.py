@@ -10,7 +10,7 @@ import scipy.sparse
 from attrs import evolve
 
 from gamekit import validate
-from games.datasets import Dataset
+from games.datasets.dataset import Dataset, counted
 from games.files.cells import NUMBER
 from games.files.table import Table, some
 
@@ -25,7 +25,7 @@ def two_classes(
     found = values.tolist()
     if asked is None and len(found) == 2:
         return found
-    listed = some(range(len(found)), lambda k: f"{found[k]!r} ({counts[k]:,} rows)")
+    listed = some(range(len(found)), lambda k: counted(found[k], counts[k]))
     if asked is None:
         fault = f"there is only one class, {listed}"
         if len(found) > 2:

@@ -68,8 +68,10 @@ def read_dataset(
     y = table.classes(target)
     pair = prepare.two_classes(table, y, target, classes)
     X, shares, test_rows = table.features(columns), None, None
-    if weights is not None and (shares := table.features([weights])[:, 0]).min() < 0:
-        raise table.error("the weight is negative", int(shares.argmin()), weights)
+    if weights is not None:
+        shares = table.features([weights])[:, 0]
+        if shares.min() < 0:
+            raise table.error("the weight is negative", int(shares.argmin()), weights)
     if held is not None:
         test_rows = _test_rows(held, table, columns, target, notes)
         if classes is None:

@@ -56,16 +56,18 @@ def identifiers(table: Table, columns: Sequence[int]) -> list[int]:
 
 def refuse_suspects(table: Table, columns: Sequence[int]) -> None:
     """Raise if the values alone suggest an identifier, since they cannot prove it."""
-    if len(table.numbers) < MIN_ROWS or len(columns) < 2:
+    if (rows := len(table.numbers)) < MIN_ROWS or len(columns) < 2:
         return
+    # In a long table an identifier may repeat, as when a patient comes back.
+    distinct = rows if rows < 10 * MIN_ROWS else 0.9 * rows
     for j in columns:
         values = table.numbers[:, j]
         if not whole(values[:MIN_ROWS]) or not whole(values):
             continue
-        if (np.diff(values) == 1).all() or (j == 0 and len(np.unique(values)) == len(values)):
+        if (np.diff(values) == 1).all() or (j == 0 and len(np.unique(values)) >= distinct):
             name = table.names[j] if table.header else j + 1
             raise table.error(
-                "a different whole number in every row looks like an ID; leave it out with "
+                "whole numbers that differ from row to row look like an ID; leave it out with "
                 f"--drop {name!r}, or train on it with --keep {name!r}",
                 column=j,
             )
