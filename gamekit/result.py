@@ -78,7 +78,7 @@ class Result:
         return overview(self)
 
     def save(self, path: str | os.PathLike) -> None:
-        """Write the run to a file, for `gamekit.storage.load`."""
+        """Write the run to a file, for `gamekit.load`."""
         from gamekit.storage import save
 
         save(self, path)

@@ -57,7 +57,7 @@ def vector(move: Any) -> np.ndarray:
     Any other move, and one too large to keep, gives an empty vector.
     """
     if isinstance(move, Mixture):
-        return sum(share * vector(part) for part, share in move)
+        return move.weights @ np.stack([vector(part) for part in move.moves])
     values = getattr(move, "vector", move)
     if isinstance(values, torch.Tensor):
         values = values.float().numpy(force=True) if values.numel() <= ENTRIES // 8 else None

@@ -79,7 +79,8 @@ def strategies(sweep: Sweep) -> tuple[dict[str, Figure], dict[str, bytes]]:
     drawings: dict[str, list[tuple[str, Callable[..., Any], tuple]]] = {}
     for run in _spread(runs, PORTRAITS):
         (result, trace), source = sweep.restore(run.number), sweep.plan.source(run)
-        game, found = result.match.game, []
+        game = result.match.game
+        found: list[tuple] = []
         if trace is None or not trace.rounds:
             continue
         if isinstance(game, MatrixGame):
@@ -96,7 +97,7 @@ def strategies(sweep: Sweep) -> tuple[dict[str, Figure], dict[str, bytes]]:
         elif isinstance(game, LinearGame) and game.shape[1] == 2 and hasattr(source, "X"):
             rows = source.X.toarray() if hasattr(source.X, "toarray") else source.X
             found.append(("boundary", plots.boundary, (rows, source.y)))
-        elif trace.vectors[0][1].size:
+        elif len(sizes := {pair[1].size for pair in trace.vectors}) == 1 and sizes != {0}:
             found.append(("weights", plots.weights, ()))
         for name, function, arguments in found:
             entry = title(sweep.labels(run)), function, (trace, *arguments)

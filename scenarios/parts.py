@@ -119,11 +119,13 @@ class Workshop:
             if not hasattr(module, attribute):
                 require_known(f"name in {source}:", [attribute], dir(module))
             found = getattr(module, attribute)
+        elif isinstance(name, str) and name in home.__all__:
+            found = getattr(home, name)
         elif isinstance(name, str):
             own = [n for n in home.__all__ if _makes(getattr(home, n), kind)]
             points = {} if kind is Dataset else plugins.installed(kind)
             require_known("name", [name], [*own, *points])
-            found = getattr(home, name) if name in own else points[name].load()
+            found = points[name].load()
         if not (
             _makes(found, kind) or isinstance(found, (kind, tuple) if kind is Dataset else kind)
         ):
@@ -172,7 +174,7 @@ class Workshop:
             return
         # The rest of a script or notebook changes without changing the work.
         members = vars(thing).values() if inspect.isclass(thing) else [thing]
-        self.code[thing] = repr([_text(m.__code__) for m in members if inspect.isfunction(m)])
+        self.code[thing] = fingerprint([m for m in members if inspect.isfunction(m)])
 
 
 _EXAMPLES = {"adversary": "WorstCase", "defender": "ExactSVM", "dynamics": "NoRegret"}
@@ -188,10 +190,3 @@ def _makes(thing: Any, kind: type) -> bool:
     if inspect.isclass(thing):
         return issubclass(thing, kind)
     return inspect.isfunction(thing) and not (kind is Dynamics and is_ours(thing))
-
-
-def _text(code: Any) -> Any:
-    """A function's instructions and constants, which do not depend on its place in a file."""
-    if not inspect.iscode(code):
-        return sorted(map(repr, code)) if isinstance(code, frozenset) else repr(code)
-    return [code.co_code, code.co_names, [_text(constant) for constant in code.co_consts]]

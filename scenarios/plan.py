@@ -6,12 +6,13 @@ import json
 from pathlib import Path
 from typing import Any
 
-from attrs import frozen
+from attrs import evolve, frozen
 
 from gamekit import Dynamics, Game, Role, validate
 from gamekit.match import MAX_ROUNDS
 from gamekit.player import seat
 from gamekit.storage import describe, fingerprint, versions
+from games.datasets import Dataset
 from scenarios.mistakes import ScenarioError, at
 from scenarios.parts import Recipe, Workshop
 from scenarios.scenario import SIDES, Part, Scenario, or_none
@@ -99,7 +100,10 @@ class Plan:
     def _load(self, data: Part, game: Part) -> str:
         self._source = "", None
         source = self._shop.source(data, game)
-        key = fingerprint(source)
+        # Where the rows came from does not matter, so the same file may be reached by any path.
+        key = fingerprint(
+            evolve(source, name="", notes=()) if isinstance(source, Dataset) else source
+        )
         self._source, self._specs[key] = (key, source), (data, game)
         if source is not None:
             self.data[key] = repr(source) if isinstance(source, Game) else source.describe()

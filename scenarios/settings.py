@@ -46,8 +46,8 @@ def unfold(scenario: Scenario) -> list[Setting]:
     keys = sorted(grid, key=lambda key: not sets_game(key))
     found: dict[str, list[Setting]] = {}
     seen = set()
-    for values in itertools.product(*(grid[key] for key in keys)):
-        point = dict(zip(keys, values, strict=True))
+    for chosen in itertools.product(*(grid[key] for key in keys)):
+        point = dict(zip(keys, chosen, strict=True))
         game = repr([label(value) for key, value in point.items() if sets_game(key)])
         for name, method in methods.items():
             setting = _setting(scenario, name, method, point)

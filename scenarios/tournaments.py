@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from attrs import frozen
 
-from gamekit import DEFENDER, Equilibrium, graphs, plots
+from gamekit import ADVERSARY, DEFENDER, Equilibrium, graphs, plots
 from gamekit.plots.style import Sheet
 from games import MatrixGame
 from scenarios import tables
@@ -51,7 +51,7 @@ class Tournament:
         firsts = [run for run in runs.values() if run.traced]
         if not firsts:
             raise ValueError(f"every match failed:\n{next(iter(sweep.failures.values()))}")
-        payoffs = []
+        payoffs: list[list] = []
         for seed in plan.scenario.seeds:
             entries = [runs.get((first.setting, seed), first) for first in firsts]
             outcomes = [sweep.result(run.number).outcome for run in entries]
@@ -61,7 +61,7 @@ class Tournament:
                 losses = np.array([game.loss(DEFENDER, d, a) for a, d in pairs])
                 payoffs.append([losses, -losses])
             else:
-                gains = [-game.loss(DEFENDER.other, a, d) for a, d in pairs]
+                gains = [-game.loss(ADVERSARY, a, d) for a, d in pairs]
                 payoffs.append([gains, [-game.loss(DEFENDER, d, a) for a, d in pairs]])
         A, B = np.mean(payoffs, axis=0).reshape(2, len(firsts), len(firsts))
         names = [_name(sweep.labels(run)) for run in firsts]

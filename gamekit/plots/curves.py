@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,7 @@ from gamekit.intervals import half_width
 from gamekit.plots.style import COLOURS, DASHES, label, panels, text
 from gamekit.result import Result
 
-Rows = Result | pd.DataFrame
+Rows: TypeAlias = Result | pd.DataFrame
 REGRETS = ("adversary_regret", "defender_regret")
 ACCURACIES = ("robust_accuracy", "estimated_robust_accuracy", "accuracy")
 #: A logarithmic axis goes down to this share of its largest value, and draws zero there.

@@ -23,6 +23,6 @@ def heat_map(ax: Axes, payoffs: pd.DataFrame, name: str = "utility") -> Axes:
     ax.set(ylabel="adversary", xlabel="defender")
     if max(values.shape) <= NUMBERED:
         for (i, j), value in np.ndenumerate(values):
-            colour = "black" if image.norm(value) > 0.6 else "white"
+            colour = "black" if value > values.min() + 0.6 * np.ptp(values) else "white"
             ax.text(j, i, f"{value:.3g}", ha="center", va="center", color=colour, fontsize=8)
     return ax

@@ -89,14 +89,15 @@ def boundary(ax: Axes, trace: Trace, X: Any, y: Any, at: int = -1) -> Axes:
         raise ValueError(f"a boundary needs a linear model on 2 features, and X is {X.shape}")
     at %= len(thetas)
     for name, colour in zip(np.unique(y), COLOURS, strict=False):
-        ax.scatter(*X[y == name][:1000].T, s=7, color=colour, linewidths=0, label=text(name))
+        rows = X[y == name][:1000]
+        ax.scatter(rows[:, 0], rows[:, 1], s=7, color=colour, linewidths=0, label=text(name))
     margin = 0.1 * np.ptp(X, axis=0) + 1e-9
     mesh = np.meshgrid(*np.linspace(X.min(0) - margin, X.max(0) + margin, 20).T)
     for i in range(max(at - 1, 0), at + 1):
         score = thetas[i, 0] * mesh[0] + thetas[i, 1] * mesh[1] + thetas[i, 2]
         if score.min() < 0 < score.max():
-            style = {"colors": "black"} if i == at else {"colors": "grey", "linestyles": "dashed"}
-            ax.contour(*mesh, score, [0], linewidths=1.4, **style)
+            colour, dash = ("black", "solid") if i == at else ("grey", "dashed")
+            ax.contour(*mesh, score, [0], linewidths=1.4, colors=colour, linestyles=dash)
     top = np.abs(score).max() + 1
     ax.contourf(*mesh, score, [-top, 0, top], colors=COLOURS[:2], alpha=0.1)
     ax.legend(loc="upper center", fontsize="small", title=f"round {trace.rounds[at]}")

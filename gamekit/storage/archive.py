@@ -24,6 +24,7 @@ from gamekit.result import Result
 from gamekit.storage.codec import Decoder, Encoder, NotAllowed, allowed
 from gamekit.storage.files import atomic
 from gamekit.storage.identity import PACKAGES, describe, fields_of, fingerprint, name_of
+from gamekit.trace import Trace
 
 FORMAT = 1
 _PARTS = ("adversary", "defender", "dynamics")
@@ -96,8 +97,11 @@ class Saved:
     def restore(self, game: Game, classes: Iterable[type] = (), **parts: Any) -> tuple[Result, Any]:
         """The result, and the `extra` that was saved with it. See `load`."""
         if {"class": name_of(type(game)), "sha256": fingerprint(game)} != self.record.get("game"):
-            raise ValueError(f"{self.file} was played on another game: data or settings differ")
-        known = _classes([game, *parts.values()], classes)
+            raise ValueError(
+                f"{self.file} was played on another game: its data or settings differ, "
+                "or it changed during play"
+            )
+        known = _classes([game, *map(parts.get, _PARTS)], classes)
         with _opened(self.file) as archive, archive.open("arrays.bin") as blob:
             parts = {name: parts.get(name) or _rebuild(self.record[name], known) for name in _PARTS}
             decode = Decoder(blob, _given(game, parts), known)
@@ -150,7 +154,7 @@ def _opened(file: File) -> Iterator[zipfile.ZipFile]:
 
 def _given(game: Game, parts: dict[str, Any]) -> dict[str, Any]:
     """What the loader is handed, by name. Moves share parts of the game, such as its classes."""
-    given = {}
+    given: dict[str, Any] = {}
     for name, value in fields_of(game).items():
         inner = fields_of(value) if attrs.has(type(value)) else {}
         given |= {f"game.{name}.{key}": part for key, part in inner.items()}
@@ -160,9 +164,10 @@ def _given(game: Game, parts: dict[str, Any]) -> dict[str, Any]:
 
 def _classes(objects: list[Any], extra: Iterable[type]) -> dict[str, type]:
     """The allow-list: our attrs classes, those beside the caller's plug-ins, and `extra`."""
-    for package in map(import_module, PACKAGES):
-        for name in package.__all__:
-            getattr(package, name)  # Public names load on first use.
+    if any(thing is None for thing in objects):  # A built-in may be needed that is not yet loaded.
+        for package in map(import_module, ("gamekit", "players")):
+            for name in package.__all__:
+                getattr(package, name)
     names = {type(thing).__module__ for thing in objects}
     names |= {name for name in list(sys.modules) if name.partition(".")[0] in PACKAGES}
     found = [
@@ -171,7 +176,7 @@ def _classes(objects: list[Any], extra: Iterable[type]) -> dict[str, type]:
         for kind in vars(sys.modules[name]).values()
         if isinstance(kind, type) and kind.__module__ == name and attrs.has(kind)
     ]
-    return {name_of(kind): kind for kind in (*found, *extra)}
+    return {name_of(kind): kind for kind in (*found, Trace, *extra)}
 
 
 def _rebuild(value: Any, known: dict[str, type]) -> Any:

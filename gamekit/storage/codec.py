@@ -56,8 +56,8 @@ class Encoder:
         if kind is Role:
             return {"kind": "role", "value": int(thing)}
         if kind is np.random.Generator and type(thing.bit_generator) is np.random.PCG64:
-            seeds = thing.bit_generator.seed_seq.state
-            return {"kind": "rng", "state": thing.bit_generator.state, "seeds": self(seeds)}
+            seeds: Any = thing.bit_generator.seed_seq
+            return {"kind": "rng", "state": thing.bit_generator.state, "seeds": self(seeds.state)}
         if isinstance(thing, np.ndarray | np.generic) and thing.dtype.kind in "biufcU":
             self._blob.write(raw_bytes(np.asarray(thing)).data)
             form = "array" if isinstance(thing, np.ndarray) else "number"

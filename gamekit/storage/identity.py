@@ -21,7 +21,7 @@ PACKAGES = ("gamekit", "games", "players")
 
 def is_ours(thing: Any) -> bool:
     """Whether a class or function is built in, as opposed to a plug-in."""
-    package, _, module = thing.__module__.partition(".")
+    package, _, module = (thing.__module__ or "").partition(".")
     return package in PACKAGES and bool(module)
 
 
@@ -51,7 +51,7 @@ def raw_bytes(array: np.ndarray | torch.Tensor) -> np.ndarray:
 
 def describe(thing: Any, _within: tuple[int, ...] = ()) -> Any:
     """`thing` as JSON values, with a hash in place of each array. Devices are left out."""
-    if isinstance(thing, Enum | PurePath | torch.dtype | np.dtype | bytes):
+    if isinstance(thing, Enum | PurePath | torch.dtype | np.dtype | bytes | complex):
         return str(thing)
     if isinstance(thing, np.generic):
         return describe(thing.item())
@@ -68,9 +68,14 @@ def describe(thing: Any, _within: tuple[int, ...] = ()) -> Any:
         return sorted(map(inner, thing), key=str)
     if isinstance(thing, partial):
         return inner([thing.func, thing.args, thing.keywords])
-    if inspect.isfunction(thing):
+    if inspect.iscode(thing):  # What it does, and not where in a file it stands.
+        return fingerprint([thing.co_code, thing.co_names, thing.co_consts])
+    if inspect.isfunction(thing) and not is_ours(thing):
         held = [cell.cell_contents for cell in thing.__closure__ or ()]
-        return {"function": name_of(thing), "holds": inner([thing.__defaults__, held])}
+        return {
+            "function": name_of(thing),
+            "code": inner([thing.__code__, thing.__defaults__, held]),
+        }
     if inspect.isclass(thing) or inspect.isroutine(thing):
         return {"function": thing.__qualname__}
     if inspect.ismodule(thing):

@@ -1,0 +1,161 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from scenarios import catalog
+from scenarios.cli import main
+from scenarios.papers import EXPERIMENTS
+
+OWN_FILES = {
+    "players.py": """
+from gamekit import Player
+
+class Halfway(Player):
+    def move(self, view):
+        return (view.last + view.best_response()) / 2
+""",
+    "games.py": """
+from gamekit import ADVERSARY, Game
+
+class Saddle(Game):
+    def __init__(self, pull=1.0):
+        self.pull = pull
+    def opening(self, role):
+        return 1.0
+    def admit(self, role, move):
+        return float(move)
+    def utility(self, a, d):
+        return 1 + self.pull * a * d - a * a + d * d
+    def best_response(self, role, other):
+        return self.pull * other / (2 if role is ADVERSARY else -2)
+""",
+    "scenarios.py": """
+from gamekit import Dynamics
+
+class DefenderFirst(Dynamics):
+    def turns(self, round):
+        return tuple(reversed(super().turns(round)))
+""",
+    "own.toml": """
+game = { name = "games.py:Saddle", pull = 0.5 }
+adversary = "players.py:Halfway"
+defender = "players.py:Halfway"
+dynamics = "scenarios.py:DefenderFirst"
+""",
+}
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def results(folder="out"):
+    return pd.read_csv(Path(folder, "results.csv"))
+
+
+def test_help_and_list_import_nothing_heavy():
+    code = "import sys, scenarios.cli as c; c.main(['list']); print(*sys.modules, file=sys.stderr)"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert not {"torch", "pandas", "matplotlib", "scipy"} & set(done.stderr.split())
+    for name in *catalog.BUILT_IN, *EXPERIMENTS, "WorstCase", "MatrixGame", "FictitiousPlay":
+        assert name in done.stdout
+
+
+def test_paper_synthetic():
+    # Of the paper's size. A gap costs most of a round, so few are measured.
+    assert (
+        main(["run", "paper-synthetic", "--out=out", "--set=rounds=14", "--set=measure_every=7"])
+        == 0
+    )
+    exact, adam, oat, equilibrium = results().itertuples()
+    assert (exact.verdict, exact.robust_accuracy, adam.robust_accuracy) == ("cycle of 2", 0, 0)
+    changes = [exact.weight_change, adam.weight_change, oat.weight_change]
+    assert changes == pytest.approx([3.1, 11, 0.2], rel=0.15)
+    assert [oat.accuracy, oat.robust_accuracy] == pytest.approx([0.7, 0.7], abs=0.03)
+    assert (equilibrium.verdict, equilibrium.nonrobust_weight) == ("converged", pytest.approx(0))
+    assert pd.read_csv("out/rounds.csv").accuracy[:2].tolist() == pytest.approx([1, 0])
+
+
+def test_paper_mnist(shared_data, capsys):
+    assert main(["run", "paper-mnist", "--data", str(shared_data / "mnist"), "--out", "out"]) == 0
+    assert "0.2858773" in capsys.readouterr().out
+    table = results()
+    # The published figures come from another draw of the starting weights.
+    assert table.robust_at_round_10[:2].tolist() == pytest.approx([0.21, 0.81], abs=0.02)
+    assert table.robust_in_last_10[3:5].tolist() == pytest.approx([0.13, 0.53], abs=0.02)
+    assert table.robust_accuracy[[2, 5]].tolist() == pytest.approx([0.891, 0.527], abs=5e-4)
+    assert Path("out/weight-images.png").is_file()
+
+
+def test_a_printed_scenario_runs_with_overrides_in_a_folder_of_its_own(capsys):
+    main(["show", "dynamics"])
+    Path("mine.toml").write_text(capsys.readouterr().out, encoding="utf-8")
+    changes = ["--set", "seeds=[1, 2]", "--set", "rounds=30", "--set", "game.eps=1/8"]
+    assert main(["compare", "mine.toml", *changes]) == 0
+    (folder,) = Path("runs").glob("mine-*")
+    best, fictitious, no_regret, _ = results(folder).itertuples()
+    assert best.verdict == "cycle of 2"
+    assert max(fictitious.gap, no_regret.gap) < best.gap / 10
+    assert "eps = 0.125" in (folder / "scenario.toml").read_text()
+
+
+def test_own_files_named_like_the_packages(tmp_path):
+    for name, text in OWN_FILES.items():
+        Path(name).write_text(text)
+    command = [Path(sys.executable).with_name("gamekit"), "run", "own.toml", "--out", "out"]
+    done = subprocess.run([*command, "--jobs=2", "--set=seeds=2"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert results().verdict.tolist() == ["converged"]
+    Path("players.py").write_text(OWN_FILES["players.py"].replace("/ 2", "/ 3"))
+    assert main(["run", "own.toml", "--out", "out", "--set=seeds=2"]) == 2
+
+
+def test_data_files_are_found_beside_the_scenario(capsys, monkeypatch):
+    Path("work").mkdir()
+    Path("work/t.csv").write_text("x,label\n1,yes\n-1,no\n")
+    Path("work/t.toml").write_text(
+        'data = { file = "t.csv", label = "label" }\ngame = { eps = 0.25, lam = 1 }\n'
+        'adversary = "WorstCase"\ndefender = "ExactSVM"\nrounds = 2\nequilibrium = true'
+    )
+    assert main(["run", "work/t.toml", "--out", "out"]) == 0
+    assert "Equilibrium value: 0.7187500" in capsys.readouterr().out
+    monkeypatch.chdir("work")
+    monkeypatch.setattr("scenarios.comparing._report", lambda sweep: None)
+    assert main(["run", "t.toml", "--out", "../out"]) == 0
+
+
+def test_a_gambit_file_with_a_failing_player(capsys):
+    Path("g.nfg").write_text('NFG 1 R "g" { "a" "b" } { 2 2 }\n2 -2 -1 1 -1 1 1 -1')
+    Path("bad.py").write_text("import gamekit\nclass Bad(gamekit.Player):\n def move(s, v): 1 / 0")
+    Path("g.toml").write_text(
+        'game.file = "g.nfg"\nadversary = "bad.py:Bad"\ndefender = "Hedge"\nequilibrium = true'
+    )
+    assert main(["run", "g.toml", "--out", "out"]) == 1
+    assert "ZeroDivisionError" in capsys.readouterr().out
+    assert results().verdict.tolist() == ["failed", "converged"]
+    assert results().utility[1] == pytest.approx(0.2)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("run paper-mnsit", "did you mean 'paper-mnist'?"),
+        ("run dynamics --set round=3", "did you mean 'rounds'?"),
+        ("run dynamics --set rounds=many", "rounds must be a whole number"),
+        ("run dynamics --set rounds.x=1", "not a table"),
+        ("run dynamics --set game.eps=1/0", "eps"),
+        ("run dynamics --jobs 0", "jobs must be"),
+        ("run paper-mnist --data absent", "absent does not exist"),
+        ("run paper-mnist --data .", "train-images"),
+        (f"run {next(iter(EXPERIMENTS))} --set zzz=1", "unknown option 'zzz'"),
+    ],
+)
+def test_bad_input_gets_one_line_and_writes_nothing(command, message, capsys):
+    assert main(command.split()) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert not list(Path().iterdir())
