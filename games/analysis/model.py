@@ -68,7 +68,7 @@ class RobustModel:
     @property
     def kept(self) -> list[str]:
         """The features that have a weight."""
-        return [self.feature_names[j] for j in self.weights.nonzero()[0]]
+        return [self.feature_names[j] for j in np.flatnonzero(self.weights).tolist()]
 
     def decision_function(self, rows: Any) -> np.ndarray:
         """w·x + b for each row."""
