@@ -1,4 +1,4 @@
-"""Runs benchmark suites, prints their tables, and writes results.md, results.csv and results.png."""
+"""Runs benchmark suites, prints their tables, and writes results.md, .csv and .png."""
 
 from __future__ import annotations
 

@@ -90,7 +90,9 @@ def gradient(rows: data.Data) -> Iterator[Comparison]:
     z, theta = objective.z.data, torch.linspace(0, 0.01, 2002)
     ours, (value, slope) = timed(lambda: objective.value_and_gradient(theta), most=200)
     theirs, expected = timed(lambda: peers.autograd_closed_form(z, theta[:-1], 0.02, LAM), most=200)
-    torch.testing.assert_close((value, slope[:-1]), expected)
+    exact = peers.autograd_closed_form(z.double(), theta[:-1].double(), 0.02, LAM)
+    for found, peer, truth in zip((value, slope[:-1]), expected, exact, strict=True):
+        assert (found - truth).norm() <= (peer - truth).norm() + 1e-6 * truth.norm()
     yield Comparison("Loss and gradient, paper", "autograd, closed form", ours, theirs, 2)
     yield Comparison(
         "Loss and gradient, paper", "one read of the data", ours, timed(z.sum, most=200)[0]

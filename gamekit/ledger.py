@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
@@ -53,6 +54,15 @@ class Ledger(Generic[G]):
     histories: tuple[History, History] = Factory(lambda: (History(), History()))
     #: Whatever the dynamics carries from round to round.
     notes: dict[str, Any] = Factory(dict)
+
+    @property
+    def rough(self) -> bool:
+        """Whether `closing()` measures more exactly than this ledger does."""
+        return False
+
+    def closing(self) -> Ledger[G]:
+        """The copy by which the end of a match is measured, so that resuming shows no trace."""
+        return copy.copy(self)
 
     def open(self, role: Role, move: Move) -> None:
         """Enter an opening move, which no average counts."""

@@ -47,6 +47,8 @@ class Match:
     states: tuple[dict, dict] = Factory(lambda: ({}, {}))
     signatures: deque[tuple[np.ndarray, np.ndarray]] = Factory(lambda: deque(maxlen=WINDOW))
     played: int = 0
+    #: The latest round's row as it was measured in play. Empty if it was not.
+    row: dict[str, float] = Factory(dict)
 
     @classmethod
     def begin(
@@ -107,8 +109,8 @@ class Match:
         attack, defence = ledger.histories[ADVERSARY].last, ledger.histories[DEFENDER].last
         signature = self.game.signature
         self.signatures.append((signature(ADVERSARY, attack), signature(DEFENDER, defence)))
-        outcome, metrics = (None, {}) if number % measure_every else self.measure(ledger)
-        return Round(number, attack, defence, outcome, metrics)
+        outcome, self.row = (None, {}) if number % measure_every else self.measure(ledger)
+        return Round(number, attack, defence, outcome, self.row)
 
     def _ask(self, role: Role, number: int) -> Move:
         player, shown = self.players[role], self.dynamics.show(self.ledger, role)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import html
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -40,14 +39,14 @@ class Result:
         """The final round's moves."""
         if self.match.dynamics.outcome == "last":
             return self.outcome
-        return copy.copy(self.match.ledger).last()
+        return self.match.ledger.closing().last()
 
     @cached_property
     def average(self) -> Profile:
         """The average strategies."""
         if self.match.dynamics.outcome == "average":
             return self.outcome
-        return copy.copy(self.match.ledger).average()
+        return self.match.ledger.closing().average()
 
     @property
     def title(self) -> str:

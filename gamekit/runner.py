@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Iterable, Iterator
 
 from tqdm import tqdm
@@ -67,9 +66,9 @@ def resume(
     progress: bool | None = None,
 ) -> Result:
     """Play `rounds` more rounds, ending as one longer match would. `result` stays as it is."""
-    every = result.measure_every
-    rows = [row for row in result.rows if row["round"] % every == 0]
-    return _collect(result.match.fork(), rows, rounds, stop_at_gap, every, callbacks, progress)
+    match, every = result.match.fork(), result.measure_every
+    rows = result.rows[:-1] + [match.row] * bool(match.row)
+    return _collect(match, rows, rounds, stop_at_gap, every, callbacks, progress)
 
 
 def _collect(
@@ -95,10 +94,9 @@ def _collect(
                 if stop_at_gap is not None and latest.outcome.gap <= stop_at_gap:
                     break
     outcome = latest.outcome
-    if outcome is None:
-        # On a copy, so that a match resumed from here matches one that never paused.
-        outcome, row = match.measure(copy.copy(match.ledger))
-        rows.append(row)
+    if outcome is None or match.ledger.rough:
+        outcome, row = match.measure(match.ledger.closing())
+        rows[len(rows) - bool(match.row) :] = [row]
     if stop_at_gap is None:
         stop_at_gap = TOLERANCE * match.game.scale(outcome.adversary, outcome.defender)
     gaps = [row["gap"] for row in rows]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import torch
-from attrs import evolve, frozen
+from attrs import Factory, evolve, frozen
 from torch import Tensor
 
 from gamekit.kernel.losses import Loss
@@ -26,7 +26,7 @@ class LinearLoss:
     lam: float
     loss: Loss
     intercept: bool
-    threat: Threat = Threat()
+    threat: Threat = Factory(Threat)
 
     def under(self, threat: Threat) -> LinearLoss:
         """The same rows under another threat."""

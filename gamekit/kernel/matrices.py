@@ -14,7 +14,7 @@ from torch import Tensor
 #: Elements in a block of rows: small enough for a CPU's cache, large enough to keep a GPU busy.
 BLOCK = {"cpu": 2**20, "cuda": 2**26}
 #: Below this many elements, a product is not worth sharing among threads.
-SERIAL = 2**17
+SERIAL = 2**19
 
 
 def allocate(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
@@ -98,7 +98,7 @@ class Dense:
         if data.numel() < SERIAL or data.is_cuda:
             return None
         threads = torch.get_num_threads()
-        height = len(data) // threads
+        height = data.shape[0] // threads
         if threads == 1 or height == 0:
             return None
         return data[: threads * height].unflatten(0, (threads, height))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import torch
-from attrs import evolve, frozen
+from attrs import Factory, evolve, frozen
 from torch import Tensor
 
 from gamekit.kernel.matrices import Dense
@@ -25,7 +25,7 @@ class Threat:
     shifts: Tensor | None = None  # (T, 1 or n, d)
     shares: Tensor | None = None  # (T,), or None for T = 1
     reach: Tensor | None = None  # (1 or n, d)
-    norm: Norm = LInf()
+    norm: Norm = Factory(LInf)
 
     @property
     def by_row(self) -> bool:

@@ -83,10 +83,10 @@ def primal_point(problem: LinearLoss, theta: Tensor, scores: Tensor | None = Non
     scores = problem.scores(theta) if scores is None else scores
     margins = problem.margins(theta, scores)
     value = float(problem.value(theta, margins))
-    if value < 1e-3 and problem.loss.kinked and 0.5 < (least := float(margins.min())) < 1 + 1e-9:
-        stretch = (1 + 1e-9) / least
+    if value < 1e-3 and problem.loss.kinked and 0.5 < (least := float(margins.min())) < 1 + 1e-10:
+        stretch = (1 + 1e-10) / least
         cleared = float(problem.penalty(theta)) * stretch**2
-        if cleared < value * (1 + 1e-8):
+        if cleared < value * (1 + 1e-9):
             return Primal(theta * stretch, scores * stretch, margins * stretch, cleared)
     return Primal(theta, scores, margins, value)
 

@@ -28,7 +28,7 @@ def opening(
         if dual.value > primal.value / 4:
             return primal, dual
     duals.append(cold := _uniform(problem))
-    primals.append(_along(problem, cold.residual / problem.lam))
+    primals.append(along(problem, cold.residual / problem.lam))
     return _best(primals, duals)
 
 
@@ -58,10 +58,13 @@ def _uniform(problem: LinearLoss) -> Dual:
     return evolve(full, alpha=alpha, residual=full.residual * scale, value=value)
 
 
-def _along(problem: LinearLoss, w: Tensor) -> Primal:
-    """About the best multiple of w, with an intercept halfway between the class means."""
+def along(problem: LinearLoss, w: Tensor, dtype: torch.dtype = torch.float64) -> Primal:
+    """About the best multiple of w, with an intercept halfway between the class means.
+
+    Its value is exact only to the `dtype` in which the data is read.
+    """
     theta = torch.nn.functional.pad(w, (0, 1))
-    scores = problem.scores(theta)
+    scores = problem.scores(theta.to(dtype)).double()
     if problem.intercept:
         sides = torch.stack([problem.y < 0, problem.y > 0]) * problem.p
         negative, positive = sides @ scores / sides.sum(1)

@@ -27,8 +27,9 @@ from gamekit import (
 )
 from gamekit.kernel import LOSSES, Dense, LinearLoss, Threat
 from games import inputs
-from games.linear import rows
+from games.linear import rows, spaces
 from games.linear.ascent import LinearAscent
+from games.linear.bounds import Moments
 from games.linear.budget import Budget
 from games.linear.ledger import LinearLedger
 from games.linear.moves import LinearModel, Shift
@@ -59,9 +60,11 @@ class LinearGame(Game):
     sample_weight: a non-negative weight for each row.
     nonrobust: a (d,) mask of the non-robust features. By default, those whose class means are
         at most 2 eps apart (Balcan et al., Definition 1).
+    gap_slack: how far above the true gap, as a share of it, a round's certified gap may be.
+        It applies to data of over 65,536 entries, and never to the end of a match.
     device: "auto", "cpu" or "cuda".
     dtype: "float32" or "float64", for the data and for training. By default float32 data stays
-        float32. Certificates are always computed in float64.
+        float32. The solver always computes in float64.
     """
 
     def __init__(
@@ -78,12 +81,15 @@ class LinearGame(Game):
         test: tuple[Any, Any] | None = None,
         sample_weight: Any = None,
         nonrobust: Any = None,
+        gap_slack: float = 0.03,
         device: str | torch.device = "auto",
         dtype: Any = None,
     ) -> None:
         validate.positive("lam", lam)
         validate.one_of("loss", loss, *LOSSES)
         validate.flag("intercept", intercept)
+        validate.non_negative("gap_slack", gap_slack)
+        self.gap_slack = gap_slack
         data = inputs.features(X)
         self.device = inputs.choose_device(device)
         self.shape = n, d = data.shape[0], data.shape[1]
@@ -200,7 +206,7 @@ class LinearGame(Game):
         return vector.numpy(force=True)
 
     def ledger(self, keep_moves: bool) -> LinearLedger:
-        return LinearLedger(self, keep_moves)
+        return LinearLedger(self, keep_moves, slack=0.0 if self.small else self.gap_slack)
 
     # What players use
 
@@ -235,9 +241,7 @@ class LinearGame(Game):
 
     def space(self, role: Role) -> Any:
         """The set of moves, as general learners see it."""
-        from games.linear.spaces import space
-
-        return space(self, role)
+        return spaces.space(self, role)
 
     def random_model(self, rng: np.random.Generator) -> np.ndarray:
         """Weights uniform in ±1/√d."""
@@ -245,11 +249,7 @@ class LinearGame(Game):
 
     def class_mean(self) -> Tensor:
         """μ, (d,): half the difference of the class means."""
-        p, positive = self.clean.p, self.clean.y > 0
-        return (
-            self.clean.z.rmatvec(p / torch.where(positive, p[positive].sum(), p[~positive].sum()))
-            / 2
-        )
+        return (self.moments.sums / self.moments.classes.sum(1, keepdim=True)).mean(0)
 
     def fit(
         self,
@@ -324,6 +324,10 @@ class LinearGame(Game):
     def small(self) -> bool:
         """Whether the data is so small that extra precision costs next to nothing."""
         return math.prod(self.shape) <= SMALL
+
+    @cached_property
+    def moments(self) -> Moments:
+        return Moments.of(self.clean)
 
     @cached_property
     def nonrobust(self) -> Tensor:
@@ -434,7 +438,7 @@ class LinearGame(Game):
             # The gap is second order in w. Where a few more steps are cheap, or a warm start has
             # passed unchanged, they make the weights as good as the value.
             if self.small or (start is not None and solution.theta is start.theta):
-                finer = tolerance / 1e4
+                finer = tolerance / 1e3
                 return solver.solve(
                     problem, solution, tolerance=finer, max_steps=min(max_steps, 10)
                 )

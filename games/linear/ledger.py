@@ -6,19 +6,16 @@ import math
 from typing import TYPE_CHECKING, Any
 
 import torch
-from attrs import define
+from attrs import Factory, define, evolve
 from torch import Tensor
 
 from gamekit import ADVERSARY, DEFENDER, Ledger, Profile, solver
+from games.linear import bounds
 from games.linear.moves import LinearModel, Shift
 from games.linear.warm import WarmStarts
 
 if TYPE_CHECKING:
     from games.linear.game import LinearGame  # noqa: F401 (named in the base class)
-
-#: A gap is refined until it is proven to be within this share of the true gap. On small data it
-#: is refined to the solver's full tolerance.
-PRECISION = 1e-3
 
 
 @define(eq=False)
@@ -31,6 +28,8 @@ class LinearLedger(Ledger["LinearGame"]):
     kept apart by class (axis 0), so that b can be eliminated.
     """
 
+    #: A gap is refined until it is proven to be within this share of the true gap.
+    slack: float = 0.0
     utility: Any = 0.0  # of the latest round
     utilities: Any = 0.0  # Σₜ U(δₜ, wₜ)
     worst_cases: Any = 0.0  # Σₜ max over δ of U(δ, wₜ)
@@ -40,27 +39,30 @@ class LinearLedger(Ledger["LinearGame"]):
     #: The mean attack with round t weighted by ᾱₜ, and the sum of those weights.
     felt: Shift | None = None
     leaning: float = 0.0
-    #: The training scores of the latest model and of the mean model.
-    scores: tuple[Any, Any] = (None, None)
-    starts: WarmStarts = WarmStarts()
+    #: The model that was scored last, and its scores on the training rows.
+    scored: tuple[Any, Any] = (None, None)
+    starts: WarmStarts = Factory(WarmStarts)
+
+    @property
+    def rough(self) -> bool:
+        return self.slack > 0
+
+    def closing(self) -> LinearLedger:
+        return evolve(self, slack=0.0, scored=(None, None))
 
     def settle(self, weight: float) -> None:
         attack, model = self.histories[ADVERSARY].last, self.histories[DEFENDER].last
-        problem, robust, theta = self.game.objective(attack), self.game.robust, model.vector
-        scores = problem.scores(theta)
-        share = weight / self.histories[DEFENDER].total
-        self.scores = scores, scores if share == 1 else self.scores[1].lerp(scores, share)
-        margins = problem.margins(theta, scores)
-        self.utility = problem.value(theta, margins)
+        problem, scores = self.game.objective(attack), self._scores(model)
+        margins = problem.margins(model.vector, scores)
+        self.utility = problem.value(model.vector, margins)
         self.utilities = self.utilities + weight * self.utility
-        worst_case = robust.value(theta, robust.margins(theta, scores))
-        self.worst_cases = self.worst_cases + weight * worst_case
+        self.worst_cases = self.worst_cases + weight * self._worst_case(model, scores)
 
         dual = problem.loss.dual(margins[0]) if model.dual is None else model.dual
-        classes = self._classes() * weight
+        classes = self.game.moments.classes
         self.duals = self.duals + weight * dual
-        self.credits = self.credits + classes @ problem.loss.credit(dual)
-        self.pulls = self.pulls + problem.threat.known_pull((classes * dual)[:, None])
+        self.credits = self.credits + weight * (classes @ problem.loss.credit(dual))
+        self.pulls = self.pulls + weight * problem.threat.known_pull((classes * dual)[:, None])
         leaning = weight * float(dual @ problem.p)
         self.leaning += leaning
         if self.felt is None:
@@ -70,7 +72,7 @@ class LinearLedger(Ledger["LinearGame"]):
 
     def last(self) -> Profile:
         model = self.histories[DEFENDER].last
-        return self._best_of([self.histories[ADVERSARY].last], model, self.scores[0], model.dual)
+        return self._best_of([self.histories[ADVERSARY].last], model, model.dual)
 
     def average(self) -> Profile:
         """The mean model, and one attack that stands for the mixture of those played.
@@ -79,14 +81,13 @@ class LinearLedger(Ledger["LinearGame"]):
         ᾱ-weighted mean attains the mixture's linear bound; the stronger of the two is reported.
         """
         attacks, models = self.histories
-        if models.previous is None or models.mean is models.last:
+        if models.mean is models.last:
             return self.last()
         dual = (self.duals / models.total).clamp(max=1)
-        return self._best_of([attacks.mean, self.felt], models.mean, self.scores[1], dual)
+        return self._best_of([attacks.mean, self.felt], models.mean, dual)
 
     def measure(self, outcome: Profile) -> dict[str, float]:
         models = self.histories[DEFENDER]
-        known = {id(models.last): self.scores[0], id(models.mean): self.scores[1]}
         faced = self.utilities / models.total
         figures = {
             "utility": self.utility,
@@ -95,45 +96,61 @@ class LinearLedger(Ledger["LinearGame"]):
             "weight_change": (models.last.weights - models.previous.weights).norm(),
         }
         row = dict(zip(figures, torch.stack(list(figures.values())).tolist(), strict=True))
+        scores = self.scored[1] if self.scored[0] is outcome.defender else None
         return {
             "utility": row.pop("utility"),
             "gap": outcome.gap,
             **row,
-            **self.game.evaluate(outcome.defender, known.get(id(outcome.defender))),
+            **self.game.evaluate(outcome.defender, scores),
         }
 
-    def _classes(self) -> Tensor:
-        """(2, n): each class's row weights."""
-        rows = self.game.clean
-        return torch.stack([rows.y < 0, rows.y > 0]) * rows.p
+    @property
+    def _dtype(self) -> torch.dtype:
+        return self.game.dtype if self.rough else torch.float64
+
+    def _scores(self, model: LinearModel) -> Tensor:
+        if self.scored[0] is not model:
+            self.scored = model, self.game.clean.scores(model.vector.to(self._dtype)).double()
+        return self.scored[1]
+
+    def _worst_case(self, model: LinearModel, scores: Tensor | None) -> Tensor:
+        robust = self.game.robust
+        return robust.value(model.vector, robust.margins(model.vector, scores))
 
     def _hindsight(self) -> Tensor:
         """A lower bound on the least loss of one model against all the attacks played."""
-        rows, classes = self.game.clean, self._classes()
-        scale = torch.full_like(self.credits, 1 / self.histories[DEFENDER].total)
-        if rows.intercept:
-            masses = classes @ self.duals
-            scale *= masses.min() / masses.clamp(min=1e-300)
-        pull = rows.pull((scale @ classes * self.duals)[None]) - scale @ self.pulls
-        return (scale @ self.credits - pull @ pull / (2 * rows.lam)).clamp(min=0)
+        rows, classes = self.game.clean, self.game.moments.classes
+        scale = bounds.balance(rows, classes @ self.duals) / self.histories[DEFENDER].total
+        a = (scale @ classes * self.duals).to(self._dtype)
+        return bounds.least(scale @ self.credits, rows.pull(a[None]) - scale @ self.pulls, rows.lam)
 
-    def _best_of(
-        self, attacks: list[Any], model: LinearModel, scores: Tensor, dual: Tensor | None
-    ) -> Profile:
+    def _best_of(self, attacks: list[Any], model: LinearModel, dual: Tensor | None) -> Profile:
         """The model, with whichever attack is proven to hold every model to the highest loss."""
-        game, theta = self.game, model.vector
-        upper = float(game.robust.value(theta, game.robust.margins(theta, scores)))
-        precision = 0.0 if game.small else PRECISION
+        game, scores = self.game, self._scores(model)
+        upper, rounding = float(self._worst_case(model, scores)), 0.0
+        if self._dtype != torch.float64:
+            rounding = game.moments.rounding(model.vector, self._dtype)
         best, lower = attacks[0], -math.inf
 
-        def enough(bounds: solver.Solution) -> bool:
-            return bounds.gap <= precision * (upper - bounds.upper) or bounds.upper <= lower
+        def settled(floor: float, ceiling: float) -> bool:
+            """Whether bounds on the best loss against an attack are close enough, or too low."""
+            return ceiling - floor <= 0.8 * self.slack * (upper - ceiling) or ceiling <= lower
 
         for attack in attacks:
-            signature = game.signature(ADVERSARY, attack)
-            starts = [solver.Start(theta, dual, scores), self.starts.nearest(signature)]
-            solution = solver.solve(game.objective(attack), *starts, enough=enough)
-            self.starts = self.starts.plus(signature, solution)
-            if solution.lower > lower:
-                best, lower = attack, solution.lower
-        return Profile(best, model, max(upper - lower, 0.0))
+            problem, floor, ceiling = game.objective(attack), 0.0, math.inf
+            if self.rough and dual is None:
+                floor, ceiling = game.moments.bracket(problem)
+            if not settled(floor, ceiling):
+                signature = game.signature(ADVERSARY, attack)
+                solution = solver.solve(
+                    problem,
+                    solver.Start(model.vector, dual, scores),
+                    self.starts.nearest(signature),
+                    enough=lambda found: settled(found.lower, found.upper),
+                )
+                floor, self.starts = solution.lower, self.starts.plus(signature, solution)
+            if floor > lower:
+                best, lower = attack, floor
+        if 2 * rounding > 0.2 * self.slack * (upper - lower):
+            upper, rounding = float(self._worst_case(model, None)), 0.0
+        return Profile(best, model, max(upper + rounding - lower, 0.0))

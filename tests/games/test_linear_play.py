@@ -76,12 +76,19 @@ def test_every_threat_model_reports_its_true_gap(seed, device):
 
 
 @pytest.mark.parametrize("dynamics", DYNAMICS, ids=name)
-def test_on_large_data_a_gap_is_within_a_thousandth(dynamics, monkeypatch):
+@pytest.mark.parametrize("seed", range(6))
+def test_on_large_data_gaps_are_within_their_slack_and_the_last_is_exact(seed, dynamics, monkeypatch):
     monkeypatch.setattr(linear_game, "SMALL", 0)
-    options = {"eps": 0.3, "lam": 0.05}
-    outcome = play(LinearGame(X, Y, **options), WorstCase(), SGD(), dynamics, rounds=6).outcome
-    true = reference.true_gap(X, Y, outcome, **options)
-    assert true - 1e-8 <= outcome.gap <= true * 1.001
+    X, y, options = reference.random_game(3000 + seed)
+    X, played = X.astype(np.float32), []
+    game, players = LinearGame(X, y, **options), (WorstCase(), SGD(lr=0.3))
+    result = play(game, *players, dynamics, rounds=4, callbacks=[played.append])
+    for round in played:
+        true = reference.true_gap(X.astype(float), y, round.outcome, **options)
+        assert true - 1e-8 <= round.metrics["gap"] <= true * 1.03 + 2e-6
+    assert_gaps_are_true(result, X.astype(float), y, options)
+    assert result.rows[-1]["gap"] == result.outcome.gap
+    assert resume(play(game, *players, dynamics, rounds=2), rounds=2).rows == result.rows
 
 
 @pytest.mark.parametrize("seed", range(9))
