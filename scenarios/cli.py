@@ -95,34 +95,10 @@ def _change(text: str) -> tuple[str, Any]:
 
 
 def _list(args: argparse.Namespace) -> int:
-    import gamekit
-    import games
-    import players
-    from gamekit import plugins
-
-    experiments = {name: about for name, (_, about) in EXPERIMENTS.items()}
-    for heading, entries in {
-        "Scenarios": catalog.descriptions(),
-        "Experiments": experiments,
-    }.items():
-        print(heading, *(f"  {name:<22} {about}" for name, about in entries.items()), "", sep="\n")
-    classes = [
-        value
-        for name in gamekit.__all__
-        if name[0].isupper() and isinstance(value := getattr(gamekit, name), type)
-    ]
-    names = {
-        "Players": [*players.__all__, *plugins.installed(gamekit.Player)],
-        "Games": [
-            *(name for name in games.__all__ if name.endswith("Game") or name.islower()),
-            *plugins.installed(gamekit.Game),
-        ],
-        "Dynamics": [
-            *(kind.__name__ for kind in classes if gamekit.Dynamics in kind.__mro__[1:]),
-            *plugins.installed(gamekit.Dynamics),
-        ],
-    }
-    for heading, known in names.items():
+    described = {"Scenarios": catalog.descriptions(), "Experiments": catalog.experiments()}
+    for heading, entries in described.items():
+        print(heading, *(f"  {name:<20} {about}" for name, about in entries.items()), "", sep="\n")
+    for heading, known in catalog.parts().items():
         print(heading, textwrap.indent(textwrap.fill(", ".join(known), 96), "  "), "", sep="\n")
     print("Name your own as module:Class or file.py:Class.")
     return 0
@@ -143,12 +119,10 @@ def _show(args: argparse.Namespace) -> int:
 
 
 def _scenario(args: argparse.Namespace) -> Any:
-    path = catalog.locate(args.scenario)  # First, so that a wrong name is refused at once.
+    catalog.locate(args.scenario)  # First, so that a wrong name is refused at once.
     from scenarios.scenario import Scenario
 
-    return Scenario.read(args.scenario if args.scenario in catalog.BUILT_IN else path).override(
-        dict(args.set)
-    )
+    return Scenario.read(args.scenario).override(dict(args.set))
 
 
 def _play(args: argparse.Namespace) -> int:

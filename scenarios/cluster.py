@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import cloudpickle
 
 from scenarios.engines import Engine, limit_threads, packed
+from scenarios.mistakes import at
 from scenarios.worker import Step, Workplace
 
 try:
@@ -26,6 +27,9 @@ class Cluster(Engine):
     """Each data set is a worker plug-in, so a worker gets it once, even if it joins late."""
 
     def __init__(self, cluster: Any, threads: int) -> None:
+        if isinstance(cluster, str):  # A client with a malformed address takes a minute to close.
+            with at(f"cluster {cluster!r}"):
+                distributed.comm.get_address_host_port(cluster)
         self._borrowed = isinstance(cluster, distributed.Client)
         self._client: Any = (
             cluster if self._borrowed else distributed.Client(cluster, set_as_default=False)

@@ -117,7 +117,7 @@ class Workshop:
             nearby = (self.folder / source).exists() or not Path(source).exists()
             module = plugins.module(source, self.folder if nearby else Path())
             if not hasattr(module, attribute):
-                require_known(f"name in {source}:", [attribute], dir(module))
+                require_known("name", [attribute], dir(module))
             found = getattr(module, attribute)
         elif isinstance(name, str) and name in home.__all__:
             found = getattr(home, name)

@@ -109,12 +109,13 @@ def _check_axis(scenario: Scenario, key: str, values: list[Any]) -> None:
 def _setting(scenario: Scenario, name: str, method: Part, point: dict[str, Any]) -> Setting:
     solved = scenario.equilibrium and name == EQUILIBRIUM
     keys = {key: getattr(scenario, key) for key in ("data", "game", *METHOD_KEYS)} | method
-    places = {key: f"methods.{name}.{key}" if key in method else key for key in keys}
     own = f"methods.{name}."
+    places = {key: key for key in keys} | {key: name if solved else own + key for key in method}
     point = {
         key: value
         for key, value in point.items()
-        if sets_game(key) or (not solved and (key.startswith(own) or key[:8] != "methods."))
+        if sets_game(key)
+        or (not solved and (key.startswith(own) or not key.startswith("methods.")))
     }
     # A whole part goes in before any of its options.
     for key in sorted(point, key=lambda key: key.removeprefix(own).count(".")):

@@ -81,8 +81,8 @@ class Sweep:
         if number in self.failures:
             raise ValueError(f"run {number} failed:\n{self.failures[number]}")
         result, trace = Saved.read(self.path(run)).restore(self.plan.game(run), **run.sides)
-        for row in result.rows:
-            del row["seconds"]
+        for row in (*result.rows, result.match.row):
+            row.pop("seconds", None)
         return result, trace
 
     @property

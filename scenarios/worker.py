@@ -81,10 +81,14 @@ def _advance(run: Run, game: Game, saved: bytes | None) -> Step:
 
 def _play(run: Run, game: Game, result: Result | None, count: int, trace: Trace | None) -> Result:
     """`count` more rounds, each row stamped with the seconds of play so far."""
-    origin = time.perf_counter() - (result.rows[-1]["seconds"] if result else 0)
+    seconds = result.rows[-1]["seconds"] if result else 0.0
+    origin = time.perf_counter() - seconds
 
     def stamp(latest: Round) -> None:
-        latest.metrics["seconds"] = time.perf_counter() - origin
+        nonlocal seconds
+        seconds = time.perf_counter() - origin
+        if latest.metrics:
+            latest.metrics["seconds"] = seconds
 
     options: dict[str, Any] = {
         "rounds": count,
@@ -96,12 +100,11 @@ def _play(run: Run, game: Game, result: Result | None, count: int, trace: Trace 
         result = play(game, **run.sides, seed=run.seed, measure_every=run.measure_every, **options)
     else:
         result = resume(result, **options)
-    result.rows[-1].setdefault("seconds", time.perf_counter() - origin)
+    result.rows[-1]["seconds"] = seconds  # A pause's own closing measurement is not counted.
     return result
 
 
 def _finished(run: Run, result: Result) -> bool:
-    # A pause measures its last round out of turn, and that gap must not end the run.
-    if run.stop_at_gap is not None and result.rounds % run.measure_every == 0:
-        return result.rounds == run.rounds or result.outcome.gap <= run.stop_at_gap
-    return result.rounds == run.rounds
+    # A pause takes a closing measurement, and that gap must not end the run.
+    row, stop = result.match.row, run.stop_at_gap
+    return result.rounds == run.rounds or (stop is not None and bool(row) and row["gap"] <= stop)

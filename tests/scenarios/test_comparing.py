@@ -79,6 +79,15 @@ def test_saving_after_every_round_changes_nothing(stop, monkeypatch):
     assert (result.rows, result.verdict) == (whole.rows, whole.verdict)
 
 
+def test_pauses_change_nothing_where_running_gaps_are_rough(monkeypatch):
+    monkeypatch.setattr(worker, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(worker, "OVERHEAD", np.inf)
+    game = synthetic(rows=400, d=200, mu=0.05, sigma=0.05).game(0.1)
+    sides = {"adversary": WorstCase(), "defender": SGD(), "dynamics": FictitiousPlay()}
+    scenario = Scenario(game=game, **sides, rounds=5, threads=torch.get_num_threads())
+    assert compare(scenario).result(0).rows == play(game, **sides, rounds=5).rows
+
+
 def test_a_ready_game_is_varied_and_solved():
     game = LinearGame([[1], [-1]], [1, -1], 0.5, 1, intercept=False)
     parts = {"adversary": WorstCase(), "defender": ExactSVM(), "dynamics": FictitiousPlay()}

@@ -131,6 +131,13 @@ def test_a_cluster_agrees_although_a_worker_is_killed(scenario, tmp_path):
     assert receipts.drop(str(os.getpid()), errors="ignore").max() == 2  # Each data set once.
 
 
+@pytest.mark.parametrize("address", ["nonsense://x", "tcp://127.0.0.1:port"])
+def test_a_malformed_address_is_refused(scenario, address):
+    pytest.importorskip("distributed")
+    with pytest.raises(ValueError, match="cluster '"):
+        compare(scenario, cluster=address)
+
+
 def test_a_missing_extra_says_how_to_install_it(scenario, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     monkeypatch.delitem(sys.modules, "scenarios.cluster", raising=False)

@@ -2,12 +2,13 @@ import copy
 import random
 import re
 import tomllib
+from importlib import import_module
 
 import numpy as np
 import pytest
 import tomli_w
 
-from gamekit import FictitiousPlay
+from gamekit import Dynamics, FictitiousPlay, Player
 from players import OAT, SGD, WorstCase
 from scenarios import Scenario, ScenarioError, catalog
 from scenarios.plan import Plan
@@ -100,6 +101,14 @@ def test_an_override_outranks_methods_and_the_grid():
 def test_a_mistake_gets_its_place_and_the_nearest_name(changes, message):
     with pytest.raises(ScenarioError, match=re.escape(message)):
         Plan(Scenario(**KEYS).override(changes))
+
+
+@pytest.mark.parametrize(("heading", "home"), [("Players", "players"), ("Dynamics", "gamekit")])
+def test_the_list_holds_exactly_what_can_be_played(heading, home):
+    kind, module = (Player if home == "players" else Dynamics), import_module(home)
+    classes = [getattr(module, name) for name in module.__all__]
+    playable = {c.__name__ for c in classes if kind in getattr(c, "__mro__", ())[1:]}
+    assert set(catalog.parts()[heading]) == playable
 
 
 def test_bad_syntax_gets_its_file_and_line(tmp_path):
