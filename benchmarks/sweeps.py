@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import os
+import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+
+import psutil
 
 from benchmarks.harness import Comparison
 
@@ -15,17 +17,21 @@ from benchmarks.harness import Comparison
 def command(*arguments: str) -> tuple[float, float]:
     """The seconds and peak megabytes of `gamekit compare`, start-up and report included."""
     gamekit = Path(sys.executable).with_name("gamekit")
-    quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
     with tempfile.TemporaryDirectory() as folder:
-        line = [gamekit, "compare", *arguments, "--out", folder]
-        start = time.perf_counter()
-        _, status, usage = os.wait4(
-            os.posix_spawn(gamekit, line, os.environ, file_actions=quiet), 0
+        line, start, peak = (
+            [gamekit, "compare", *arguments, "--out", folder],
+            time.perf_counter(),
+            0,
         )
+        process = psutil.Popen(line, stdout=subprocess.DEVNULL)
+        # Sampled, because the peak that the system records starts from this process's own.
+        while process.poll() is None:
+            peak = max(peak, process.memory_info().rss)
+            time.sleep(0.05)
         seconds = time.perf_counter() - start
-    if status:
+    if process.returncode:
         raise RuntimeError(f"gamekit compare {' '.join(arguments)} failed")
-    return seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return seconds, peak / 2**20
 
 
 def cases() -> Iterator[Comparison]:

@@ -14,6 +14,7 @@ import cloudpickle
 import loky
 import torch
 from threadpoolctl import threadpool_limits
+from tqdm import tqdm
 
 from scenarios.mistakes import at
 from scenarios.worker import Step, Workplace
@@ -139,6 +140,7 @@ def _serve(parent: int, threads: int) -> None:
         os._exit(1)
 
     threading.Thread(target=die_with_parent, daemon=True).start()
+    tqdm.set_lock(threading.RLock())  # Its own is a semaphore, which a killed worker would leak.
     limit_threads(threads)
 
 

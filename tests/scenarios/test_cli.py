@@ -108,7 +108,7 @@ def test_own_files_named_like_the_packages(tmp_path):
         Path(name).write_text(text)
     command = [Path(sys.executable).with_name("gamekit"), "run", "own.toml", "--out", "out"]
     done = subprocess.run([*command, "--jobs=2", "--set=seeds=2"], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+    assert (done.returncode, done.stderr) == (0, "")
     assert results().verdict.tolist() == ["converged"]
     Path("players.py").write_text(OWN_FILES["players.py"].replace("/ 2", "/ 3"))
     assert main(["run", "own.toml", "--out", "out", "--set=seeds=2"]) == 2
