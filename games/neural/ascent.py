@@ -16,6 +16,8 @@ from games.neural.rows import Rows
 
 Function = Callable[[Tensor], Tensor]
 
+HUGE = 1e30
+
 
 @define(eq=False)
 class NeuralAscent:
@@ -40,7 +42,7 @@ class NeuralAscent:
 
     def default_step(self, steps: int) -> list[float]:
         """Long steps cross the ball from any start, and short ones settle on the summit."""
-        return np.geomspace(2.0, min(2.0, 2.5 / steps), steps).tolist()
+        return np.geomspace(4.0, 4.0 / steps, steps).tolist()
 
     def empty(self) -> Tensor:
         return torch.empty_like(self.data.x)
@@ -56,10 +58,11 @@ class NeuralAscent:
     def gradient(self, rows: slice, v: Tensor) -> Tensor:
         slope = self.slope(self._height, rows, v)[1]
         if self.budget.norm.separable:
-            return slope
-        # Features share the step's length: spend none of it pushing against a bound.
-        low, high = self.box(rows)
-        return slope * torch.where(slope > 0, v < high, v > low)
+            return slope  # Only its signs count, and ε changes none.
+        if self.budget.bounds is not None:
+            # Features share the step's length: spend none of it pushing against a bound.
+            slope = slope.clamp(*((edge - v).mul_(HUGE) for edge in self.box(rows)))
+        return slope * self.eps
 
     @torch.no_grad()
     def height(self, rows: slice, v: Tensor) -> Tensor:
@@ -89,13 +92,13 @@ class NeuralAscent:
     def slope(
         self, function: Callable[[slice, Tensor], Tensor], rows: slice, v: Tensor
     ) -> tuple[Tensor, Tensor]:
-        """A function of each row's point, (b,), and its gradient in v, (b, d)."""
+        """A function of each row's point, (b,), and its gradient in the point, (b, d)."""
         x = self.point(rows, v).requires_grad_()
         values = function(rows, x)
         if not values.requires_grad:
             return values, torch.zeros_like(x)
         (slope,) = torch.autograd.grad(values.sum(), x, materialize_grads=True)
-        return values.detach(), slope * self.eps
+        return values.detach(), slope
 
     def _height(self, rows: slice, x: Tensor) -> Tensor:
         part = self.data[rows]

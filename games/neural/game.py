@@ -20,9 +20,7 @@ from games.neural.moves import NeuralModel, Perturbation
 from games.neural.network import Network, differentiable, seeded
 from games.neural.objective import NeuralObjective
 from games.neural.rows import Rows, name_classes, number_labels, read_inputs
-
-#: The length of a move's signature: a prime, so that its strides miss an image's columns.
-SKETCH = 127
+from games.sketch import sketch
 
 
 class NeuralGame(Game):
@@ -63,7 +61,7 @@ class NeuralGame(Game):
         loss: str = "cross_entropy",
         bounds: tuple[Any, Any] | None = None,
         test: tuple[Any, Any] | None = None,
-        batch_size: int = 256,
+        batch_size: int = 512,
         attack_steps: int = 10,
         fit_steps: int = 10,
         device: str | torch.device = "auto",
@@ -150,9 +148,9 @@ class NeuralGame(Game):
         return NeuralModel(mean.vector.lerp(move.vector, share))
 
     def signature(self, role: Role, move: Any) -> np.ndarray:
-        vector = move.vector if role is ADVERSARY else move.vector[: self.network.trainable]
-        padded = nn.functional.pad(vector, (0, -len(vector) % SKETCH))
-        return padded.view(-1, SKETCH).sum(0).double().numpy(force=True)
+        if role is DEFENDER:
+            return sketch(move.vector[: self.network.trainable])
+        return sketch(torch.cat([move.delta.sum(0), move.delta.sum(1)]))
 
     def ledger(self, keep_moves: bool) -> NeuralLedger:
         return NeuralLedger(self, keep_moves)
@@ -277,11 +275,14 @@ class NeuralGame(Game):
 
     @torch.no_grad()
     def _count_logits(self, function: Function, data: Tensor, name: str) -> int:
+        probe = data[:2].clone()
         try:
-            logits = function(data[:2])
+            logits = function(probe)
         except RuntimeError as cause:
             shape = tuple(data.shape[1:])
             raise ValueError(f"{name} cannot take inputs of shape {shape}: {cause}") from cause
+        if probe._version:
+            raise ValueError(f"{name} writes to its input: use `x = x - m`, not `x -= m`")
         if (
             not isinstance(logits, Tensor)
             or logits.ndim > 2
@@ -292,8 +293,8 @@ class NeuralGame(Game):
 
     def _rows(self, data: Tensor, y: Any, which: str) -> Rows:
         x = data.flatten(1)
-        if self._bounds and len(outside := (x != x.clamp(*self._bounds)).nonzero()):
-            i, j = outside[0].tolist()
+        if self._bounds and not x.equal(inside := x.clamp(*self._bounds)):
+            i, j = (x != inside).nonzero()[0].tolist()
             raise ValueError(
                 f"{which}X has {x[i, j]:.6g} at row {i}, entry {j}: outside the bounds"
             )

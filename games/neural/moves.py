@@ -8,6 +8,7 @@ import torch
 from attrs import field, frozen
 from torch import Tensor
 
+from gamekit.kernel.matrices import blocks
 from games import inputs
 
 
@@ -38,9 +39,11 @@ class Perturbation:
                 f"this attack has shape {tuple(self.delta.shape)}, and X {tuple(data.shape)}"
             )
         x = data.reshape(self.delta.shape).to(self.delta.device)
-        moved = self.displace(x)
-        far = (moved.double() - x).abs() > self.delta.abs()
-        moved = torch.where(far, moved.nextafter(x.to(moved.dtype)), moved)
+        moved = torch.empty_like(x, dtype=torch.result_type(x, self.delta))
+        for rows in blocks(len(x), x.shape[1], x.device, 8):
+            start, end = x[rows].to(moved.dtype), self.displace(x[rows], rows)
+            far = (end.double() - start).abs_().sub_(self.delta[rows].abs()).sign_().relu_()
+            torch.nextafter(end, end.lerp(start, far.to(end.dtype)), out=moved[rows])
         moved = moved.view(data.shape).to(data.device)
         return moved if isinstance(X, Tensor) else moved.numpy()
 

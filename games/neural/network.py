@@ -49,6 +49,15 @@ def margins(
     )
 
 
+@torch.no_grad()
+def frozen_copy(module: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Module:
+    """A copy in evaluation mode, whose parameters neither have nor need gradients."""
+    twin = copy.deepcopy(module).to(device, dtype).eval()
+    for parameter in twin.parameters():
+        parameter.requires_grad_(False).grad = None
+    return twin
+
+
 class Network:
     """An architecture. It keeps a private copy of the module, and hands out copies of that."""
 
@@ -58,9 +67,8 @@ class Network:
         wide = any(p.dtype == torch.float64 for p in module.parameters())
         # Half precision would round small moves away.
         self.dtype, self.device = torch.float64 if wide else torch.float32, device
-        self.template = copy.deepcopy(module).to(device, self.dtype).eval()
-        self.template.zero_grad()
-        tensors = _tensors(self.template)
+        self.template = frozen_copy(module, device, self.dtype)
+        tensors = _tensors(module)
         learnt = [name for name, tensor in tensors.items() if tensor.requires_grad]
         # A buffer that holds infinities is a fixed mask, which no average could carry.
         rest = [n for n, t in tensors.items() if not t.requires_grad and t.isfinite().all()]
@@ -69,7 +77,6 @@ class Network:
         self.learnt = len(learnt)
         #: θ[:trainable] are the trainable parameters.
         self.trainable = sum(self.sizes[: self.learnt])
-        self.template.requires_grad_(False)
 
     def tensors(self, module: nn.Module) -> list[Tensor]:
         """The module's tensors in θ's order. The first `learnt` are trainable."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from attrs import define
 from torch import Tensor
@@ -54,17 +55,16 @@ class RespectingAscent(NeuralAscent):
     halvings: int
 
     def direction(self, rows: slice, v: Tensor) -> Tensor:
+        gain = self.slope(self._height, rows, v)[1] * self.eps
         lead, slope = self.slope(self._lead, rows, v)
-        room = (lead - self.floor - (slope * v).sum(1))[:, None]
-        box, norm = self.box(rows), self.budget.norm
-        goal = best_within(
-            self.slope(self._height, rows, v)[1],
-            -slope,
-            room,
-            lambda a: norm.maximiser(a).clamp(*box),
-            self.halvings,
-        )
+        cost, box, norm = -slope * self.eps, self.box(rows), self.budget.norm
+        room = (lead - self.floor + (cost * v).sum(1))[:, None]
+        goal = best_within(gain, cost, room, lambda a: norm.maximiser(a).clamp(*box), self.halvings)
         return (goal - v) / 2  # A step as long as the ball's diameter goes all the way.
+
+    def default_step(self, steps: int) -> list[float]:
+        """The whole way to the goal at first, and then ever less of it."""
+        return np.geomspace(2.0, 2.0 / steps, steps).tolist()
 
     def confine(self, rows: slice, v: Tensor) -> Tensor:
         """Where g has changed, retreat towards x until it has not."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from typing import Any
 
 import torch
@@ -14,7 +13,7 @@ from games import inputs
 from games.neural.ascent import Function, NeuralAscent
 from games.neural.game import NeuralGame
 from games.neural.moves import Perturbation
-from games.neural.network import differentiable
+from games.neural.network import differentiable, frozen_copy
 from games.neural.rows import Rows
 from games.risk.ascent import RespectingAscent
 
@@ -55,7 +54,7 @@ class RiskGame(NeuralGame):
         super().__init__(module, X, y, eps, **options)
         self.risk, self.weight = risk, weight
         if isinstance(base, nn.Module):
-            base = copy.deepcopy(base).to(self.device, self.dtype).eval().requires_grad_(False)
+            base = frozen_copy(base, self.device, self.dtype)
         self.base = base
         if self.logits > 2:
             raise ValueError(f"these risks are for two classes, and the module has {self.logits}")

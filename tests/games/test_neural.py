@@ -192,6 +192,34 @@ def test_mixtures_average_the_loss_and_can_be_played():
         assert frame.utility.iloc[-1] < frame.utility.iloc[0]
 
 
+class Recurrent(nn.Module):
+    """Tied weights, an unused layer, and buffers of whole numbers and of infinities."""
+
+    def __init__(self):
+        super().__init__()
+        self.cell, self.spare = nn.GRUCell(4, 4), nn.Linear(1, 1)
+        self.first, self.second = nn.Linear(4, 4), nn.Linear(4, 4)
+        self.second.weight = self.first.weight
+        self.register_buffer("kept", torch.arange(3))
+        self.register_buffer("floor", torch.full((3,), -torch.inf))
+
+    def forward(self, x):
+        return self.second(self.first(self.cell(x)))[:, self.kept].maximum(self.floor)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+@pytest.mark.parametrize("build", [Recurrent, lambda: torch.jit.script(noisy())])
+def test_unusual_modules_learn(build):
+    game = NeuralGame(build(), *blobs(), 0.05, fit_steps=1)
+    result = play(game, PGD(2), SGD(lr=0.05, steps=20), FictitiousPlay(), rounds=3)
+    assert result.to_frame().accuracy.iloc[-1] > 0.8
+
+
+def test_a_module_that_overwrites_its_input_is_refused():
+    with pytest.raises(ValueError, match="writes to its input"):
+        NeuralGame(nn.Sequential(nn.ReLU(inplace=True), noisy()), *blobs(), 0.1)
+
+
 def test_labels_may_be_text_or_some_of_the_logits():
     X, y = blobs()
     module = noisy().eval()

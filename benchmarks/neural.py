@@ -1,0 +1,74 @@
+"""PGD on networks against Foolbox at equal steps: time, and the strength of the attack.
+
+Foolbox gets its best settings: a module whose parameters need no gradient, the faster of one batch
+and batches of 512, and for each measure of strength the best of five step sizes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import foolbox
+import torch
+from torch import Tensor, nn
+
+from benchmarks.harness import Comparison, timed
+from gamekit import respond
+from games.datasets import digits
+from games.neural import NeuralGame
+from players import OAT, PGD, SGD
+
+ATTACKS = {"inf": (foolbox.attacks.LinfPGD, 0.1), 2: (foolbox.attacks.L2PGD, 1.8)}
+STEP_SIZES = (0.125, 0.25, 0.5, 1.0, 2.0)
+
+
+def cases() -> Iterator[Comparison]:
+    torch.manual_seed(0)
+    data = digits(None)
+    small = torch.tensor(data.X, dtype=torch.float32).view(-1, 1, 8, 8)
+    X, y = nn.functional.interpolate(small, 28, mode="bilinear"), torch.tensor(data.y)
+    networks = {
+        "MLP": nn.Sequential(nn.Flatten(), nn.Linear(784, 256), nn.ReLU(), nn.Linear(256, 10)),
+        "CNN": nn.Sequential(
+            *(nn.Conv2d(1, 16, 4, 2), nn.ReLU(), nn.Conv2d(16, 32, 3, 2), nn.ReLU()),
+            *(nn.Flatten(), nn.Linear(1152, 10)),
+        ),
+    }
+    for name, network in networks.items():
+        game = NeuralGame(network, X, y, 0.05, bounds=(0, 1), attack_steps=1)
+        trained = respond(game, OAT(SGD(lr=0.003, steps=150, batch_size=128)), torch.zeros_like(X))
+        module = game.module(trained).requires_grad_(False)
+        for norm, steps in ("inf", 5), ("inf", 20), (2, 10):
+            yield from _attack(name, module, X.to(game.device), y.to(game.device), norm, steps)
+
+
+def _attack(
+    name: str, module: nn.Module, X: Tensor, y: Tensor, norm: str | int, steps: int
+) -> Iterator[Comparison]:
+    attack, eps = ATTACKS[norm]
+    model = foolbox.PyTorchModel(module, (0, 1), device=X.device)
+    game = NeuralGame(module, X, y, eps, norm=norm, bounds=(0, 1))
+
+    def ours() -> Tensor:
+        return respond(game, PGD(steps), module).apply(X)
+
+    def theirs(size: float, batch: int = len(X)) -> Tensor:
+        # `run` skips the clipping and the forward pass that calling the attack would add.
+        run = attack(rel_stepsize=size, steps=steps).run
+        batches = zip(X.split(batch), y.split(batch), strict=True)
+        return torch.cat([run(model, rows, labels, epsilon=eps) for rows, labels in batches])
+
+    def accuracy(moved: Tensor) -> float:
+        return float((module(moved).argmax(1) == y).double().mean())
+
+    def likelihood(moved: Tensor) -> float:
+        return float((-nn.functional.cross_entropy(module(moved), y)).exp())
+
+    work = f"{steps}-step L{norm} PGD, {name}, {len(X):,} × 28 × 28"
+    seconds, moved = timed(ours, 1.5)
+    best = min(timed(lambda batch=batch: theirs(0.25, batch), 1.5)[0] for batch in (len(X), 512))
+    yield Comparison(work, "Foolbox", seconds, best, 1.0)
+    rivals = [theirs(size) for size in STEP_SIZES]
+    for measure, unit in (likelihood, "exp(-loss)"), (accuracy, "accuracy"):
+        left = measure(moved), min(map(measure, rivals))
+        yield Comparison(f"{work}: {unit} left", "Foolbox", *left, 1.0, "its best step size", unit)
