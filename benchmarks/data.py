@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+import scipy.sparse
 
 from games import datasets
 
@@ -34,3 +35,14 @@ def gaussian(rows: int, width: int, apart: float = 2.0) -> Data:
     y, X = rng.choice([-1.0, 1.0], rows), rng.standard_normal((rows, width))
     X += np.outer(y, rng.standard_normal(width) * apart / width**0.5)
     return X, y
+
+
+def words(rows: int, width: int) -> Data:
+    """Sparse rows of fifty entries, in columns as unevenly used as the words of a language."""
+    rng = np.random.default_rng(0)
+    columns = (width ** rng.random(50 * rows)).astype(np.int32) - 1
+    starts = np.arange(rows + 1, dtype=np.int32) * 50
+    X = scipy.sparse.csr_array((rng.random(50 * rows), columns, starts), (rows, width))
+    X.sum_duplicates()
+    scores = X @ rng.standard_normal(width)
+    return X, np.where(scores > np.median(scores), 1.0, -1.0)

@@ -10,9 +10,6 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import scipy.sparse
-
 from benchmarks import data
 from benchmarks.harness import Comparison
 from gamekit import AlternatingBestResponse, FictitiousPlay, NoRegret, play
@@ -56,12 +53,8 @@ def _match(who: list[Any], rounds: int) -> float:
 
 
 def _sparse() -> tuple[int, float]:
-    """Fifty entries a row, in columns as unevenly used as the words of a language."""
-    rng, n, d = np.random.default_rng(0), 100_000, 1_000_000
-    columns = (d ** rng.random(50 * n)).astype(np.int32) - 1
-    X = scipy.sparse.csr_array((rng.random(50 * n), columns, np.arange(n + 1) * 50), (n, d))
-    scores = X @ rng.standard_normal(d)
+    X, y = data.words(100_000, 1_000_000)
     start = time.perf_counter()
-    found = LinearGame(X, scores > np.median(scores), 0.001, 1e-4, device="cpu").solve()
+    found = LinearGame(X, y, 0.001, 1e-4, device="cpu").solve()
     assert found.converged
     return _resident("VmHWM"), time.perf_counter() - start

@@ -18,6 +18,7 @@ def cases() -> Iterator[Comparison]:
     yield against_svc("Tall, 1,000,000 × 50", data.gaussian(1_000_000, 50))
     yield against_svc("Wide, 500 × 50,000", data.gaussian(500, 50_000))
     yield against_svc("Ten times the paper's rows", data.paper(100_000))
+    yield against_svc("Sparse, 20,000 × 200,000", data.words(20_000, 200_000))
     noisy = data.gaussian(20_000, 200, 0.5)
     yield against_svc("Overlapping classes, 20,000 × 200", noisy)
     yield against_svc("Overlapping classes, λ = 1e-5", noisy, lam=1e-5)

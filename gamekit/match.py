@@ -110,7 +110,7 @@ class Match:
         signature = self.game.signature
         self.signatures.append((signature(ADVERSARY, attack), signature(DEFENDER, defence)))
         outcome, self.row = (None, {}) if number % measure_every else self.measure(ledger)
-        return Round(number, attack, defence, outcome, self.row)
+        return Round(number, attack, defence, outcome, self.row or {})
 
     def _ask(self, role: Role, number: int) -> Move:
         player, shown = self.players[role], self.dynamics.show(self.ledger, role)

@@ -16,7 +16,8 @@ class Ascent(Protocol):
     """A height for each row, as a function of that row's move v in units of the budget.
 
     One whose legal moves are not a whole ball may add `direction(rows, v)`, a step of unit length
-    to take in place of the steepest.
+    to take in place of the steepest. One that is `straight`, a plane within a box, takes all its
+    steps as one, since they end at the same point.
     """
 
     @property
@@ -56,6 +57,8 @@ def climb(
     """The move in which each row stands at the highest end of its `restarts` climbs."""
     norm = ascent.budget.norm
     lengths = np.broadcast_to(step or ascent.default_step(steps), steps).tolist()
+    if getattr(ascent, "straight", False):
+        lengths = [sum(lengths)]
 
     direction = getattr(
         ascent, "direction", lambda rows, v: norm.maximiser(ascent.gradient(rows, v))

@@ -10,6 +10,8 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
+from gamekit.kernel.matrices import sparse_tensor
+
 Classes = tuple[Any, ...]
 
 
@@ -43,7 +45,7 @@ def numbers(values: Any, name: str) -> Tensor:
         coo = values.tocoo()
         places = torch.from_numpy(np.stack(coo.coords).astype(np.int64))
         entries = numbers(coo.data, name)
-        values = torch.sparse_coo_tensor(places, entries, coo.shape, check_invariants=True)
+        values = sparse_tensor(places, entries, coo.shape)
     if isinstance(values, Tensor):
         if values.is_complex():
             raise ValueError(f"{name} must hold real numbers, not {values.dtype}")

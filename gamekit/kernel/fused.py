@@ -9,9 +9,17 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-#: The widest row, in bytes of arithmetic, that is held in registers between its two uses.
-#: A wider one is read again at once, while it is still in the L2 cache.
-WIDEST = 2**16
+#: By the bytes in a padded row: the bytes in a tile, the warps in a program, and the programs on
+#: a multiprocessor. Tuned on Hopper. A wider row than these does not fit in registers between its
+#: two uses, so it is read again if its α is not zero.
+TILES = {
+    2**8: (2**12, 1, 32),
+    2**10: (2**13, 1, 12),
+    2**12: (2**14, 4, 4),
+    2**14: (2**15, 4, 2),
+    2**15: (2**16, 8, 1),
+    2**16: (2**16, 16, 1),
+}
 
 
 @triton.jit
@@ -98,12 +106,11 @@ def _sweep(  # type: ignore[no-untyped-def]
 def plan(width: int, itemsize: int) -> tuple[dict[str, Any], int, int]:
     """The tile's shape, the warps in a program, and the programs on each multiprocessor."""
     padded = triton.next_power_of_2(width)
-    if padded * itemsize > WIDEST:
-        return {"HEIGHT": 2, "WIDTH": 2**14 // itemsize, "WHOLE": False}, 16, 1
-    tile = max(padded * itemsize, 2**14)
-    warps = tile // 2**12
-    shape = {"HEIGHT": min(tile // itemsize // padded, 512), "WIDTH": padded, "WHOLE": True}
-    return shape, warps, 16 // warps
+    for most, (tile, warps, resident) in TILES.items():
+        if padded * itemsize <= most:
+            height = min(tile // itemsize // padded, 128)
+            return {"HEIGHT": height, "WIDTH": padded, "WHOLE": True}, warps, resident
+    return {"HEIGHT": 16, "WIDTH": 2**12 // itemsize, "WHOLE": False}, 16, 1
 
 
 def sweep(

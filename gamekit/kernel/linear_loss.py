@@ -68,6 +68,14 @@ class LinearLoss:
     def penalty(self, theta: Tensor) -> Tensor:
         return self.lam / 2 * theta[..., :-1].square().sum(-1)
 
+    def spreads(self) -> Tensor:
+        """(d,): each feature's mean square, about its mean if there is an intercept."""
+        shares = self.p / self.p.sum()
+        squares = self.z.column_squares(shares)
+        if not self.intercept:
+            return squares
+        return squares.sub_(self.z.rmatvec(shares * self.y).square()).clamp_(min=0)
+
     def pull(self, a: Tensor) -> Tensor:
         """Σ a[t, i] (zᵢ - shifts[t, i]): (T, n) -> (d,). It reads only the rows that count."""
         weights, z = a.sum(0), self.z
@@ -81,7 +89,7 @@ class LinearLoss:
     def value_and_gradient(
         self, theta: Tensor, batch: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
-        """U and its gradient, (...) and (..., d + 1), in one read of the data from memory.
+        """U and its gradient, (...) and (..., d + 1). On CUDA it reads the data once.
 
         With a `batch` of row numbers, both are unbiased estimates from those rows.
         """
@@ -100,13 +108,17 @@ class LinearLoss:
             z, threat = z.rows(batch), threat.rows(batch)
             mass = mass.index_select(1, batch).mul_(len(y) / len(batch))
             y = y.index_select(0, batch) if self.intercept else y
-        w, offsets = theta[..., :-1], threat.toll(theta[..., :-1]).neg_()
+        w = theta[..., :-1]
+        # Where one shift stands for the whole threat, a step takes half as many small operations.
+        shift = threat.single_shift(w)
+        offsets = (threat.toll(w) if shift is None else (shift @ w).view(1, 1)).neg_()
         if self.intercept:
             y = y.to(theta.dtype)
             offsets = torch.addcmul(offsets, y, theta[..., None, -1:])
         risk, a, pull = sweep(z, w, offsets, mass, self.loss, valued)
-        slope = (threat.pull(a, w) - pull).add_(w, alpha=self.lam)
-        gradient = torch.nn.functional.pad(slope, (0, 1))
+        gradient = torch.zeros_like(theta)
+        drag = threat.pull(a, w) if shift is None else shift * a.sum()
+        torch.add(drag - pull, w, alpha=self.lam, out=gradient[..., :-1])
         if self.intercept:
             gradient[..., -1] = (a @ y).sum(-1).neg_()
         return risk, gradient

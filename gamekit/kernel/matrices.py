@@ -14,7 +14,7 @@ from torch import Tensor
 #: Elements in a block of rows: small enough for a CPU's cache, large enough to keep a GPU busy.
 BLOCK = {"cpu": 2**20, "cuda": 2**26}
 #: Below this many elements, a product is not worth sharing among threads.
-SERIAL = 2**19
+SERIAL = 2**17
 
 
 def allocate(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
@@ -82,7 +82,8 @@ class Dense:
         """A fresh float64 copy of some rows and columns (None for all)."""
         if columns is None:
             return self.rows(rows).data.double()
-        return self.data[rows[:, None], columns].double()
+        places = (rows[:, None] * self.shape[1] + columns).view(-1)
+        return self.data.reshape(-1).index_select(0, places).view(len(rows), -1).double()
 
     def column_squares(self, a: Tensor) -> Tensor:
         """Σᵢ aᵢ zᵢⱼ²: (n,) -> (d,)."""
@@ -139,7 +140,13 @@ class Sparse:
             index = torch.arange(self.shape[0], device=self.data.device)[index]
         places, values = self._entries(index)
         shape = len(index), self.shape[1]
-        return as_matrix(torch.sparse_coo_tensor(places, values, shape, check_invariants=False))
+        return as_matrix(sparse_tensor(places, values, shape))
+
+    def columns(self, index: Tensor) -> Sparse:
+        assert self.transposed is not None
+        places, values = Sparse(self.transposed)._entries(index)
+        shape = self.shape[0], len(index)
+        return as_matrix(sparse_tensor(places.flip(0), values, shape), transposed=True)
 
     def block(self, rows: Tensor, columns: Tensor | None) -> Tensor:
         (row, column), values = self._entries(rows)
@@ -165,6 +172,13 @@ class Sparse:
         entry = torch.arange(len(row), device=row.device)
         entry += (starts - lengths.cumsum(0) + lengths)[row]
         return torch.stack([row, self.data.col_indices()[entry]]), self.data.values()[entry]
+
+
+def sparse_tensor(places: Tensor, values: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """A COO tensor from (2, k) places that are known to lie inside the shape."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sparse invariant checks")  # torch 2.11 warns anyway.
+        return torch.sparse_coo_tensor(places, values, shape, check_invariants=False)
 
 
 def as_matrix(coo: Tensor, transposed: bool = False) -> Sparse:

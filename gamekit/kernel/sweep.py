@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from importlib.util import find_spec
 
-import torch
 from torch import Tensor
 
 from gamekit.kernel.losses import Loss
-from gamekit.kernel.matrices import Dense, Matrix, blocks
+from gamekit.kernel.matrices import Dense, Matrix
 
 #: The kinds of device that take the Triton kernel. CUDA builds of torch on Linux bring Triton.
 FUSED = ("cuda",) if find_spec("triton") else ()
-#: Above this many entries, a CPU goes block by block, so that the second product reads its cache.
-CACHED = 2**22
 
 
 def sweep(
@@ -29,15 +26,7 @@ def sweep(
 
         total, duals, pull = fused.sweep(z.data, w, offsets[0], mass[0], loss.name)
         return total, duals[None], pull
-    if not isinstance(z, Dense) or w.is_cuda or z.data.numel() <= CACHED:
-        return _products(z, w, offsets, mass, loss, valued)
-    offsets = offsets.expand(*offsets.shape[:-1], z.shape[0])
-    pieces = [
-        _products(z.rows(rows), w, offsets[..., rows], mass[:, rows], loss, valued)
-        for rows in blocks(z.shape[0], z.shape[1], w.device, 0.5)
-    ]
-    risks, parts, pulls = zip(*pieces, strict=True)
-    return sum(risks), torch.cat(parts, -1), torch.stack(pulls).sum(0)
+    return _products(z, w, offsets, mass, loss, valued)
 
 
 def _products(

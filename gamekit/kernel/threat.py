@@ -30,7 +30,18 @@ class Threat:
     @property
     def by_row(self) -> bool:
         """Whether different rows pay different tolls."""
-        return any(x is not None and x.shape[-2] > 1 for x in (self.shifts, self.reach))
+        return (self.shifts is not None and self.shifts.shape[1] > 1) or (
+            self.reach is not None and self.reach.shape[0] > 1
+        )
+
+    def single_shift(self, w: Tensor) -> Tensor | None:
+        """(d,): the shift that this threat amounts to against one model, if there is one."""
+        if w.ndim > 1 or self.by_row:
+            return None
+        if self.shifts is None:
+            return None if self.reach is None else self.worst(w).mul_(self.reach[0])
+        alone = self.reach is None and self.shifts.shape[0] == 1
+        return self.shifts[0, 0].to(w.dtype) if alone else None
 
     def toll(self, w: Tensor) -> Tensor:
         """(..., d) -> (..., T, 1 or n)."""

@@ -38,6 +38,7 @@ class Start:
     theta: Tensor  # (d + 1,)
     dual: Tensor | None = None  # (n,) or (T, n)
     scores: Tensor | None = None  # (n,): exactly `problem.scores(theta)`, if already known
+    direction: Tensor | None = None  # (d,)
 
 
 @frozen(eq=False)
@@ -83,10 +84,11 @@ def primal_point(problem: LinearLoss, theta: Tensor, scores: Tensor | None = Non
     scores = problem.scores(theta) if scores is None else scores
     margins = problem.margins(theta, scores)
     value = float(problem.value(theta, margins))
-    if value < 1e-3 and problem.loss.kinked and 0.5 < (least := float(margins.min())) < 1 + 1e-10:
-        stretch = (1 + 1e-10) / least
+    if value < 1e-3 and problem.loss.kinked:
+        least = float(margins.masked_fill(problem.mass == 0, 2).min())
+        stretch = (1 + 1e-10) / max(least, 0.5)
         cleared = float(problem.penalty(theta)) * stretch**2
-        if cleared < value * (1 + 1e-9):
+        if least > 0.5 and stretch > 1 + 5e-11 and cleared < value * (1 + 1e-9):
             return Primal(theta * stretch, scores * stretch, margins * stretch, cleared)
     return Primal(theta, scores, margins, value)
 
@@ -104,11 +106,10 @@ def dual_point(problem: LinearLoss, alpha: Tensor, hint: Tensor | None = None) -
     residual, direction = problem.pull(a), None
     if threat.reach is not None:
         room = threat.room(a[0])
-        direction = threat.norm.project(torch.where(room > 0, residual / room, 0).nan_to_num_())
-        left = residual - room * direction
-        if threat.norm.separable:
-            left.masked_fill_(residual.abs() <= room, 0)
-        elif hint is not None and (other := residual - room * hint).norm() < left.norm():
+        target = torch.where(room > 0, residual / room, 0).nan_to_num_()
+        direction = threat.norm.project(target)
+        left = (residual - room * direction).masked_fill_((direction == target) & (room > 0), 0)
+        if hint is not None and (other := residual - room * hint).norm() < left.norm():
             left, direction = other, hint
         residual = left
     credit = problem.loss.credit(alpha).flatten() @ mass.flatten()

@@ -5,26 +5,27 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import torch
-from attrs import evolve
 from torch import Tensor
 
 from gamekit.kernel import LinearLoss
 from gamekit.solver import selection, starts
 from gamekit.solver.certificate import Dual, Primal, Solution, Start, dual_point, primal_point
 from gamekit.solver.multipliers import Iterate, stages
-from gamekit.solver.working_set import WorkingSet
+from gamekit.solver.newton_system import NewtonSystem
+from gamekit.solver.working_set import WorkingSet, fits
 
 #: The default relative gap.
 TOLERANCE = 1e-6
 #: The default limit on Newton steps. Most problems take 10 to 200.
 MAX_STEPS = 3000
-#: A working set is left when its own gap falls to this share of the whole problem's.
+#: A working set is left when its own gap falls to this share of the whole problem's. Once the
+#: whole problem's relative gap is itself this small, the set is trusted and solved to the end.
 GAIN = 0.02
 
 Test = Callable[[Solution], bool]
 
 
-@torch.no_grad()
+@torch.inference_mode()
 def solve(
     problem: LinearLoss,
     *guesses: Start | Solution | None,
@@ -64,9 +65,8 @@ class _Search:
         self.curved = (dual.alpha > 0) & (dual.alpha < dual.alpha.max().clamp(min=0.9) * 0.9)
         if self.curved.sum() > self.curved.numel() / 4:
             self.curved.zero_()  # So even an α says little about which rows are at the margin.
-        self.rows = self.steps = 0
-        #: Where the last stage left off, if it worked on the whole problem in place.
-        self.paused: Iterate | None = None
+        self.rows = 0  # The fewest that a working set may have.
+        self.steps = 0
 
     def consult_sample(self, max_steps: int) -> None:
         """Move to a rough solution on a sample of the rows, if that is the better model."""
@@ -92,9 +92,8 @@ class _Search:
         """Solve one working set, and certify its answer on the whole problem."""
         problem, before = self.problem, self.best
         columns = selection.features(problem, self.primal.theta, self.dual)
-        least = selection.cheap_rows(problem, columns)
-        self.rows = max(self.rows, least, int(1.5 * self.curved.sum()))
-        pairs, band = selection.nearest(problem, self.primal.margins, self.curved, self.rows)
+        rows = self._wanted(self.curved, columns)
+        pairs, band = selection.nearest(problem, self.primal.margins, self.curved, rows)
         working = WorkingSet.of(problem, pairs, self.primal.margins < 1, columns)
         complete = len(pairs) == self.curved.numel() and columns is None
         iterate, primal, dual = self._descend(working, band, complete, max_steps)
@@ -102,10 +101,10 @@ class _Search:
         theta, self.alpha = working.expand(primal.theta, iterate.alpha, problem.z.shape[1])
         self.curved, self.direction = (self.alpha > 0) & (self.alpha < 1), iterate.direction
         if working.problem is problem:
-            self.paused, self.primal, self.dual = iterate, primal, dual
+            self.primal, self.dual = primal, dual
             self.best = before.improved(primal, dual)
             return
-        self.paused, primal = None, primal_point(problem, theta)
+        primal = primal_point(problem, theta)
         self.dual = dual_point(problem, self.alpha, self.direction if columns is None else None)
         self.best = before.improved(primal, self.dual)
         if self.done(self.best):
@@ -116,8 +115,8 @@ class _Search:
         inside = primal.margins < 1
         misplaced = int(torch.where(inside, self.alpha == 0, self.alpha == 1).sum())
         # The set grows whenever it fails, so in the end it is the whole problem.
-        if misplaced > self.rows // 4 or self.best.gap > before.gap / 2:
-            self.rows *= 2
+        if working.pairs is not None and (misplaced > rows // 4 or self.best.gap > before.gap / 2):
+            self.rows = 2 * rows
 
     def _descend(
         self, working: WorkingSet, band: float, complete: bool, max_steps: int
@@ -128,19 +127,34 @@ class _Search:
         # The nearer the solution, the sharper the kinks can be from the start.
         sharpness = min(1.0, best.gap / best.upper) ** -0.5
         sigma = _typical(alpha, small.mass) * max(sharpness, 5 / band)
-        start = Iterate(theta, alpha, direction, sigma, 0.3 * sharpness)
-        if small is self.problem and self.paused is not None:
-            start = evolve(start, sigma=self.paused.sigma, tau=self.paused.tau)
-        for iterate, steps in stages(small, start, max_steps - self.steps):
+        start = Iterate(
+            theta, alpha, direction, sigma, sharpness * (3 if best.within(0.5) else 0.3)
+        )
+        gain = 0 if best.within(GAIN) else GAIN
+        for iterate, steps in stages(NewtonSystem(small), start, max_steps - self.steps):
             self.steps += steps
             primal = primal_point(small, iterate.theta)
             dual = dual_point(small, iterate.alpha, iterate.direction)
             bounds = Solution.of(primal, dual)
-            if small is self.problem or bounds.within(self.tolerance / 2):
-                break
-            if self.done(bounds) if complete else bounds.gap <= GAIN * min(best.gap, bounds.upper):
+            if small is self.problem:
+                # In place, every step reads all the data: leave once a working set would fit.
+                leave = self.done(bounds) or self._fits(iterate.alpha, primal, dual)
+            elif complete:
+                leave = self.done(bounds)
+            else:
+                leave = bounds.gap <= gain * min(best.gap, bounds.upper)
+            if leave or bounds.within(self.tolerance / 2):
                 break
         return iterate, primal, dual
+
+    def _fits(self, alpha: Tensor, primal: Primal, dual: Dual) -> bool:
+        columns = selection.features(self.problem, primal.theta, dual)
+        rows = self._wanted((alpha > 0) & (alpha < 1), columns)
+        return rows < alpha.numel() / 2 and fits(self.problem, 2 * rows, columns)
+
+    def _wanted(self, curved: Tensor, columns: Tensor | None) -> int:
+        """How many rows the next working set should have."""
+        return max(self.rows, selection.cheap_rows(self.problem, columns), int(1.5 * curved.sum()))
 
 
 def _typical(alpha: Tensor, mass: Tensor) -> float:

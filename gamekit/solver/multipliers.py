@@ -28,11 +28,12 @@ class Iterate:
     tau: float
 
 
-def stages(problem: LinearLoss, start: Iterate, budget: int) -> Iterator[tuple[Iterate, int]]:
+def stages(system: NewtonSystem, start: Iterate, budget: int) -> Iterator[tuple[Iterate, int]]:
     """Ever better iterates, each with the Newton steps that it took, until `budget` is spent."""
+    problem = system.problem
     theta, alpha, sigma, tau = start.theta, start.alpha, start.sigma, start.tau
-    mass, system, base = problem.mass, NewtonSystem(), problem.margins_of_shifts(theta)
-    unit = None if start.direction is None else _unit_stiffness(problem, theta[:-1])
+    mass, base = problem.mass, problem.margins_of_shifts(theta)
+    unit = None if start.direction is None else _unit_stiffness(problem, system.spreads, theta[:-1])
     anchor = theta[:0] if start.direction is None else start.direction
     while budget > 0:
         stiffness = None if unit is None else unit * tau
@@ -49,17 +50,16 @@ def stages(problem: LinearLoss, start: Iterate, budget: int) -> Iterator[tuple[I
             tau = min(tau * pace, 1e12) if attack >= hinge / 2 else tau
         else:
             sigma, tau = sigma / 4, tau / 4
+            system.iterate = False
         model = smoothed.model(point) if settled else theta
         yield Iterate(model, alpha, None if unit is None else anchor, sigma, tau), steps
 
 
-def _unit_stiffness(problem: LinearLoss, w: Tensor) -> Tensor:
+def _unit_stiffness(problem: LinearLoss, spreads: Tensor, w: Tensor) -> Tensor:
     """The stiffness at which a typical weight moves v by its own size, in any units."""
-    threat, shares = problem.threat, problem.p / problem.p.sum()
-    reach, squares = threat.room(shares), problem.z.column_squares(shares)
-    if problem.intercept:
-        squares = (squares - problem.z.rmatvec(shares * problem.y).square()).clamp_(min=0)
-    spread = (squares + reach.square()).sqrt_()
+    threat = problem.threat
+    reach = threat.room(problem.p / problem.p.sum())
+    spread = (spreads + reach.square()).sqrt_()
     # A round ball can only be projected on in its own metric; a box, in any.
     shape = spread if threat.norm.separable else reach
     v = threat.worst(w) * (reach > 0)

@@ -11,10 +11,12 @@ from torch import Tensor
 
 from gamekit.kernel import Dense, LinearLoss, Sparse
 from gamekit.kernel.matrices import blocks
-from gamekit.solver.working_set import capacity, gather
+from gamekit.solver.working_set import fits, gather
 
 #: The largest system that is ever factorised.
 MAX_DIRECT = 8192
+#: A system with more curvature than this, relative to D, loses too many digits to Woodbury.
+HEAVY = 1e10
 
 
 @frozen(eq=False)
@@ -37,8 +39,8 @@ class Slopes:
 
     @cached_property
     def explicit(self) -> Dense | None:
-        fits = len(self.pairs) * self.problem.z.shape[1] <= capacity(self.problem)
-        return Dense(self.dense()) if fits and isinstance(self.problem.z, Dense) else None
+        copyable = isinstance(self.problem.z, Dense) and fits(self.problem, len(self.pairs))
+        return Dense(self.dense()) if copyable else None
 
     def matvec(self, x: Tensor) -> Tensor:
         if self.explicit is not None:
@@ -66,8 +68,23 @@ class NewtonSystem:
     That projection eliminates the intercept exactly, and centres the features as it does so.
     """
 
-    def __init__(self) -> None:
-        self.iterate = True  # Until conjugate gradients have once proved too slow.
+    def __init__(self, problem: LinearLoss) -> None:
+        self.problem = problem
+        self.iterate = True  # Until conjugate gradients have once failed.
+
+    @cached_property
+    def spreads(self) -> Tensor:
+        return self.problem.spreads()
+
+    @cached_property
+    def outliers(self) -> Tensor:
+        """(d,): the preconditioner's share for columns far larger than most.
+
+        To precondition every column would scatter the many eigenvalues that D makes equal.
+        """
+        return (self.spreads / 10 - self.spreads[self.spreads > 0].median().nan_to_num()).clamp_(
+            min=0
+        )
 
     def solve(
         self,
@@ -79,7 +96,7 @@ class NewtonSystem:
     ) -> Tensor:
         k, d = len(slopes.pairs), len(g)
         sparse = isinstance(slopes.problem.z, Sparse)
-        direct = min(k, d) <= MAX_DIRECT and (k * d <= 2**24 or not sparse)
+        direct = k == 0 or (min(k, d) <= MAX_DIRECT and (k * d <= 2**24 or not sparse))
         # A factorisation costs about as much as this many iterations.
         budget = min(k, d) // (256 if g.is_cuda else 12) * (8 if sparse else 1) if direct else 1000
         if not direct or (self.iterate and budget >= 16):
@@ -90,7 +107,8 @@ class NewtonSystem:
                 out = slopes.rmatvec(r).addcmul_(diagonal, x)
                 return out if kappa is None else out - kappa * (kappa @ x)
 
-            x, done = _conjugate_gradients(product, g, diagonal, budget)
+            scale = torch.addcmul(diagonal, self.outliers, slopes.root.square().sum())
+            x, done = _conjugate_gradients(product, g, scale, budget)
             if done or not direct:
                 return x
             self.iterate = False
@@ -117,15 +135,28 @@ def _by_features(slopes: Slopes, level: Tensor | None, diagonal: Tensor, sides: 
 
 
 def _by_rows(slopes: Slopes, level: Tensor | None, diagonal: Tensor, sides: Tensor) -> Tensor:
-    """By Woodbury's identity."""
+    """By Woodbury's identity. Columns that would drown the rest are solved for separately."""
     scale = diagonal.rsqrt()
     rows = slopes.explicit.data * scale if slopes.explicit else slopes.dense().mul_(scale)
     if level is not None:
         rows.addr_(level, level @ rows, alpha=-1)
-    gram = rows @ rows.T
+    g, gram = sides * scale[:, None], rows @ rows.T
+    if gram.trace() < HEAVY:
+        gram.diagonal().add_(1)
+        return (g - rows.T @ _cholesky_solve(gram, rows @ g)) * scale[:, None]
+
+    sizes, heavy = rows.square().sum(0).topk(min(len(scale), len(rows) + 256))
+    heavy = heavy[sizes > HEAVY / 100]
+    apart = rows[:, heavy]
+    gram = rows.index_fill_(1, heavy, 0) @ rows.T
     gram.diagonal().add_(1)
-    scaled = sides * scale[:, None]
-    return (scaled - rows.T @ _cholesky_solve(gram, rows @ scaled)) * scale[:, None]
+    solved = _cholesky_solve(gram, torch.cat([rows @ g, apart], 1))
+    light, coupling = solved.split([g.shape[1], len(heavy)], 1)
+    schur = apart.T @ coupling
+    schur.diagonal().add_(1)
+    step = _cholesky_solve(schur, g[heavy] - apart.T @ light)
+    x = g - rows.T @ (light + coupling @ step)
+    return x.index_copy_(0, heavy, step) * scale[:, None]
 
 
 def _cholesky_solve(matrix: Tensor, sides: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from gamekit.kernel import Dense, LinearLoss, Threat
 from gamekit.solver.certificate import Dual
-from gamekit.solver.working_set import capacity, gather
+from gamekit.solver.working_set import capacity, fits, gather
 
 #: A working set of this many entries costs about as much to multiply as a step does to dispatch.
 CHEAP = {"cpu": 400_000, "cuda": 30_000_000}
@@ -30,7 +30,7 @@ def sample(problem: LinearLoss) -> LinearLoss | None:
     """The problem on about a sixteenth of its margins. None if it is too small to need one."""
     mass, n, threat = problem.mass.view(-1), len(problem.y), problem.threat
     size = max(FEWEST, len(mass) // 16)
-    if len(mass) < 3 * cheap_rows(problem, None) or size * problem.z.shape[1] > capacity(problem):
+    if len(mass) < 3 * cheap_rows(problem, None) or not fits(problem, size):
         return None
     # Steps of the golden ratio spread evenly over any order or period that the rows may have.
     places = (torch.arange(size, dtype=mass.dtype, device=mass.device) * GOLDEN).frac_()

@@ -28,6 +28,7 @@ class Attack(NamedTuple):
     direction: Tensor  # v
     charge: Tensor  # (v - anchor)² / stiffness
     room: Tensor  # Σ aᵢ reach[i]
+    stiffness: Tensor
 
 
 class Point(NamedTuple):
@@ -66,7 +67,9 @@ class Smoothed:
         a = alpha * self.mass
         room = threat.room(a[0])
         drag = (room * direction).add_(w, alpha=problem.lam)
-        return Point(theta, base, alpha, a, Attack(target, direction, charge, room), drag)
+        return Point(
+            theta, base, alpha, a, Attack(target, direction, charge, room, self.stiffness), drag
+        )
 
     def progress(self, point: Point) -> tuple[float, float]:
         """What moving each centre to this point is worth: that of α, and that of v."""
@@ -104,10 +107,10 @@ class Smoothed:
 
     def model(self, point: Point) -> Tensor:
         """θ with the smoothing taken out: a weight is exactly zero where v has room to spare."""
-        if point.attack is None or self.stiffness is None:
+        if point.attack is None:
             return point.theta
-        theta, (target, direction, _, room) = point.theta.clone(), point.attack
-        moved = (direction - self.anchor).div_(self.stiffness)
+        theta, (target, direction, _, room, stiffness) = point.theta.clone(), point.attack
+        moved = (direction - self.anchor).div_(stiffness)
         theta[:-1] -= torch.where(direction == target, theta[:-1], moved) * (room > 0)
         return theta
 
@@ -130,7 +133,7 @@ class Smoothed:
         diagonal, kappa = torch.full_like(g, problem.lam), None
         if attack is not None:
             flat, bend = problem.threat.norm.jacobian(attack.target)
-            give = attack.room * self.stiffness
+            give = attack.room * attack.stiffness
             diagonal.addcmul_(give, flat)
             kappa = None if bend is None else give.sqrt() * bend
         if not problem.intercept:
@@ -177,7 +180,7 @@ class Smoothed:
         if attack is not None:
             change = change - problem.threat.spend(attack.direction * along)
             flat, kappa = problem.threat.norm.jacobian(attack.target)
-            scaled = (attack.room * self.stiffness).sqrt_().mul_(along)
+            scaled = (attack.room * attack.stiffness).sqrt_().mul_(along)
             bend += float(scaled.square() @ flat - (0 if kappa is None else (kappa @ scaled) ** 2))
         curvature = problem.loss.curvature(point.alpha, self.sigma).mul_(self.mass)
         return bend + float(curvature.view(-1) @ change.square().view(-1))

@@ -20,7 +20,7 @@ def opening(
     duals = []
     for index in sorted(range(len(starts)), key=lambda index: primals[index].value):
         if (alpha := starts[index].dual) is not None:
-            duals.append(dual_point(problem, _fitted(alpha, problem)))
+            duals.append(dual_point(problem, _fitted(alpha, problem), starts[index].direction))
             if done(Solution.of(*_best(primals, duals))):
                 return _best(primals, duals)
     if duals:

@@ -11,7 +11,7 @@ import torch
 from attrs import evolve, frozen
 from torch import Tensor
 
-from gamekit.kernel import Dense, LinearLoss, Threat
+from gamekit.kernel import Dense, LinearLoss, Sparse, Threat
 
 #: A dense copy of this many entries is allowed whatever the size of the data.
 SMALL = 2**22
@@ -22,6 +22,11 @@ def capacity(problem: LinearLoss) -> int:
     z = problem.z
     size = z.data.numel() * z.data.element_size() // 8 if isinstance(z, Dense) else 0
     return max(SMALL, size // 6)
+
+
+def fits(problem: LinearLoss, rows: int, columns: Tensor | None = None) -> bool:
+    """Whether so many rows of these columns (None for all) may be copied."""
+    return rows * (problem.z.shape[1] if columns is None else len(columns)) <= capacity(problem)
 
 
 def gather(problem: LinearLoss, pairs: Tensor, columns: Tensor | None) -> Tensor:
@@ -39,7 +44,7 @@ class WorkingSet:
     """The small problem, and the maps between its variables and the large problem's."""
 
     problem: LinearLoss
-    pairs: Tensor | None = None  # None: the large problem stands for itself.
+    pairs: Tensor | None = None  # None where too many to copy: every margin is kept.
     merged: Tensor | None = None  # (G, T, n): the mass that each merged row gathers
     columns: Tensor | None = None
 
@@ -49,8 +54,11 @@ class WorkingSet:
     ) -> WorkingSet:
         """Keep `pairs` and `columns`, and merge the other margins that are `inside` the hinge."""
         threat, mass, n = large.threat, large.mass, len(large.y)
-        if len(pairs) * (large.z.shape[1] if columns is None else len(columns)) > capacity(large):
-            return cls(large)
+        if not fits(large, len(pairs), columns):
+            if columns is None or threat.reach is None or not isinstance(large.z, Sparse):
+                return cls(large)
+            narrow = evolve(threat, reach=threat.reach[:, columns])
+            return cls(evolve(large, z=large.z.columns(columns), threat=narrow), columns=columns)
         keep = slice(None) if columns is None else columns
         z, y, p = [gather(large, pairs, columns)], [large.y[pairs % n]], [mass.view(-1)[pairs]]
         reach = None if threat.reach is None else threat.rows(pairs).reach
@@ -81,23 +89,21 @@ class WorkingSet:
         self, theta: Tensor, dual: Tensor, direction: Tensor | None
     ) -> tuple[Tensor, Tensor, Tensor | None]:
         """The large problem's variables, as the small problem's."""
-        if self.pairs is None or self.merged is None:
-            return theta, dual, direction
-        means = self.merged.flatten(1) @ dual.flatten() / self.problem.p[len(self.pairs) :]
-        dual = torch.cat([dual.flatten()[self.pairs], means.clamp(max=1)])[None]
+        if self.pairs is not None and self.merged is not None:
+            means = self.merged.flatten(1) @ dual.flatten() / self.problem.p[len(self.pairs) :]
+            dual = torch.cat([dual.flatten()[self.pairs], means.clamp(max=1)])[None]
         if self.columns is None or direction is None:
             return theta, dual, direction
         return torch.cat([theta[self.columns], theta[-1:]]), dual, direction[self.columns]
 
     def expand(self, theta: Tensor, dual: Tensor, width: int) -> tuple[Tensor, Tensor]:
         """The small problem's model and α, as the large problem's."""
-        if self.pairs is None or self.merged is None:
-            return theta, dual
-        kept = len(self.pairs)
-        full = torch.tensordot(dual[0, kept:], self.merged.sign(), 1)
-        full.view(-1)[self.pairs] = dual[0, :kept]
+        if self.pairs is not None and self.merged is not None:
+            kept, means = dual[0].split([len(self.pairs), len(self.merged)])
+            dual = torch.tensordot(means, self.merged.sign(), 1)
+            dual.view(-1)[self.pairs] = kept
         if self.columns is None:
-            return theta, full
+            return theta, dual
         model = theta.new_zeros(width + 1)
         model[self.columns], model[-1] = theta[:-1], theta[-1]
-        return model, full
+        return model, dual

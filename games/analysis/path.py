@@ -14,7 +14,7 @@ from gamekit import solver, validate
 from games import inputs
 from games.analysis.model import feature_names
 from games.analysis.radii import Ball
-from games.linear import LinearGame
+from games.linear import LinearGame, LinearModel
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -95,7 +95,7 @@ def eps_path(
     largest: float | None = None,
     tolerance: float = solver.TOLERANCE,
 ) -> EpsPath:
-    """Solve the game at each ε, starting each solve from the one before.
+    """Solve the game at each ε, starting each solve from the ones before.
 
     By default `points` values run evenly from 0 to `largest`, or to the ε at which the adversary
     can make the class means meet. Budgets per feature keep their proportions, ε being the largest.
@@ -115,21 +115,36 @@ def eps_path(
     for end in grid[[0, -1]].tolist():
         validate.non_negative("eps", end)
 
-    thetas, rows, previous, plain = [], [], None, None
+    solved: list[tuple[float, LinearModel]] = []
+    thetas, rows, plain = [], [], None
     for size in grid.tolist():
         stage = game.replace(eps=size * unit)
-        previous = stage.solve(start=previous, tolerance=tolerance)
-        model = previous.defender
-        plain = model if size == 0 else plain
+        found = stage.solve(start=_ahead(solved, size), tolerance=tolerance)
+        model = found.defender
+        solved = [*solved[-1:], (size, model)]
+        if size == 0:
+            plain = model, stage.clean.scores(model.vector)
         metrics = stage.evaluate(model)
-        row = {"eps": size, "value": previous.value, "gap": previous.gap}
+        row = {"eps": size, "value": found.value, "gap": found.gap}
         row |= {name: metrics[name] for name in ("robust_accuracy", "accuracy")}
         if plain is not None:
-            row["plain_robust_accuracy"] = stage.evaluate(plain)["robust_accuracy"]
+            row["plain_robust_accuracy"] = stage.evaluate(*plain)["robust_accuracy"]
         rows.append(row | {"features": int(model.weights.count_nonzero())})
         thetas.append(model.vector.numpy(force=True))
     theta = np.stack(thetas)
     return EpsPath(grid, theta[:, :-1], theta[:, -1], feature_names(game), rows)
+
+
+def _ahead(solved: list[tuple[float, LinearModel]], eps: float) -> LinearModel | None:
+    """The line through the last two solutions, followed to this ε. A weight stops at zero."""
+    if len(solved) < 2:
+        return solved[0][1] if solved else None
+    (before, old), (last, new) = solved
+    assert old.dual is not None and new.dual is not None
+    reach = 1 + min((eps - last) / (last - before), 1)
+    theta = old.vector.lerp(new.vector, reach)
+    weights = torch.where(theta[:-1] * new.weights > 0, theta[:-1], 0)
+    return LinearModel(weights, theta[-1], dual=old.dual.lerp(new.dual, reach))
 
 
 def _meeting(game: LinearGame, unit: torch.Tensor) -> float:

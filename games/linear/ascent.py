@@ -25,6 +25,10 @@ class LinearAscent:
     budget: Budget
     slope: Tensor  # (1, d), ε ∘ w: the same for every row and at every point
 
+    @property
+    def straight(self) -> bool:
+        return self.budget.norm.separable
+
     def default_step(self, steps: int) -> float:
         """Twice the ball's diameter: on a plane there is nothing to overshoot."""
         return 4.0

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import math
-import warnings
 from functools import cached_property
 from typing import Any
 
@@ -16,31 +15,25 @@ from torch import Tensor
 from gamekit import (
     ADVERSARY,
     DEFENDER,
-    ConvergenceWarning,
     Equilibrium,
     Game,
     Mixture,
     Role,
-    Unsupported,
     solver,
     validate,
 )
-from gamekit.kernel import LOSSES, Dense, LinearLoss, Threat
+from gamekit.kernel import LOSSES, Dense, LinearLoss
 from games import inputs
-from games.linear import rows, spaces
+from games.linear import admit, attacks, exact, rows, spaces
 from games.linear.ascent import LinearAscent
 from games.linear.bounds import Moments
 from games.linear.budget import Budget
 from games.linear.ledger import LinearLedger
 from games.linear.moves import LinearModel, Shift
-from games.linear.warm import WarmStarts
+from games.sketch import sketch
 
-#: The most entries that a mixture of attacks may take to hold.
-MAX_MIXTURE = 2**28
 #: The most entries of data that count as small.
 SMALL = 2**16
-#: The length of a move's signature.
-SKETCH = 128
 
 
 class LinearGame(Game):
@@ -136,11 +129,11 @@ class LinearGame(Game):
 
     def admit(self, role: Role, move: Any) -> Any:
         """A bare array is taken as the shift u, or as the weights followed by any intercept."""
-        return self._admit_shift(move) if role is ADVERSARY else self._admit_model(move)
+        return admit.shift(self, move) if role is ADVERSARY else admit.model(self, move)
 
     def utility(self, adversary: Any, defender: Any) -> float:
         """U of two moves, or its mean over mixtures."""
-        thetas, shares = self._models(defender)
+        thetas, shares = admit.models(self, defender)
         return float(self.objective(adversary).value(thetas) @ shares)
 
     def loss(self, role: Role, move: Any, opponent: Any) -> float:
@@ -149,27 +142,16 @@ class LinearGame(Game):
     def gradient(self, role: Role, move: Any, opponent: Any) -> Tensor:
         """(d + 1,) in the defender's θ, or (d,) in a shift that all rows share."""
         if role is DEFENDER:
-            return self.objective(opponent).gradient(self._own(move).vector)
-        return -self._leverage(self.objective(move), *self._models(opponent))[1]
+            return self.objective(opponent).gradient(admit.known_model(self, move).vector)
+        return -attacks.leverage(self.objective(move), *admit.models(self, opponent))[1]
 
     def best_response(self, role: Role, opponent: Any) -> Any:
-        """Exact, except for the adversary's answer to a mixture of models.
-
-        That is a hard problem. The answer is the best shift met by climbing from the worst case
-        of the mean model and from that of the latest.
-        """
+        """Exact, except for the adversary's answer to a mixture of models: a hard problem."""
         if role is DEFENDER:
             return self.fit(opponent)
-        if not isinstance(opponent, Mixture):
-            return self._admit_shift(self.budget.worst(self._own(opponent).weights))
-        thetas, shares = self._models(opponent)
-        scores, met = self.clean.scores(thetas), []
-        for w in (shares @ thetas[:, :-1], thetas[-1, :-1]):
-            for _ in range(3):
-                shift = self._admit_shift(self.budget.worst(w))
-                value, w = self._leverage(self.objective(shift), thetas, shares, scores)
-                met.append((value, shift))
-        return max(met, key=lambda candidate: candidate[0])[1]
+        if isinstance(opponent, Mixture):
+            return attacks.answer(self, opponent)
+        return admit.shift(self, self.budget.worst(admit.known_model(self, opponent).weights))
 
     def offers(self, role: Role, ability: str) -> bool:
         # An attack on each row separately would be as large as sparse data made dense.
@@ -178,7 +160,7 @@ class LinearGame(Game):
 
     def gap(self, adversary: Any, defender: Any) -> float:
         """A certified upper bound on the gap, within 1e-6 of the value of the true gap."""
-        thetas, shares = self._models(defender)
+        thetas, shares = admit.models(self, defender)
         upper = float(self.robust.value(thetas) @ shares)
         return max(upper - solver.solve(self.objective(adversary)).lower, 0.0)
 
@@ -197,13 +179,9 @@ class LinearGame(Game):
 
     def signature(self, role: Role, move: Any) -> np.ndarray:
         if isinstance(move, Mixture):
-            return sum(share * self.signature(role, part) for part, share in move)
-        vector = move.vector
-        if len(vector) > SKETCH:
-            scrambled = vector * self._scramble[: len(vector)]
-            vector = torch.nn.functional.pad(scrambled, (0, -len(vector) % SKETCH))
-            vector = vector.view(-1, SKETCH).sum(0)
-        return vector.numpy(force=True)
+            return move.weights @ np.stack([self.signature(role, part) for part in move.moves])
+        known = isinstance(move, Shift | LinearModel)
+        return sketch((move if known else self.admit(role, move)).vector)
 
     def ledger(self, keep_moves: bool) -> LinearLedger:
         return LinearLedger(self, keep_moves, slack=0.0 if self.small else self.gap_slack)
@@ -212,20 +190,7 @@ class LinearGame(Game):
 
     def objective(self, attack: Any) -> LinearLoss:
         """The defender's loss against an attack or a mixture of attacks."""
-        if not isinstance(attack, Mixture):
-            return self.clean.under(Threat(self._displacement(attack)[None]))
-        by_row = self.budget.bounds is not None or any(
-            np.ndim(getattr(move, "u", move)) > 1 for move in attack.moves
-        )
-        n, d = self.shape
-        if len(attack.moves) * (n * d if by_row else n + d) > MAX_MIXTURE:
-            raise Unsupported(
-                f"a mixture of {len(attack.moves)} attacks on {n} × {d} data passes the limit of "
-                f"{MAX_MIXTURE:,} entries: play fewer rounds, or use belief='mean'"
-            )
-        shifts = torch.broadcast_tensors(*map(self._displacement, attack.moves))
-        shares = torch.tensor(attack.weights, device=self.device)
-        return self.clean.under(Threat(torch.stack(shifts), shares))
+        return self.clean.under(attacks.threat(self, attack))
 
     def robust_objective(self) -> LinearLoss:
         """The defender's loss against the worst case: the objective of OAT."""
@@ -233,7 +198,7 @@ class LinearGame(Game):
 
     def ascent(self, defender: Any) -> LinearAscent:
         """What a gradient attack on this model, or on the mean of a mixture, climbs."""
-        thetas, shares = self._models(defender)
+        thetas, shares = admit.models(self, defender)
         slope = self.budget.eps * (shares @ thetas[:, :-1])
         # Only the direction matters, and scaling keeps it from underflowing in float32.
         slope /= slope.abs().max().clamp(min=1e-300)
@@ -260,13 +225,7 @@ class LinearGame(Game):
         max_steps: int = solver.MAX_STEPS,
     ) -> LinearModel:
         """The exact best model against an attack or mixture. `memory` keeps warm starts."""
-        problem = self.objective(attack)
-        if memory is None:
-            return self._model(problem, self._minimise(problem, None, tolerance, max_steps))
-        signature, starts = self.signature(ADVERSARY, attack), memory.get("starts", WarmStarts())
-        solution = self._minimise(problem, starts.nearest(signature), tolerance, max_steps)
-        memory["starts"] = starts.plus(signature, solution)
-        return self._model(problem, solution)
+        return exact.fit(self, attack, {} if memory is None else memory, tolerance, max_steps)
 
     # What users ask
 
@@ -275,29 +234,19 @@ class LinearGame(Game):
         *,
         tolerance: float = solver.TOLERANCE,
         max_steps: int = solver.MAX_STEPS,
-        start: Equilibrium | None = None,
+        start: Equilibrium | LinearModel | None = None,
     ) -> Equilibrium:
         """The exact pure equilibrium, with a gap of at most `tolerance` times its value.
 
-        `start` is the equilibrium of a similar game on the same rows. If `max_steps` Newton steps
+        `start` is a model, or a similar game's equilibrium. If `max_steps` Newton steps
         are too few, this warns, `converged` is False, and `gap` is the gap that was reached.
         """
-        begin = None
-        if start is not None:
-            model = self._own(start.defender)
-            begin = solver.Start(model.vector, model.dual)
-        solution = self._minimise(self.robust, begin, tolerance, max_steps)
-        threat, u = self.robust.threat, self.opening(ADVERSARY).u
-        if threat.reach is not None and solution.direction is not None:
-            u = threat.reach * solution.direction
-            u = u[0] if threat.shifts is None else u.add_(threat.shifts[0])
-        defender = self._model(self.robust, solution)
-        converged = solution.within(tolerance)
-        return Equilibrium(self._admit_shift(u), defender, solution.gap, solution.upper, converged)
+        guess = start.defender if isinstance(start, Equilibrium) else start
+        return exact.equilibrium(self, guess, tolerance, max_steps)
 
     def worst_case_loss(self, defender: Any) -> float:
         """max over δ of U(δ, defender)."""
-        return float(self.robust.value(self._own(defender).vector))
+        return float(self.robust.value(admit.known_model(self, defender).vector))
 
     def evaluate(self, defender: Any, scores: Tensor | None = None) -> dict[str, float]:
         """Clean and certified robust accuracy, and the share of ‖w‖² on non-robust features.
@@ -305,7 +254,7 @@ class LinearGame(Game):
         A margin of exactly zero counts as an error. Known `scores` of the training rows save a
         pass over them.
         """
-        theta = self._own(defender).vector
+        theta = admit.known_model(self, defender).vector
         judged = self.robust if self._test is None else self._test
         if scores is None or self._test is not None:
             scores = judged.scores(theta)
@@ -356,106 +305,3 @@ class LinearGame(Game):
         sign = inputs.signs(labels, self.classes, "the test y").to(self.device)
         z = rows.signed(data, sign, self.dtype, "the test X")
         return evolve(self.clean, z=z, y=sign, p=rows.shares(None, sign))
-
-    def _admit_shift(self, move: Any) -> Shift:
-        if isinstance(move, LinearModel | Mixture):
-            raise ValueError(f"the adversary plays a Shift, not a {type(move).__name__}")
-        u = (move if isinstance(move, Shift) else Shift(move)).u.to(self.device)
-        if u.shape not in (self.shape, self.shape[1:]):
-            raise ValueError(
-                f"a shift has shape {self.shape[1:]} or {self.shape}, not {tuple(u.shape)}"
-            )
-        self.budget.check(u)
-        if u.ndim == 1:
-            u = self.budget.project(u)
-        elif not isinstance(move, Shift):
-            u = u.clone()  # The player may write to its array again.
-        return Shift(u, classes=self.classes, bounds=self.budget.bounds)
-
-    def _admit_model(self, move: Any) -> LinearModel:
-        if isinstance(move, Shift | Mixture):
-            raise ValueError(f"the defender plays a LinearModel, not a {type(move).__name__}")
-        d = self.shape[1]
-        if not isinstance(move, LinearModel):
-            theta = inputs.numbers(move, "the weights")
-            move = (
-                LinearModel(theta[:-1], theta[-1])
-                if theta.shape == (d + 1,)
-                else LinearModel(theta)
-            )
-        if move.weights.shape != (d,):
-            raise ValueError(f"a model has {d} weights, not shape {tuple(move.weights.shape)}")
-        inputs.require_finite(move.weights, "the weights vector")
-        if not math.isfinite(move.intercept):
-            raise ValueError(f"the intercept is {move.intercept}")
-        if move.intercept and not self.clean.intercept:
-            raise ValueError(f"the intercept is {move.intercept:g} in a game that has none")
-        dual = None
-        if move.dual is not None and move.dual.shape == self.shape[:1]:
-            dual = move.dual.to(self.clean.p).nan_to_num().clamp_(0, 1)
-        weights = move.weights.to(self.device)
-        return LinearModel(weights, move.intercept, classes=self.classes, dual=dual)
-
-    def _own(self, model: Any) -> LinearModel:
-        """The model, checked unless this game has already admitted it."""
-        known = isinstance(model, LinearModel) and model.classes is self.classes
-        return model if known else self._admit_model(model)
-
-    def _models(self, defender: Any) -> tuple[Tensor, Tensor]:
-        """A model or a mixture as (m, d + 1) θ and (m,) shares."""
-        mixture = defender if isinstance(defender, Mixture) else Mixture([defender], [1])
-        thetas = torch.stack([self._own(move).vector for move in mixture.moves])
-        return thetas, torch.tensor(mixture.weights, device=self.device)
-
-    def _displacement(self, attack: Any) -> Tensor:
-        """(1 or n, d): how far each signed row really moves."""
-        if not (isinstance(attack, Shift) and attack.classes is self.classes):
-            attack = self._admit_shift(attack)
-        u, worst = torch.atleast_2d(attack.u), self.robust.threat
-        if worst.shifts is None or worst.reach is None:
-            return u
-        return (u - worst.shifts[0]).clamp_(-worst.reach, worst.reach).add_(worst.shifts[0])
-
-    def _leverage(
-        self, problem: LinearLoss, thetas: Tensor, shares: Tensor, scores: Tensor | None = None
-    ) -> tuple[float, Tensor]:
-        """U against a mixture of models, and its gradient Σ share ᾱ w in a shared shift."""
-        margins = problem.margins(thetas, scores)
-        leaning = (problem.loss.dual(margins) * problem.mass).sum((1, 2))
-        return float(problem.value(thetas, margins) @ shares), (shares * leaning) @ thetas[:, :-1]
-
-    def _minimise(
-        self,
-        problem: LinearLoss,
-        start: solver.Start | solver.Solution | None,
-        tolerance: float,
-        max_steps: int,
-    ) -> solver.Solution:
-        validate.positive("tolerance", tolerance)
-        validate.count("max_steps", max_steps, 0)
-        solution = solver.solve(problem, start, tolerance=tolerance, max_steps=max_steps)
-        if solution.within(tolerance):
-            # The gap is second order in w. Where a few more steps are cheap, or a warm start has
-            # passed unchanged, they make the weights as good as the value.
-            if self.small or (start is not None and solution.theta is start.theta):
-                finer = tolerance / 1e3
-                return solver.solve(
-                    problem, solution, tolerance=finer, max_steps=min(max_steps, 10)
-                )
-        else:
-            warnings.warn(
-                f"the solver did not converge within {max_steps} steps: its gap is "
-                f"{solution.gap:.3g}, and the tolerance asks for {tolerance * solution.upper:.3g}",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
-        return solution
-
-    def _model(self, problem: LinearLoss, solution: solver.Solution) -> LinearModel:
-        shares = problem.threat.shares
-        dual = solution.dual[0] if shares is None else (shares @ solution.dual).clamp_(max=1)
-        return LinearModel(solution.theta[:-1], solution.theta[-1], classes=self.classes, dual=dual)
-
-    @cached_property
-    def _scramble(self) -> Tensor:
-        return torch.tensor(np.random.default_rng(0).normal(size=self.shape[1] + 1)).to(self.device)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from gamekit.kernel import Dense, Matrix
-from gamekit.kernel.matrices import allocate, as_matrix
+from gamekit.kernel.matrices import allocate, as_matrix, sparse_tensor
 from games import inputs
 
 
@@ -18,10 +18,7 @@ def signed(data: Tensor, y: Tensor, dtype: torch.dtype, name: str) -> Matrix:
         _require_usable(data.values().double(), data, name)
         data = data.to(y.device)
         places, values = data.indices(), data.values() * y[data.indices()[0]]
-        z = torch.sparse_coo_tensor(
-            places, values, data.shape, is_coalesced=True, check_invariants=False
-        )
-        return as_matrix(z, transposed=True)
+        return as_matrix(sparse_tensor(places, values, data.shape), transposed=True)
     z, sign = allocate(data.shape, dtype, y.device), y.to(dtype)[:, None]
     if data.device == z.device and data.dtype == dtype:
         torch.mul(data, sign, out=z)

@@ -53,7 +53,8 @@ def random(n, d, dtype=torch.float32):
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
 @pytest.mark.parametrize(
-    "shape", [(1, 1), (1300, 3), (333, 50), (19, 2001), (5, 8192), (7, 20_011)]
+    "shape",
+    [(1, 1), (1300, 3), (333, 50), (45, 201), (21, 784), (19, 2001), (5, 8192), (7, 20_011)],
 )
 def test_kernel_on_ragged_shapes(shape, dtype, loss, monkeypatch):
     assert_agrees(random(*shape, dtype), dtype, loss, monkeypatch, by_row=loss == "hinge")

@@ -8,7 +8,7 @@ import scipy.sparse
 import torch
 
 from gamekit import Mixture
-from gamekit.kernel import LOSSES, NORMS, Dense, matrices, sweep
+from gamekit.kernel import LOSSES, NORMS, Dense, matrices
 from games import LinearGame, Shift
 
 LAM = 0.03
@@ -102,7 +102,6 @@ def test_mini_batch(form, device):
 def test_blocks_and_threads_leave_no_row_out(threads, monkeypatch):
     monkeypatch.setattr(matrices, "SERIAL", 1)
     monkeypatch.setitem(matrices.BLOCK, "cpu", 100)
-    monkeypatch.setattr(sweep, "CACHED", 1)
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
     rng, X, y = data(n=101)
     X = X.float()

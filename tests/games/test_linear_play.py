@@ -23,6 +23,7 @@ from gamekit import (
 )
 from games import LinearGame, LinearModel, Shift
 from games.datasets import mnist, synthetic
+from games.linear import attacks
 from games.linear import game as linear_game
 from players import OAT, PGD, SGD, ExactSVM, MeanShift, WorstCase
 from tests import reference
@@ -77,7 +78,9 @@ def test_every_threat_model_reports_its_true_gap(seed, device):
 
 @pytest.mark.parametrize("dynamics", DYNAMICS, ids=name)
 @pytest.mark.parametrize("seed", range(6))
-def test_on_large_data_gaps_are_within_their_slack_and_the_last_is_exact(seed, dynamics, monkeypatch):
+def test_on_large_data_gaps_are_within_their_slack_and_the_last_is_exact(
+    seed, dynamics, monkeypatch
+):
     monkeypatch.setattr(linear_game, "SMALL", 0)
     X, y, options = reference.random_game(3000 + seed)
     X, played = X.astype(np.float32), []
@@ -200,7 +203,7 @@ def test_sparse_data_plays_like_dense(defender, device):
 def test_what_would_not_fit_is_refused(monkeypatch):
     with pytest.raises(Unsupported, match="PGD"):
         play(LinearGame(scipy.sparse.csr_array(X), Y, eps=0.1), PGD(), SGD(), NoRegret())
-    monkeypatch.setattr(linear_game, "MAX_MIXTURE", 500)
+    monkeypatch.setattr(attacks, "MAX_MIXTURE", 500)
     with pytest.raises(Unsupported, match="belief='mean'"):
         play(LinearGame(X, Y, eps=0.1), PGD(), SGD(), FictitiousPlay("mixture"))
 

@@ -147,6 +147,16 @@ def test_awkward_data_reaches_the_tolerance(kind, seed):
         assert upper == pytest.approx(found.value, rel=1e-8, abs=0)
 
 
+@pytest.mark.parametrize("shape", [(50, 300), (1500, 250)])
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("eps", [0, 0.05])
+def test_a_column_of_timestamps(shape, intercept, eps):
+    X, y = blobs(*shape)
+    X[:, 0] = 1.7e9 + 1e7 * X[:, 0]
+    found = LinearGame(X, y, eps, intercept=intercept).solve()
+    assert found.gap <= 1e-6 * found.value
+
+
 def test_agrees_with_linear_svc():
     X, y = blobs(400, 20)
     peer = LinearSVC(

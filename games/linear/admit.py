@@ -1,0 +1,66 @@
+"""The check that a move is legal, and its conversion to the game's own form."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from gamekit import Mixture
+from games import inputs
+from games.linear.moves import LinearModel, Shift
+
+if TYPE_CHECKING:
+    from games.linear.game import LinearGame
+
+
+def shift(game: LinearGame, move: Any) -> Shift:
+    if isinstance(move, LinearModel | Mixture):
+        raise ValueError(f"the adversary plays a Shift, not a {type(move).__name__}")
+    u = (move if isinstance(move, Shift) else Shift(move)).u.to(game.device)
+    if u.shape not in (game.shape, game.shape[1:]):
+        raise ValueError(
+            f"a shift has shape {game.shape[1:]} or {game.shape}, not {tuple(u.shape)}"
+        )
+    game.budget.check(u)
+    if u.ndim == 1:
+        u = game.budget.project(u)
+    elif not isinstance(move, Shift):
+        u = u.clone()  # The player may write to its array again.
+    return Shift(u, classes=game.classes, bounds=game.budget.bounds)
+
+
+def model(game: LinearGame, move: Any) -> LinearModel:
+    if isinstance(move, Shift | Mixture):
+        raise ValueError(f"the defender plays a LinearModel, not a {type(move).__name__}")
+    d = game.shape[1]
+    if not isinstance(move, LinearModel):
+        theta = inputs.numbers(move, "the weights")
+        move = LinearModel(theta[:-1], theta[-1]) if theta.shape == (d + 1,) else LinearModel(theta)
+    if move.weights.shape != (d,):
+        raise ValueError(f"a model has {d} weights, not shape {tuple(move.weights.shape)}")
+    inputs.require_finite(move.weights, "the weights vector")
+    if not math.isfinite(move.intercept):
+        raise ValueError(f"the intercept is {move.intercept}")
+    if move.intercept and not game.clean.intercept:
+        raise ValueError(f"the intercept is {move.intercept:g} in a game that has none")
+    dual = None
+    if move.dual is not None and move.dual.shape == game.shape[:1]:
+        dual = move.dual.to(game.clean.p).nan_to_num().clamp_(0, 1)
+    weights = move.weights.to(game.device)
+    return LinearModel(weights, move.intercept, classes=game.classes, dual=dual)
+
+
+def known_model(game: LinearGame, move: Any) -> LinearModel:
+    """The model, checked unless this game has already admitted it."""
+    known = isinstance(move, LinearModel) and move.classes is game.classes
+    return move if known else model(game, move)
+
+
+def models(game: LinearGame, defender: Any) -> tuple[Tensor, Tensor]:
+    """A model or a mixture as (m, d + 1) θ and (m,) shares."""
+    mixture = defender if isinstance(defender, Mixture) else Mixture([defender], [1])
+    thetas = torch.stack([known_model(game, move).vector for move in mixture.moves])
+    return thetas, torch.tensor(mixture.weights, device=game.device)
