@@ -42,7 +42,9 @@ def numbers(values: Any, name: str) -> Tensor:
     Sparse input comes back as a coalesced COO tensor.
     """
     if scipy.sparse.issparse(values):
-        coo = values.tocoo()
+        csr = values.tocsr(copy=True)
+        csr.sum_duplicates()
+        coo = csr.tocoo()
         places = torch.from_numpy(np.stack(coo.coords).astype(np.int64))
         entries = numbers(coo.data, name)
         values = sparse_tensor(places, entries, coo.shape)

@@ -116,7 +116,7 @@ class Dense:
 
 @frozen(eq=False)
 class Sparse:
-    """An (n, d) float64 matrix in CSR form, kept beside its transpose so both products are fast."""
+    """An (n, d) float64 matrix in CSR form, with its transpose where both products must be fast."""
 
     data: Tensor
     transposed: Tensor | None = None
@@ -144,9 +144,12 @@ class Sparse:
 
     def columns(self, index: Tensor) -> Sparse:
         assert self.transposed is not None
-        places, values = Sparse(self.transposed)._entries(index)
-        shape = self.shape[0], len(index)
-        return as_matrix(sparse_tensor(places.flip(0), values, shape), transposed=True)
+        across = Sparse(self.transposed).rows(index)
+        return Sparse(across._transpose(), across.data)
+
+    def paired(self) -> Sparse:
+        """The matrix with its transpose, for one that will be multiplied often."""
+        return Sparse(self.data, self._transpose())
 
     def block(self, rows: Tensor, columns: Tensor | None) -> Tensor:
         (row, column), values = self._entries(rows)
@@ -164,6 +167,12 @@ class Sparse:
         squares = weights * self.data.values().square()
         return a.new_zeros(self.shape[1]).index_add_(0, self.data.col_indices(), squares)
 
+    def _transpose(self) -> Tensor:
+        rows = torch.repeat_interleave(self.data.crow_indices().diff())
+        columns, order = self.data.col_indices().sort(stable=True)
+        places, shape = torch.stack([columns, rows[order]]), (self.shape[1], self.shape[0])
+        return as_matrix(sparse_tensor(places, self.data.values()[order], shape)).data
+
     def _entries(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """The (2, k) places and (k,) values of these rows' entries, the rows renumbered."""
         starts = self.data.crow_indices()[rows]
@@ -175,22 +184,18 @@ class Sparse:
 
 
 def sparse_tensor(places: Tensor, values: Tensor, shape: tuple[int, ...]) -> Tensor:
-    """A COO tensor from (2, k) places that are known to lie inside the shape."""
+    """A COO tensor from (2, k) places that lie inside the shape, in order and without repeats."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sparse invariant checks")  # torch 2.11 warns anyway.
-        return torch.sparse_coo_tensor(places, values, shape, check_invariants=False)
+        return torch.sparse_coo_tensor(
+            places, values, shape, is_coalesced=True, check_invariants=False
+        )
 
 
-def as_matrix(coo: Tensor, transposed: bool = False) -> Sparse:
-    """A COO tensor as a matrix, with its transpose if that will be needed often."""
-    coo = coo.double()
-    return Sparse(_csr(coo), _csr(coo.t()) if transposed else None)
-
-
-def _csr(coo: Tensor) -> Tensor:
+def as_matrix(coo: Tensor) -> Sparse:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
-        return coo.to_sparse_csr()
+        return Sparse(coo.double().to_sparse_csr())
 
 
 def _product(matrix: Tensor, x: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cached_property
 
 import torch
-from attrs import frozen
+from attrs import evolve, frozen
 from torch import Tensor
 
 from gamekit.kernel import Dense, LinearLoss, Sparse
@@ -42,9 +42,20 @@ class Slopes:
         copyable = isinstance(self.problem.z, Dense) and fits(self.problem, len(self.pairs))
         return Dense(self.dense()) if copyable else None
 
+    @cached_property
+    def compact(self) -> Dense | Slopes | None:
+        """A itself or, for sparse data, A over its own rows alone. None if neither is smaller."""
+        problem, pairs = self.problem, self.pairs
+        few = len(problem.mass) == 1 and 0 < 3 * len(pairs) < len(problem.y)
+        if isinstance(problem.z, Dense) or not few:
+            return self.explicit
+        z, threat = problem.z.rows(pairs).paired(), problem.threat.rows(pairs)
+        own = evolve(problem, z=z, y=problem.y[pairs], p=problem.p[pairs], threat=threat)
+        return evolve(self, problem=own, pairs=torch.arange(len(pairs), device=pairs.device))
+
     def matvec(self, x: Tensor) -> Tensor:
-        if self.explicit is not None:
-            return self.explicit.matvec(x)
+        if self.compact is not None:
+            return self.compact.matvec(x)
         threat = self.problem.threat
         change = self.problem.z.matvec(x) - threat.known_toll(x)
         if self.direction is not None:
@@ -52,8 +63,8 @@ class Slopes:
         return change.flatten()[self.pairs] * self.root
 
     def rmatvec(self, r: Tensor) -> Tensor:
-        if self.explicit is not None:
-            return self.explicit.rmatvec(r)
+        if self.compact is not None:
+            return self.compact.rmatvec(r)
         a = torch.zeros_like(self.problem.mass)
         a.view(-1)[self.pairs] = r * self.root
         pull = self.problem.pull(a)

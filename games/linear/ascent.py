@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-import torch
 from attrs import frozen
 from torch import Tensor
 
@@ -54,6 +53,4 @@ class LinearAscent:
 
     def move(self, v: Tensor) -> Shift:
         """The attack as a move. It may overwrite `v`."""
-        eps = self.budget.eps.to(v.dtype)
-        rounded_up = eps > self.budget.eps
-        return Shift(v.mul_(torch.where(rounded_up, eps.nextafter(torch.zeros_like(eps)), eps)))
+        return Shift(v.mul_(self.budget.eps_in(v.dtype)))

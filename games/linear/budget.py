@@ -49,6 +49,11 @@ class Budget:
         """u / ε, with zero for a fixed feature."""
         return u * torch.where(self.eps > 0, 1 / self.eps, 0).to(u.dtype)
 
+    def eps_in(self, dtype: torch.dtype) -> Tensor:
+        """ε rounded towards zero, so that a full step in this dtype stays inside the ball."""
+        near = self.eps.to(dtype)
+        return near.nextafter(near * (near <= self.eps))
+
     def project(self, u: Tensor) -> Tensor:
         """Π(u). It leaves a legal shift exactly as it is."""
         if self.norm.separable:

@@ -18,7 +18,7 @@ def signed(data: Tensor, y: Tensor, dtype: torch.dtype, name: str) -> Matrix:
         _require_usable(data.values().double(), data, name)
         data = data.to(y.device)
         places, values = data.indices(), data.values() * y[data.indices()[0]]
-        return as_matrix(sparse_tensor(places, values, data.shape), transposed=True)
+        return as_matrix(sparse_tensor(places, values, data.shape)).paired()
     z, sign = allocate(data.shape, dtype, y.device), y.to(dtype)[:, None]
     if data.device == z.device and data.dtype == dtype:
         torch.mul(data, sign, out=z)

@@ -36,9 +36,7 @@ class NeuralAscent:
     _box: tuple[slice, Tensor, Tensor] | None = field(init=False, default=None)
 
     def __attrs_post_init__(self) -> None:
-        # Rounded towards zero, so that a full step stays inside the ball.
-        near = self.budget.eps.to(self.data.x.dtype)
-        self.eps = near.nextafter(near * (near <= self.budget.eps))
+        self.eps = self.budget.eps_in(self.data.x.dtype)
 
     def default_step(self, steps: int) -> list[float]:
         """Long steps cross the ball from any start, and short ones settle on the summit."""

@@ -63,7 +63,7 @@ def test_play_leaves_the_module_the_data_and_global_randomness_alone(mode, train
     with mode():
         inside = run()
     torch.testing.assert_close(inside, run())
-    assert inside[0].abs().max() == pytest.approx(0.2)
+    assert inside[0].abs().max().item() == pytest.approx(0.2)
     assert [layer.training for layer in module.modules()] == modes
     torch.testing.assert_close(module.state_dict(), state, rtol=0, atol=0)
     torch.testing.assert_close([p.grad for p in module.parameters()], grads, rtol=0, atol=0)
