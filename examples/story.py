@@ -13,11 +13,13 @@ methods = {
     "adaptive adversary": (AdaptiveShift(), ExactSVM(), AlternatingBestResponse()),
 }
 rounds = pd.concat(
-    play(game, *method, rounds=20).to_frame().assign(method=name)
+    play(game, *method, rounds=200).to_frame().assign(method=name)
     for name, method in methods.items()
 )
 
 figure, ((gap, accuracy),) = plots.panels(1, 2)
 plots.gap(gap, rounds, by="method").set_title("Distance from the equilibrium")
 plots.curve(accuracy, rounds, "robust_accuracy", by="method").set_title("Certified robust accuracy")
+for ax in gap, accuracy:
+    ax.set_xscale("log")
 figure.savefig("story.png", dpi=110)
