@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import difflib
 import hashlib
 import importlib
 import importlib.util
+import inspect
 import sys
 from importlib.metadata import EntryPoint, entry_points
 from os import PathLike
@@ -15,16 +15,19 @@ from typing import Any
 
 from gamekit.dynamics import Dynamics
 from gamekit.game import Game
+from gamekit.names import unknown
 from gamekit.player import Player
 
 #: The entry-point group of each kind of plug-in.
 GROUPS = {Player: "gamekit.players", Game: "gamekit.games", Dynamics: "gamekit.dynamics"}
+#: A file of one of these names cannot be imported, because gamekit's package stands in its way.
+_TAKEN = ("games", "players", "scenarios")
 
 
 def installed(kind: type = Player) -> dict[str, EntryPoint]:
     """The plug-ins of this kind that installed packages declare. None is imported."""
-    group = next(group for base, group in GROUPS.items() if issubclass(kind, base))
-    return {point.name: point for point in entry_points(group=group)}
+    groups = [group for base, group in GROUPS.items() if issubclass(kind, base)]
+    return {point.name: point for group in groups for point in entry_points(group=group)}
 
 
 def find(
@@ -38,52 +41,54 @@ def find(
 
     name: "module:Class", "file.py:Class", a name in `builtins`, or an entry point's name.
     builtins: a module such as `players`, whose public names come before entry points.
-    folder: where a relative path starts, and where a module that is not installed is sought.
+    folder: where a relative path starts, and where a module is sought first.
     """
-    source, colon, attribute = name.rpartition(":")
-    own = getattr(builtins, "__all__", [])
-    if colon:
-        found: Any = module(source, folder)
-        if not hasattr(found, attribute):
-            classes = [key for key, value in vars(found).items() if _is_kind(value, kind)]
-            raise ValueError(f"{source} has no {attribute!r}{_nearest(attribute, classes)}")
-        found = getattr(found, attribute)
-    elif name in own:
-        found = getattr(builtins, name)
-    elif name in (points := installed(kind)):
-        found = points[name].load()
-    else:
-        raise ValueError(
-            f"no {kind.__name__.lower()} is named {name!r}{_nearest(name, [*own, *points])} "
-            "Name one of your own as module:Class or file.py:Class."
-        )
-    if not _is_kind(found, kind):
+    found = look_up(name, kind, builtins, folder)
+    if not (inspect.isclass(found) and issubclass(found, kind)):
         raise ValueError(f"{name} is not a subclass of gamekit.{kind.__name__}")
     return found
 
 
-def module(source: str, folder: str | PathLike[str] = ".") -> ModuleType:
+def look_up(name: str, kind: type, builtins: ModuleType | None, folder: str | PathLike[str]) -> Any:
+    """Whatever `name` stands for, be it a class, a function or an object. See `find`."""
+    source, colon, attribute = name.rpartition(":")
+    home = _module(source, Path(folder)) if colon else builtins
+    names = dir(home) if colon else getattr(home, "__all__", [])
+    if hasattr(home, attribute) if colon else attribute in names:
+        return getattr(home, attribute)
+    points = {} if colon else installed(kind)
+    if name in points:
+        return points[name].load()
+    fitting = [other for other in names if may_give(getattr(home, other), kind)]
+    advice = "" if colon else ". Name your own as module:Class or file.py:Class"
+    raise ValueError(unknown("name", attribute, [*fitting, *points], advice))
+
+
+def may_give(thing: Any, kind: type) -> bool:
+    """Whether this is an object or a class of the kind, or a function that may return one."""
+    if inspect.isfunction(thing):
+        built_in = (thing.__module__ or "").startswith(("gamekit.", "players."))
+        return not built_in  # No function of these packages makes a part.
+    return issubclass(thing if inspect.isclass(thing) else type(thing), kind)
+
+
+def _module(source: str, folder: Path) -> ModuleType:
     """The module that "package.module" or "file.py" stands for. This runs its code."""
     if source.endswith(".py"):
-        return _file(Path(folder, Path(source).expanduser()))
+        path = Path(source).expanduser()
+        return _file(path if path.is_file() and not (folder / path).is_file() else folder / path)
     if not all(part.isidentifier() for part in source.split(".")):
         raise ValueError(f"{source!r} is neither a module's name nor a .py file")
+    beside = folder / f"{source.replace('.', '/')}.py"
+    # As for a script, the folder comes first. A module in a package must be imported as such.
+    if beside.is_file() and "." not in source and (source in _TAKEN or source not in sys.modules):
+        return _file(beside)
     try:
         return importlib.import_module(source)
     except ModuleNotFoundError as cause:
-        if (beside := Path(folder, f"{source.replace('.', '/')}.py")).is_file():
+        if beside.is_file():
             return _file(beside)
         raise ValueError(f"cannot import {source}: {cause}") from cause
-
-
-def _is_kind(value: Any, kind: type) -> bool:
-    return isinstance(value, type) and issubclass(value, kind)
-
-
-def _nearest(name: str, choices: list[str]) -> str:
-    by_lower = {choice.lower(): choice for choice in choices}
-    close = difflib.get_close_matches(name.lower(), by_lower, 1)
-    return f"; did you mean {by_lower[close[0]]!r}?" if close else "."
 
 
 def _file(path: Path) -> ModuleType:
@@ -96,6 +101,9 @@ def _file(path: Path) -> ModuleType:
         spec = importlib.util.spec_from_file_location(name, path)
         assert spec is not None and spec.loader is not None
         sys.modules[name] = importlib.util.module_from_spec(spec)
+        # Last, so that the file can import its neighbours, and none of them hides a package.
+        if str(path.parent) not in sys.path:
+            sys.path.append(str(path.parent))
         try:
             spec.loader.exec_module(sys.modules[name])
         except BaseException:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import tomllib
 from pathlib import Path
 
-from scenarios.mistakes import require_known
+from gamekit.names import unknown
+from scenarios.mistakes import ScenarioError
 from scenarios.papers import EXPERIMENTS
 
 BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("builtin").glob("*.toml"))}
@@ -46,6 +47,12 @@ def parts() -> dict[str, list[str]]:
     }
 
 
+def is_plug_in(name: str | Path) -> bool:
+    """Whether a scenario is named as file.py:name or module:name."""
+    _, colon, attribute = str(name).rpartition(":")
+    return bool(colon) and attribute.isidentifier() and not Path(name).is_file()
+
+
 def locate(name: str | Path) -> Path:
     """The file of a built-in scenario, or the path that was given."""
     if name in BUILT_IN:
@@ -55,5 +62,15 @@ def locate(name: str | Path) -> Path:
     path = Path(name)
     if not path.is_file():
         beside = [str(other) for other in path.parent.glob("*.toml")]
-        require_known("scenario", [str(name)], [*BUILT_IN, *EXPERIMENTS, *beside])
+        if path.suffix and not beside:
+            raise ScenarioError(f"there is no file {path}")
+        known = beside if path.suffix else [*BUILT_IN, *EXPERIMENTS, *beside]
+        raise ScenarioError(unknown("scenario", str(name), known))
+    if path.suffix == ".py":
+        raise ScenarioError(f"say which Scenario in {path} to play, as in {path}:NAME")
+    if path.suffix.lower() in (".csv", ".tsv", ".npz", ".parquet"):
+        raise ScenarioError(
+            f"{path} is data, not a scenario: try `gamekit solve {path} --eps 0.1`, "
+            f"or `gamekit run tournament --set data={path}`"
+        )
     return path

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from scenarios import catalog, solve_command
+from scenarios.loading import preload
 from scenarios.papers import EXPERIMENTS
 
 FAILED_RUNS, BAD_INPUT, INTERRUPTED = 1, 2, 130
@@ -29,14 +30,20 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     args = _parser().parse_args(argv)
     try:
-        return args.action(args)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: _say(f"warning: {message}")
+            return args.action(args)
     except (ValueError, OSError, ImportError, MemoryError) as error:
-        print(f"gamekit: {error or type(error).__name__}", file=sys.stderr)
+        _say(str(error) or type(error).__name__)
         return BAD_INPUT
     except KeyboardInterrupt:
         resumes = args.action is _play and args.scenario not in EXPERIMENTS
-        print(f"gamekit: interrupted{'; the same command resumes' * resumes}", file=sys.stderr)
+        _say(f"interrupted{'; the same command resumes' * resumes}")
         return INTERRUPTED
+
+
+def _say(message: str) -> None:
+    print(f"gamekit: {message}", file=sys.stderr)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -45,7 +52,9 @@ def _parser() -> argparse.ArgumentParser:
         description="Game dynamics with pluggable players and certified verdicts.",
         epilog="Start with: gamekit run paper-synthetic",
     )
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    parser.add_argument("--version", action="store_true", help="show the version and exit")
+    parser.set_defaults(action=lambda args: _about(parser, args))
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND")
 
     def command(name: str, about: str, action: Any) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=about, description=about)
@@ -60,7 +69,12 @@ def _parser() -> argparse.ArgumentParser:
         play.add_argument(
             "--out", type=Path, metavar="DIR", help="where to write (default: runs/NAME-HASH)"
         )
-        play.add_argument("--data", type=Path, metavar="DIR", help="the folder of the data")
+        play.add_argument(
+            "--data",
+            type=Path,
+            metavar="DIR",
+            help="the folder that holds the scenario's data files",
+        )
         engine = play.add_mutually_exclusive_group()
         engine.add_argument("--jobs", type=int, default=1, metavar="N", help="processes to use")
         engine.add_argument("--cluster", metavar="ADDRESS", help="a Dask scheduler to use")
@@ -70,7 +84,9 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _add_scenario(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("scenario", metavar="SCENARIO", help="a built-in name or a TOML file")
+    parser.add_argument(
+        "scenario", metavar="SCENARIO", help="a built-in name, a TOML file, or file.py:NAME"
+    )
     parser.add_argument(
         "--set",
         action="append",
@@ -97,6 +113,14 @@ def _change(text: str) -> tuple[str, Any]:
         return key, value
 
 
+def _about(parser: argparse.ArgumentParser, args: argparse.Namespace) -> int:
+    """With no command there is only the version to give, or help."""
+    from importlib.metadata import version
+
+    print(f"gamekit {version('gamekit-dynamics')}" if args.version else parser.format_help())
+    return 0 if args.version else BAD_INPUT
+
+
 def _list(args: argparse.Namespace) -> int:
     described = {"Scenarios": catalog.descriptions(), "Experiments": catalog.experiments()}
     for heading, entries in described.items():
@@ -111,18 +135,17 @@ def _show(args: argparse.Namespace) -> int:
     if args.scenario in catalog.BUILT_IN and not args.set:
         print(catalog.BUILT_IN[args.scenario].read_text(encoding="utf-8"), end="")
     elif args.scenario in EXPERIMENTS:
-        from scenarios.experiments import defaults
+        from scenarios.experiments import options_of
         from scenarios.scenario import to_toml
 
         print("# The options of this experiment, for --set.")
-        print(to_toml(defaults(args.scenario) | dict(args.set)), end="")
+        print(to_toml(options_of(args.scenario, dict(args.set))), end="")
     else:
         print(_scenario(args).to_toml(), end="")
     return 0
 
 
 def _scenario(args: argparse.Namespace) -> Any:
-    catalog.locate(args.scenario)  # First, so that a wrong name is refused at once.
     from scenarios.scenario import Scenario
 
     return Scenario.read(args.scenario).override(dict(args.set))
@@ -132,6 +155,7 @@ def _play(args: argparse.Namespace) -> int:
     if args.command == "run" and args.scenario in EXPERIMENTS:
         return _experiment(args)
     scenario = _scenario(args)
+    preload("scenarios.comparing")
     from scenarios.comparing import FailedRuns, compare
     from scenarios.folder import default_folder
 
@@ -148,13 +172,14 @@ def _play(args: argparse.Namespace) -> int:
     print(f"\nWrote {sweep.folder / 'report.html'}, with CSV files and figures beside it.")
     if sweep.failures:
         failed = f"{len(sweep.failures)} of {len(sweep.plan.runs)} runs failed"
-        print(f"gamekit: {failed}; tracebacks are in {sweep.folder / 'runs'}", file=sys.stderr)
+        _say(f"{failed}; tracebacks are in {sweep.folder / 'runs'}")
     return FAILED_RUNS if sweep.failures else 0
 
 
 def _experiment(args: argparse.Namespace) -> int:
     if args.jobs != 1 or args.cluster:
         raise ValueError(f"{args.scenario} runs in one process: leave out --jobs and --cluster")
+    preload("scenarios.experiments")
     from scenarios import tables
     from scenarios.experiments import conduct
 

@@ -36,7 +36,7 @@ def compare(
 ) -> Sweep:
     """Play every run of a scenario. A run that fails is recorded, with a warning.
 
-    scenario: a Scenario, a built-in name or a TOML file.
+    scenario: a Scenario, a built-in name, a TOML file or "file.py:name".
     out: the folder for the runs, tables, figures and report. Work already in it is not repeated.
         Without it, runs go to a temporary folder and no report is written.
     jobs: how many processes to use, at most one for each core.

@@ -7,36 +7,55 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
+from gamekit import validate
 from gamekit.storage import fingerprint, versions
 from scenarios.findings import Findings
-from scenarios.folder import claim, default_folder
+from scenarios.folder import claim, default_folder, require_ours
 from scenarios.mistakes import at, require_known
 from scenarios.papers import EXPERIMENTS
 from scenarios.report import publish
 from scenarios.scenario import or_none, to_toml
 
 
-def defaults(name: str) -> dict[str, Any]:
-    """The options of an experiment, as it runs unless told otherwise."""
+def options_of(name: str, changes: dict[str, Any]) -> dict[str, Any]:
+    """An experiment's defaults, with changes that are each of their default's kind."""
     parameters = inspect.signature(resolve_name(EXPERIMENTS[name][0])).parameters
-    return {key: parameter.default for key, parameter in parameters.items()}
+    options = {key: parameter.default for key, parameter in parameters.items()}
+    with at(name):
+        require_known("option", changes, options)
+        for key, value in changes.items():
+            options[key] = _checked(key, or_none(value), str(parameters[key].annotation))
+    return options
+
+
+def _checked(key: str, value: Any, annotation: str) -> Any:
+    if annotation.startswith("Sequence["):
+        values = value if isinstance(value, list) else [value]
+        for one in values:
+            _checked(f"each of {key}", one, annotation.removeprefix("Sequence[")[:-1])
+        if not values or len(set(values)) < len(values):
+            raise ValueError(f"{key} needs at least one value, and none twice")
+        return values
+    if annotation == "int":
+        validate.count(key, value, 0)
+    elif annotation == "float":
+        validate.non_negative(key, value)
+    return value
 
 
 def conduct(
     name: str, changes: dict[str, Any], out: Path | None, data: Path | None
 ) -> tuple[Findings, Path]:
     """The findings, and the folder that they were written to."""
-    (function, about), options = EXPERIMENTS[name], defaults(name)
-    with at(name):
-        require_known("option", changes, options)
-    options |= {key: or_none(value) for key, value in changes.items()}
+    (function, about), options = EXPERIMENTS[name], options_of(name, changes)
     if data is not None and "data" in options:
         options["data"] = data.resolve()
     work = fingerprint([name, options, versions()["gamekit"]])
     folder = out or default_folder(name, work)
+    require_ours(folder, work)  # It is claimed later, so that a mistake leaves nothing behind.
+    with at(name):
+        findings = resolve_name(function)(**options)
     with claim(folder, work, name=name):
-        with at(name):
-            findings = resolve_name(function)(**options)
         facts = {"Configuration": to_toml(options)}
         publish(findings, folder, name=name, about=about, remarks=[findings.summary], facts=facts)
     return findings, folder

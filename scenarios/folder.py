@@ -35,7 +35,7 @@ def write(path: Path, content: str | bytes) -> None:
 @contextmanager
 def claim(folder: Path, work: str, **details: Any) -> Iterator[None]:
     """Hold a folder that is new, empty, or already this work's. Any other is left untouched."""
-    _require_ours(folder, work)
+    require_ours(folder, work)
     folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(folder / ".lock", timeout=0)
     try:
@@ -43,7 +43,7 @@ def claim(folder: Path, work: str, **details: Any) -> Iterator[None]:
     except filelock.Timeout:
         raise ValueError(f"another gamekit is writing to {folder}") from None
     try:
-        _require_ours(folder, work)
+        require_ours(folder, work)
         if not (folder / MANIFEST).exists():
             record = {"format": FORMAT, "work": work, "versions": versions(), **details}
             write(folder / MANIFEST, json.dumps(record, indent=1))
@@ -54,7 +54,9 @@ def claim(folder: Path, work: str, **details: Any) -> Iterator[None]:
         lock.release()
 
 
-def _require_ours(folder: Path, work: str) -> None:
+def require_ours(folder: Path, work: str) -> None:
+    if folder.is_file():
+        raise ValueError(f"{folder} is a file: the output needs a folder")
     manifest = folder / MANIFEST
     if manifest.is_file():
         if f'"work": "{work}"'.encode() not in manifest.read_bytes():

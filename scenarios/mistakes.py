@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+
+from gamekit.names import unknown
 
 
 class ScenarioError(ValueError):
@@ -24,10 +25,7 @@ def at(place: object) -> Iterator[None]:
 
 def require_known(kind: str, names: Iterable[object], known: Iterable[str]) -> None:
     """Refuse the first name that is not known, and offer the nearest that is."""
-    choices = {choice.lower(): choice for choice in known}
+    choices = list(known)
     for name in names:
-        if name not in choices.values():
-            near = difflib.get_close_matches(str(name).lower(), choices, 1, 0.5)
-            listed = f"choose from {', '.join(choices.values())}" if choices else "there are none"
-            hint = f"did you mean {choices[near[0]]!r}?" if near else listed
-            raise ScenarioError(f"unknown {kind} {name!r}; {hint}")
+        if name not in choices:
+            raise ScenarioError(unknown(kind, name, choices))

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import ast
 import inspect
 import sys
 import sysconfig
 from collections.abc import Callable
-from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import cloudpickle
@@ -17,8 +18,7 @@ import gamekit
 import games
 import players
 from gamekit import Dynamics, Game, Player, plugins
-from gamekit.storage import fingerprint
-from gamekit.storage.identity import is_ours
+from gamekit.storage import fingerprint, is_ours
 from games import datasets
 from games.datasets import Dataset
 from scenarios.mistakes import at, require_known
@@ -77,11 +77,13 @@ class Workshop:
             return None
         spec = dict(data)
         if "file" in spec:
-            spec = {"name": import_module("games.files").read_dataset, **spec}
+            spec = {"name": games.read_dataset, **spec}
             spec["path"] = self._path(spec.pop("file"))
         elif "name" not in spec:
             raise ValueError('it needs a name, such as "digits", or a file')
         maker = self._find(spec["name"], Dataset, datasets)
+        if "file" in data and "path" not in inspect.signature(maker).parameters:
+            raise ValueError(f'{spec["name"]} reads no file: write data = "{data["file"]}" alone')
         if self.data_folder and callable(maker) and "folder" in inspect.signature(maker).parameters:
             spec["folder"] = self.data_folder
         for key in ("test", "folder"):
@@ -111,24 +113,8 @@ class Workshop:
 
     def _find(self, name: Any, kind: type, home: Any) -> Any:
         """A class, a function or an object, from its name if that is what was given."""
-        found = name
-        if isinstance(name, str) and ":" in name:
-            source, _, attribute = name.rpartition(":")
-            nearby = (self.folder / source).exists() or not Path(source).exists()
-            module = plugins.module(source, self.folder if nearby else Path())
-            if not hasattr(module, attribute):
-                require_known("name", [attribute], dir(module))
-            found = getattr(module, attribute)
-        elif isinstance(name, str) and name in home.__all__:
-            found = getattr(home, name)
-        elif isinstance(name, str):
-            own = [n for n in home.__all__ if _makes(getattr(home, n), kind)]
-            points = {} if kind is Dataset else plugins.installed(kind)
-            require_known("name", [name], [*own, *points])
-            found = points[name].load()
-        if not (
-            _makes(found, kind) or isinstance(found, (kind, tuple) if kind is Dataset else kind)
-        ):
+        found = plugins.look_up(name, kind, home, self.folder) if isinstance(name, str) else name
+        if not (plugins.may_give(found, kind) or (kind is Dataset and isinstance(found, tuple))):
             raise ValueError(f"{name!r:.80} is not a {kind.__name__}")
         self._note(found if _is_maker(found) else type(found))
         return found
@@ -166,15 +152,28 @@ class Workshop:
         module = sys.modules.get(thing.__module__)
         if thing in self.code or is_ours(thing) or thing.__module__ in _OWN_MODULES or not module:
             return
-        path = Path(getattr(module, "__file__", None) or "")
-        if module.__name__ != "__main__" and path.suffix == ".py":
-            self.code[thing] = path.read_text(errors="replace")
-            if not path.is_relative_to(sysconfig.get_path("purelib")):
-                cloudpickle.register_pickle_by_value(module)
+        if module.__name__ != "__main__" and _path_of(module).suffix == ".py":
+            self._note_file(module)
             return
         # The rest of a script or notebook changes without changing the work.
         members = vars(thing).values() if inspect.isclass(thing) else [thing]
         self.code[thing] = fingerprint([m for m in members if inspect.isfunction(m)])
+
+    def _note_file(self, module: ModuleType) -> None:
+        """With a file of the user's own go the files beside it that it imports."""
+        if module in self.code:
+            return
+        path = _path_of(module)
+        self.code[module] = path.read_text(errors="replace")
+        if path.is_relative_to(sysconfig.get_path("purelib")):
+            return
+        cloudpickle.register_pickle_by_value(module)
+        for line in ast.walk(ast.parse(path.read_bytes())):
+            names = [alias.name for alias in line.names] if isinstance(line, ast.Import) else []
+            names += [line.module] if isinstance(line, ast.ImportFrom) and line.module else []
+            for name in sys.modules.keys() & names:
+                if _path_of(sys.modules[name]) == path.with_name(f"{name}.py"):
+                    self._note_file(sys.modules[name])
 
 
 _EXAMPLES = {"adversary": "WorstCase", "defender": "ExactSVM", "dynamics": "NoRegret"}
@@ -185,8 +184,5 @@ def _is_maker(thing: Any) -> bool:
     return inspect.isclass(thing) or inspect.isfunction(thing)
 
 
-def _makes(thing: Any, kind: type) -> bool:
-    """Whether this is a class of the kind, or a function that may return one."""
-    if inspect.isclass(thing):
-        return issubclass(thing, kind)
-    return inspect.isfunction(thing) and not (kind is Dynamics and is_ours(thing))
+def _path_of(module: ModuleType) -> Path:
+    return Path(getattr(module, "__file__", None) or "")

@@ -17,6 +17,7 @@ from scenarios.mistakes import ScenarioError, at
 from scenarios.parts import Recipe, Workshop
 from scenarios.scenario import SIDES, Part, Scenario, or_none
 from scenarios.settings import Setting, unfold
+from scenarios.solved import Solved
 
 
 @frozen(eq=False)
@@ -148,6 +149,8 @@ class Plan:
             game = self.game(run)
             if not isinstance(game, Game):
                 raise ValueError(f"{game!r:.80} is not a Game")
+        if isinstance(sides["defender"], Solved) and not game.offers(Role.DEFENDER, "solve"):
+            raise ScenarioError("equilibrium: this game has no exact solver, so set it to false")
         for role in Role:
             with at(setting.places[str(role)]):
                 seat(game, sides[str(role)], role)

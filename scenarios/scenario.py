@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import inspect
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import attrs
@@ -13,11 +14,9 @@ import numpy as np
 import tomli_w
 from attrs import field, frozen
 
-from gamekit import Dynamics, Player
-from gamekit.storage import describe
-from gamekit.storage.identity import is_ours
+from gamekit import Dynamics, Player, plugins, storage
 from gamekit.validate import count, flag, non_negative, rule
-from scenarios.catalog import locate
+from scenarios.catalog import is_plug_in, locate
 from scenarios.mistakes import ScenarioError, at, require_known
 
 #: Data, a game, a player or a dynamics: its "name", and its options.
@@ -36,18 +35,25 @@ def part(value: Any) -> Part:
     if value is None:
         return {}
     if isinstance(value, Mapping):
-        return {key: _option(option) for key, option in value.items()}
+        return {key: v if key == "name" else _option(v) for key, v in value.items()}
     kind: Any = type(value)
-    if inspect.isclass(value) and is_ours(value):
+    if inspect.isclass(value) and storage.is_ours(value):
         return {"name": value.__name__}
     if not (isinstance(value, Player | Dynamics) and attrs.has(kind)):
         return {"name": value}
     chosen = {
         f.alias: getattr(value, f.name)
         for f in attrs.fields(kind)
-        if f.init and describe(getattr(value, f.name)) != describe(f.default)
+        if f.init and storage.describe(getattr(value, f.name)) != storage.describe(f.default)
     }
     return part(kind) | part(chosen)
+
+
+def _source(value: Any) -> Part:
+    """Data or a game, which may also be the path of a file."""
+    if isinstance(value, str) and re.search(r"[./]", value) and not re.search(r":|\.py$", value):
+        return {"file": value}
+    return {"file": str(value)} if isinstance(value, PurePath) else part(value)
 
 
 def _option(value: Any) -> Any:
@@ -85,7 +91,8 @@ def _grid(grid: Any) -> dict[str, list[Any]]:
             raise ScenarioError(f"grid.{key} has more values than the limit of {MAX_RUNS:,} runs")
         with at("grid"):
             require_known("key", key.split(".")[:1], ("data", "game", "methods", *METHOD_KEYS))
-        convert = part if key.rpartition(".")[2] in PARTS else _option
+        leaf = key.rpartition(".")[2]
+        convert = part if leaf in SIDES else _source if leaf in PARTS else _option
         found[key] = [convert(value) for value in values]
     return found
 
@@ -140,7 +147,8 @@ class Scenario:
     """Matches to compare: each method, at each point of the grid, under each seed.
 
     A part (data, game, adversary, defender or dynamics) is a name, a table of a "name" and its
-    options, a class or function, or the object itself. A list of players or dynamics is a grid.
+    options, a class or function, or the object itself. Data or a game may be a file's path.
+    A list of players or dynamics is a grid.
     """
 
     name: str = field(default="scenario", validator=rule(_text))
@@ -160,8 +168,8 @@ class Scenario:
     tournament: bool = field(default=False, validator=rule(flag))
     #: Threads in each run. Rounding depends on it, so it is not left to the machine.
     threads: int = field(default=1, validator=rule(count))
-    data: Part = field(default=None, converter=part)
-    game: Part = field(default=None, converter=part)
+    data: Part = field(default=None, converter=_source)
+    game: Part = field(default=None, converter=_source)
     adversary: Any = field(default=None, converter=_side)
     defender: Any = field(default=None, converter=_side)
     dynamics: Any = field(default="AlternatingBestResponse", converter=_side)
@@ -184,7 +192,15 @@ class Scenario:
 
     @classmethod
     def read(cls, name: str | Path) -> Scenario:
-        """A built-in scenario, or a TOML file."""
+        """A built-in scenario, a TOML file, or "file.py:name" for a Scenario made in Python."""
+        if is_plug_in(name):
+            with at(name):
+                found = plugins.look_up(str(name), cls, None, ".")
+                found = found() if inspect.isfunction(found) else found
+                if not isinstance(found, cls):
+                    raise ValueError(f"it is a {type(found).__name__}, not a Scenario")
+            named = found.name != _DEFAULTS["name"]
+            return found if named else attrs.evolve(found, name=str(name).rpartition(":")[2])
         path = locate(name)
         with at(name):
             if path.stat().st_size > MAX_FILE_BYTES:
@@ -260,4 +276,4 @@ def _plain(value: Any) -> Any:
         return f"{value.__module__}:{value.__qualname__}"
     if isinstance(value, bool | int | float | str):
         return value
-    return "none" if value is None else _plain(describe(value))
+    return "none" if value is None else _plain(storage.describe(value))

@@ -6,6 +6,8 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from scenarios.loading import preload
+
 if TYPE_CHECKING:
     from games.datasets import Dataset
 
@@ -81,6 +83,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """The exit status is 1 if the solver stopped short of its tolerance."""
+    preload("scenarios.solve_report")
     from gamekit.storage import fingerprint
     from games.analysis import eps_path
     from games.files import read_dataset

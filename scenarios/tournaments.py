@@ -10,7 +10,7 @@ import pandas as pd
 from attrs import frozen
 
 from gamekit import ADVERSARY, DEFENDER, Equilibrium, graphs, plots
-from gamekit.plots.style import Sheet
+from gamekit.lemke_howson import lemke_howson
 from games import MatrixGame
 from scenarios import tables
 from scenarios.findings import Findings
@@ -75,8 +75,12 @@ class Tournament:
 
     @cached_property
     def equilibrium(self) -> Equilibrium:
-        """The equilibrium of the meta-game, which must be zero-sum."""
-        return self.meta_game.solve()
+        """An equilibrium of the meta-game. A general-sum one may have others."""
+        game = self.meta_game
+        if game.zero_sum:
+            return game.solve()
+        x, y = lemke_howson(game.A, game.B)
+        return Equilibrium(x, y, game.gap(x, y), game.utility(x, y), True)
 
     @cached_property
     def graph(self) -> nx.DiGraph:
@@ -87,15 +91,15 @@ class Tournament:
     def table(self) -> pd.DataFrame:
         """For each match, its strategies' worst cases and their shares in the equilibrium."""
         game = self.meta_game
-        columns = {
-            "match": game.rows,
-            "adversary_worst_payoff": game.A.min(axis=1),
-            "defender_worst_loss": -game.B.min(axis=0),
-        }
-        if game.zero_sum:
-            columns["adversary_share"] = self.equilibrium.adversary
-            columns["defender_share"] = self.equilibrium.defender
-        return pd.DataFrame(columns)
+        return pd.DataFrame(
+            {
+                "match": game.rows,
+                "adversary_worst_payoff": game.A.min(axis=1),
+                "defender_worst_loss": -game.B.min(axis=0),
+                "adversary_share": self.equilibrium.adversary,
+                "defender_share": self.equilibrium.defender,
+            }
+        )
 
     def plot(self) -> Figure:
         """The heat map of cross-play."""
@@ -106,8 +110,8 @@ class Tournament:
         return figure
 
     def findings(self) -> Findings:
-        graph = Sheet(figsize=(10, 7), layout="constrained")
-        graphs.draw(self.graph, graph.subplots())
+        graph, ((ax,),) = plots.panels(size=(10, 7))
+        graphs.draw(self.graph, ax)
         cross_play = self.cross_play.rename_axis("adversary trained in").reset_index()
         return Findings(
             self._remark(),
@@ -123,7 +127,10 @@ class Tournament:
 
     def _remark(self) -> str:
         if not self.meta_game.zero_sum:
-            return "The meta-game is general-sum: its response graph shows any pure equilibria."
+            return (
+                "The meta-game is general-sum. The shares are one of its equilibria "
+                f"(gap {self.equilibrium.gap:.1e}), and there may be others."
+            )
         return f"Value of the meta-game: {self.equilibrium.value:#.7g}"
 
 

@@ -32,10 +32,12 @@ def curve(
     by: str | None = None,
     log: bool = False,
     legend: bool = True,
+    extremes: bool = False,
 ) -> Axes:
     """The mean of the columns `y` at each `x`, within a 95% band where several rows share an x.
 
     by: a column whose values each get a colour. Several `y` then differ by their dashes.
+    extremes: the band runs from the least to the greatest value, which suits two or three seeds.
     """
     frame = _frame(rows)
     metrics = [y] if isinstance(y, str) else list(y)
@@ -47,7 +49,7 @@ def curve(
         for j, metric in enumerate(metrics):
             stats = part.groupby(x)[metric].agg(["mean", "std", "count", "min", "max"])
             mean, half = stats["mean"], half_width(stats["std"], stats["count"])
-            low, high = mean - half, mean + half
+            low, high = (stats["min"], stats["max"]) if extremes else (mean - half, mean + half)
             if log:  # An interval that reaches zero would fill the panel.
                 low = low.where(low > 0, stats["min"])
                 mean, low, high = (values.clip(lower=floor) for values in (mean, low, high))

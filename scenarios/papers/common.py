@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from torch import nn
 
 from gamekit import AlternatingBestResponse, Player, Round, stream, validate
-from gamekit.plots.style import COLOURS, DASHES, label
+from gamekit.plots import curve
 from games import LinearGame
 from games.neural import NeuralGame
 from games.neural.network import seeded
@@ -63,14 +63,4 @@ def over_seeds(frame: pd.DataFrame, *keys: str) -> pd.DataFrame:
 
 def bands(ax: Axes, frame: pd.DataFrame, x: str, y: str, by: str, **settings: Any) -> None:
     """A line for each value of `by`: the mean over seeds, in a band from the least to the most."""
-    for k, (name, runs) in enumerate(frame.groupby(by, sort=False)):
-        figures = runs.groupby(x)[y].agg(["mean", "min", "max"])
-        colour, dash = COLOURS[k % len(COLOURS)], DASHES[k % len(DASHES)]
-        marker = "o" if len(figures) < 15 else None
-        ax.plot(figures["mean"], color=colour, linestyle=dash, marker=marker, ms=4, label=str(name))
-        ax.fill_between(
-            figures.index, figures["min"], figures["max"], color=colour, alpha=0.2, lw=0
-        )
-    label(ax, x, y)
-    ax.set(**settings)
-    ax.legend(framealpha=0.9)
+    curve(ax, frame, y, x=x, by=by, extremes=True).set(**settings)

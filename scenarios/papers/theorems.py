@@ -75,6 +75,8 @@ def correlation(
     With chance ρ one coin gives every feature its sign. So every pair has correlation ρ, while
     each feature's own distribution, and with it the mean shift, stays as it was.
     """
+    if max(correlations) > 1:
+        raise ValueError(f"a correlation is at most 1, not {max(correlations)}")
     means = [0.7] + [0.1] * 5
     apart = Distribution.product([{mu + 0.8: 0.5, mu - 0.8: 0.5} for mu in means])
     together = np.ptp(np.sign(apart.z - apart.mean), axis=1) == 0

@@ -58,7 +58,10 @@ def results(folder="out"):
 
 
 def test_help_and_list_import_nothing_heavy():
-    code = "import sys, scenarios.cli as c; c.main(['list']); print(*sys.modules, file=sys.stderr)"
+    code = (
+        "import sys, scenarios.cli as c; c.main(['list']); c.main(['--version']); "
+        "c.main(['show', 'dynamics', '--set=rounds=2']); print(*sys.modules, file=sys.stderr)"
+    )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert not {"torch", "pandas", "matplotlib", "scipy"} & set(done.stderr.split())
     for name in *catalog.BUILT_IN, *EXPERIMENTS, "WorstCase", "MatrixGame", "FictitiousPlay":
@@ -114,6 +117,26 @@ def test_own_files_named_like_the_packages(tmp_path):
     assert main(["run", "own.toml", "--out", "out", "--set=seeds=2"]) == 2
 
 
+def test_a_scenario_in_python_and_a_plug_in_that_imports_its_neighbour():
+    Path("pace.py").write_text("SHARE = 2")
+    Path("players.py").write_text(
+        "import pace" + OWN_FILES["players.py"].replace("/ 2", "/ pace.SHARE")
+    )
+    Path("scenarios.py").write_text(
+        "from scenarios import Scenario\n"
+        "duel = Scenario(game='shapley', adversary='players:Halfway', defender='Hedge', rounds=2)"
+    )
+    assert main(["run", "scenarios.py:duel", "--out", "out"]) == 0
+    assert 'name = "duel"' in Path("out/scenario.toml").read_text()
+    Path("pace.py").write_text("SHARE = 3")
+    assert main(["run", "scenarios.py:duel", "--out", "out"]) == 2
+
+
+def test_one_number_serves_as_an_experiments_list():
+    assert main(["run", "balcan-correlation", "--set=correlations=0.5", "--out=out"]) == 0
+    assert pd.read_csv("out/gaps.csv").correlation.tolist() == [0.5, 0.5]
+
+
 def test_data_files_are_found_beside_the_scenario(capsys, monkeypatch):
     Path("work").mkdir()
     Path("work/t.csv").write_text("x,label\n1,yes\n-1,no\n")
@@ -151,6 +174,12 @@ def test_a_gambit_file_with_a_failing_player(capsys):
         ("run dynamics --jobs 0", "jobs must be"),
         ("run paper-mnist --data absent", "absent does not exist"),
         ("run paper-mnist --data .", "train-images"),
+        ("run absent.toml", "there is no file absent.toml"),
+        ("run rock-paper-scissors --set game=shapley", "equilibrium: this game has no exact"),
+        ("run balcan-correlation --set correlations=[]", "correlations needs at least one value"),
+        ("run balcan-correlation --set correlations=[2]", "a correlation is at most 1"),
+        ("run balcan-geometry --set rounds=x", "rounds must be a whole number"),
+        ("show balcan-geometry --set zzz=1", "unknown option 'zzz'"),
         (f"run {next(iter(EXPERIMENTS))} --set zzz=1", "unknown option 'zzz'"),
     ],
 )

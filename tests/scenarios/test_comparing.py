@@ -196,6 +196,7 @@ def test_a_general_sum_tournament_keeps_both_payoffs():
     found = tournament(Scenario(game=game, methods=methods, rounds=1, seeds=2))
     np.testing.assert_array_equal([found.meta_game.A, found.meta_game.B], [game.A, game.B])
     assert "general-sum" in str(found)
+    assert found.table.adversary_share.tolist() == found.table.defender_share.tolist() == [0, 1]
 
 
 def test_a_tournament_needs_one_game():

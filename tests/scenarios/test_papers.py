@@ -54,10 +54,9 @@ def test_mnist_at_round_ten_and_as_the_budget_grows(shared_data):
 
 
 def test_more_steps_hurt_at_and_help_oat(shared_data):
-    table = run("balcan-steps", data=shared_data / "mnist", rows=1000, steps=[1, 20], seeds=1)
-    at_few, at_many, oat_few, oat_many = table["summary"].robust_accuracy
-    assert at_few == pytest.approx(oat_few, abs=0.03)
-    assert at_many < at_few - 0.3 and oat_many > oat_few
+    table = run("balcan-steps", data=shared_data / "mnist", steps=[1, 20], seeds=1)["summary"]
+    # AT at 1 and 20 steps, then OAT, as a plain torch script gives them over the last ten rounds.
+    assert table.robust_accuracy.tolist() == pytest.approx([0.80, 0.30, 0.80, 0.87], abs=0.02)
 
 
 def test_only_the_misprint_is_violated():

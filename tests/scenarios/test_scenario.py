@@ -56,6 +56,22 @@ def test_unquoted_grid_keys_and_lists_of_players_are_axes(tmp_path):
     assert points == [(eps, name) for eps in (1, 2, 3) for name in ("SGD", "OAT")]
 
 
+def test_a_plain_plug_in_object_survives_a_list_and_an_override():
+    class Plain(Player):
+        def move(self, view):
+            return view.last
+
+    for adversary in [WorstCase(), Plain()], Plain():
+        scenario = Scenario(**KEYS | {"adversary": adversary}).override({"rounds": 2})
+        assert isinstance(Plan(scenario).runs[-1].sides["adversary"], Plain)
+
+
+def test_a_path_stands_for_its_file(tmp_path):
+    (path := tmp_path / "t.csv").write_text("x,label\n1,yes\n-1,no\n")
+    forms = {"file": str(path)}, str(path), path
+    assert len({Plan(Scenario(**KEYS | {"data": data})).work for data in forms}) == 1
+
+
 def test_a_grid_over_one_method_does_not_repeat_the_others():
     keys = {"methods": METHODS, "grid": {"methods.a.defender.lr": [2, 3]}, "equilibrium": True}
     runs = Plan(Scenario(**KEYS | keys, seeds=2)).runs
@@ -93,6 +109,8 @@ def test_an_override_outranks_methods_and_the_grid():
         ({"adversary": "SGD"}, "adversary: SGD cannot be the adversary"),
         ({"adversary": "missing.py:Mine"}, "adversary: there is no file"),
         ({"game": "shapley", "grid": {}}, "takes no data"),
+        ({"data.file": "t.csv"}, 'synthetic reads no file: write data = "t.csv" alone'),
+        ({"adversary": "Zzz"}, "Name your own as module:Class or file.py:Class"),
         ({"seeds": [1, 1]}, "a seed twice"),
         ({"seeds": 10**30}, "limit of 100,000 runs"),
         ({"seeds": 60_000}, "120,000 runs; the limit"),

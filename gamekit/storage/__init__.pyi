@@ -1,0 +1,11 @@
+from .archive import FORMAT as FORMAT
+from .archive import Saved as Saved
+from .archive import load as load
+from .archive import save as save
+from .archive import versions as versions
+from .files import atomic as atomic
+from .identity import describe as describe
+from .identity import fingerprint as fingerprint
+from .identity import is_ours as is_ours
+
+__all__: list[str]
