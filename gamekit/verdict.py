@@ -15,6 +15,8 @@ TOLERANCE = 1e-4
 REPEAT = 1e-4
 #: A cycle must hold for two periods, and for this many rounds or half the match.
 EVIDENCE = 24
+#: An average's gap has levelled off if it stays above this share of its peak.
+LEVEL = 0.75
 
 
 @frozen
@@ -44,12 +46,11 @@ def decide(
     """Judge a match by its measured gaps and the signatures of its latest moves."""
     if certified and gaps[-1] <= threshold:
         return Verdict("converged", None, gaps[-1], threshold, certified)
-    # An average that is still improving is no cycle, even if the moves behind it go round.
-    # Its gap goes up and down with them, so peaks are compared: the last quarter's, the second's.
-    quarter = max(len(gaps) // 4, 1)
-    earlier = gaps[len(gaps) // 4 :][:quarter]
-    improving = averaged and max(gaps[-quarter:]) < 0.75 * max(earlier)
-    period = None if improving else find_period(signatures)
+    # Moves can go round while their average converges. So an average is in a cycle only once its
+    # gap is seen to have levelled off, which takes three measurements after the first quarter.
+    later = gaps[len(gaps) // 4 :]
+    unsettled = averaged and (len(later) < 3 or min(later) < LEVEL * max(later))
+    period = None if unsettled else find_period(signatures)
     return Verdict("cycle" if period else "undecided", period, gaps[-1], threshold, certified)
 
 

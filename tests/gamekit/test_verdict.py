@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
 
+from gamekit import FictitiousPlay, play
 from gamekit.verdict import decide, find_period
+from games import MatrixGame
+from players import BestResponse
 
 
 def moves(adversary, defender=None):
@@ -53,3 +56,12 @@ def test_an_average_cycles_only_if_it_has_stopped_improving():
     assert decide(falling, 1e-4, True, True, FLIPPING).kind == "undecided"
     stuck = decide([0.5] * 40, 1e-4, True, True, FLIPPING)
     assert str(stuck) == "cycle of period 2 (certified gap 0.5)"
+
+
+@pytest.mark.parametrize(("rounds", "every"), [(20, 1), (50, 10), (50, 49), (50, 50)])
+def test_fictitious_play_never_cycles_in_zero_sum_games_however_seldom_measured(rounds, every):
+    rng, best = np.random.default_rng(0), BestResponse()
+    for _ in range(60):
+        game = MatrixGame(rng.integers(-2, 3, size=rng.integers(2, 5, 2)))
+        result = play(game, best, best, FictitiousPlay(), rounds=rounds, measure_every=every)
+        assert result.verdict.kind != "cycle"
