@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from gamekit import DoubleOracle, Unsupported, play
-from games import LinearGame, random_zero_sum, shapley
-from players import BestResponse, ExactSVM, WorstCase
+from games import LinearGame, MatrixGame, random_zero_sum, shapley
+from players import BestResponse, ExactSVM, OptimisticGradientDescent, RegretMatching, WorstCase
 
 BEST = BestResponse()
 
@@ -39,3 +39,10 @@ def test_it_finds_the_value_of_linear_games(options):
 def test_general_sum_games_are_refused():
     with pytest.raises(Unsupported, match="zero-sum"):
         play(shapley(), BEST, BEST, DoubleOracle())
+
+
+@pytest.mark.parametrize("scale", [1, 1e200])
+@pytest.mark.parametrize("oracle", [OptimisticGradientDescent(), RegretMatching()])
+def test_it_survives_moves_that_all_but_repeat(oracle, scale):
+    game = MatrixGame(scale * np.array([[3, -1, 2], [-2, 1, 2]]))
+    assert play(game, oracle, oracle, DoubleOracle(), rounds=100).outcome.gap < 1e-6 * scale
