@@ -11,6 +11,7 @@ import numpy as np
 
 from gamekit.errors import Unsupported
 from gamekit.ledger import Ledger
+from gamekit.regret import RegretLedger
 from gamekit.spaces import Space
 from gamekit.strategies import ADVERSARY, DEFENDER, Mixture, Move, Role
 
@@ -87,14 +88,12 @@ class Game(ABC):
         """
         if not all(self.offers(role, "best_response") for role in Role):
             return math.nan
-        gain = sum(
-            self.loss(role, own, other) - self.loss(role, self.best_response(role, other), other)
-            for role, own, other in (
-                (ADVERSARY, adversary, defender),
-                (DEFENDER, defender, adversary),
-            )
-        )
-        return max(gain, 0.0)
+        gap = 0.0
+        for role, own, other in (ADVERSARY, adversary, defender), (DEFENDER, defender, adversary):
+            best = self.loss(role, self.best_response(role, other), other)
+            # An inexact answer on one side must not cancel what the other side gains.
+            gap += max(self.loss(role, own, other) - best, 0.0)
+        return gap
 
     def scale(self, adversary: Move | Mixture, defender: Move | Mixture) -> float:
         """The size of payoff against which the gap of these strategies is judged small.
@@ -117,7 +116,7 @@ class Game(ABC):
 
     def simplify(self, role: Role, mixture: Mixture) -> Move | Mixture:
         """The mean of a mixture where that is never the worse strategy, else the mixture."""
-        if not (self.offers(role, "space") and self.space(role).convex):
+        if not self._convex(role):
             return mixture
         mean, total = None, 0.0
         for move, share in mixture:
@@ -131,4 +130,8 @@ class Game(ABC):
 
     def ledger(self, keep_moves: bool) -> Ledger:
         """The books for a new match. A game overrides this to measure more, or faster."""
-        return Ledger(self, keep_moves)
+        convex = all(self.offers(role, "gradient") and self._convex(role) for role in Role)
+        return (RegretLedger if convex else Ledger)(self, keep_moves)
+
+    def _convex(self, role: Role) -> bool:
+        return self.offers(role, "space") and self.space(role).convex

@@ -64,6 +64,9 @@ class Ledger(Generic[G]):
         """The copy by which the end of a match is measured, so that resuming shows no trace."""
         return copy.copy(self)
 
+    def afford(self, rounds: int) -> None:
+        """Raise if this many rounds, of moves like the latest, would not fit in memory."""
+
     def open(self, role: Role, move: Move) -> None:
         """Enter an opening move, which no average counts."""
         history = self.histories[role]

@@ -16,6 +16,9 @@ from gamekit.verdict import TOLERANCE, decide
 
 Callback = Callable[[Round], object]
 
+#: The most rows of metrics that a result may hold.
+MAX_MEASURED = 5_000_000
+
 
 def stream(
     game: Game,
@@ -85,8 +88,16 @@ def _collect(
     callbacks = tuple(callbacks)
     hidden = None if progress is None else not progress
     played = match.rounds(rounds, measure_every)
+    first, measured = match.played + 1, len(rows) + rounds // measure_every
+    if stop_at_gap is None and measured > MAX_MEASURED:
+        raise ValueError(
+            f"{measured:,} measured rounds pass the limit of {MAX_MEASURED:,}: "
+            "raise measure_every, or use stream()"
+        )
     with tqdm(played, total=rounds, unit="round", leave=False, delay=0.5, disable=hidden) as bar:
         for latest in bar:
+            if latest.number == first and stop_at_gap is None:
+                match.ledger.afford(first - 1 + rounds)  # Only now is a move's size known.
             for callback in callbacks:
                 callback(latest)
             if latest.outcome is not None:

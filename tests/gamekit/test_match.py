@@ -233,3 +233,20 @@ def test_a_new_game_gets_gaps_verdicts_and_every_dynamics():
     # The value is zero, so the gap cannot be judged against it.
     result = play(game, learner, learner, NoRegret(outcome="last"), rounds=400)
     assert result.verdict.kind == "converged"
+
+
+def test_a_new_convex_game_gets_both_regrets():
+    learner, met = OptimisticGradientDescent(), []
+    result = play(Bilinear(), learner, learner, NoRegret(recency=1), callbacks=[met.append])
+    x, y = np.array([(latest.adversary, latest.defender) for latest in met]).T
+    shares = np.arange(1, 51) / 1275
+    assert result.rows[-1]["adversary_regret"] == pytest.approx(abs(shares @ y) - shares @ (x * y))
+    assert result.rows[-1]["defender_regret"] == pytest.approx(abs(shares @ x) + shares @ (x * y))
+
+
+def test_a_poor_best_response_on_one_side_does_not_hide_the_gain_of_the_other():
+    class Lazy(Bilinear):
+        def best_response(self, role, opponent):
+            return -1.0 if role is ADVERSARY else super().best_response(role, opponent)
+
+    assert Lazy().gap(1.0, 1.0) == 2
