@@ -13,7 +13,7 @@ from attrs import field, frozen
 
 from gamekit import Role, View
 from gamekit.validate import positive, rule
-from players.learner import Learner, Stepper, accumulate
+from players.learner import Learner, Stepper, accumulate, root_of_squares
 
 FINITE = ("actions", "gradient", "space")
 
@@ -31,8 +31,8 @@ class Hedge(Stepper):
     def learn(self, state: dict, point: np.ndarray, slope: np.ndarray, view: View) -> np.ndarray:
         total = accumulate(state, "losses", slope)
         surprise = self.surprise(state, slope)
-        squares = accumulate(state, "squares", float(surprise.max() - surprise.min()) ** 2)
-        rate = self.rate or 2 * math.sqrt(math.log(len(slope)) / (squares or math.inf))
+        root = root_of_squares(state, surprise.max() - surprise.min())
+        rate = self.rate or 2 * math.sqrt(math.log(len(slope))) / (root or math.inf)
         return _logit(rate * (total + slope if self.optimistic else total), state["first"])
 
 

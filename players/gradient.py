@@ -13,7 +13,7 @@ import numpy as np
 from attrs import frozen
 
 from gamekit import Unsupported, View
-from players.learner import Learner, Stepper, accumulate
+from players.learner import Learner, Stepper, accumulate, root_of_squares
 
 
 @frozen
@@ -75,7 +75,7 @@ class FollowPerturbedLeader(Learner):
         return opening
 
     def learn(self, state: dict, point: np.ndarray, slope: np.ndarray, view: View) -> np.ndarray:
-        sigma = math.sqrt(accumulate(state, "squares", float(np.abs(slope).max()) ** 2))
+        sigma = root_of_squares(state, np.abs(slope).max())
         noise = view.rng.standard_normal(len(point))
         leader = accumulate(state, "slopes", slope) + sigma * noise
         return state["space"].lowest(leader if sigma else noise)
@@ -86,7 +86,8 @@ def _stiffness(learner: Stepper, state: dict, slope: np.ndarray) -> Any:
     if learner.rate:
         return 1 / learner.rate
     space, surprise = state["space"], learner.surprise(state, slope)
-    squares = accumulate(state, "squares", float(surprise @ surprise))
-    if not (squares and space.diameter):
+    peak = np.abs(surprise).max() or 1.0
+    root = root_of_squares(state, peak * np.linalg.norm(surprise / peak))
+    if not (root and space.diameter):
         return math.inf
-    return math.sqrt(2 * squares) / space.diameter + state["met"] * space.curvature
+    return math.sqrt(2) * root / space.diameter + state["met"] * space.curvature

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import abstractmethod
 from typing import Any, ClassVar
 
@@ -70,3 +71,9 @@ def accumulate(state: dict, name: str, value: Any) -> Any:
     """Add to a running sum in the state, and return the sum."""
     state[name] = total = state.get(name, 0.0) + value
     return total
+
+
+def root_of_squares(state: dict, size: float) -> float:
+    """√V, with one more round's size counted. Squares themselves would overflow or vanish."""
+    state["root"] = root = math.hypot(state.get("root", 0.0), size)
+    return root

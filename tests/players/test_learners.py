@@ -224,3 +224,13 @@ def test_a_space_that_does_not_suit_is_refused_before_play(linear, defender, mes
 def test_bad_options_are_named(learner, option):
     with pytest.raises(ValueError, match=option):
         learner(**{option: 0})
+
+
+@pytest.mark.parametrize("scale", [2.0**-700, 2.0**700])
+@pytest.mark.parametrize(
+    "learner", [Hedge(), OptimisticGradientDescent(), FollowPerturbedLeader()], ids=repr
+)
+def test_payoffs_whose_squares_do_not_fit_a_float_change_nothing(learner, scale):
+    A = np.array([[3, -1, 2], [-2, 1, 2]])
+    plain, scaled = (play(MatrixGame(B), learner, learner, NoRegret()) for B in (A, A * scale))
+    assert scaled.average.adversary == pytest.approx(plain.average.adversary)
