@@ -40,7 +40,7 @@ class SGD(Defender):
     optimizer: "adam", or "sgd" for plain steps.
     lr: the step size.
     steps: steps in each round.
-    batch_size: rows in each step, drawn in shuffled epochs. None is the full batch.
+    batch_size: the most rows in a step. Shuffled epochs are cut evenly. None is the full batch.
     decay: step t has size lr / t ** decay. For no-regret play use "sgd" with 0.5.
     init: "default" starts from the game's opening model; "uniform" from a random one: weights
         in ±1/√d, or a network whose layers are initialised afresh.
@@ -95,5 +95,8 @@ class SGD(Defender):
             if not len(state["queue"]):
                 order = torch.from_numpy(view.rng.permutation(rows))
                 state["queue"] = order.to(view.game.device, non_blocking=True)
-            batch, state["queue"] = state["queue"][:size], state["queue"][size:]
+            # An epoch is cut evenly: a last batch of a few rows would take a full, wild step.
+            queue = state["queue"]
+            taken = math.ceil(len(queue) / math.ceil(len(queue) / size))
+            batch, state["queue"] = queue[:taken], queue[taken:]
             yield batch
