@@ -29,15 +29,15 @@ class RandomShift(Adversary):
 
     per_row: bool = field(default=False, validator=rule(flag))
 
-    needs = ("class_mean",)
-
     def start(self, view: View) -> None:
-        if self.per_row:
-            view.game.require(view.role, repr(self), "ascent")
+        view.game.require(view.role, repr(self), "ascent" if self.per_row else "class_mean")
 
     def move(self, view: View) -> Any:
         budget = view.game.budget
         if self.per_row:
             ascent = view.game.ascent(view.opponent)
-            return ascent.move(budget.norm.fill(ascent.empty(), view.rng))
+            noise = budget.norm.fill(ascent.empty(), view.rng)
+            for rows in ascent.batches():
+                noise[rows] = ascent.confine(rows, noise[rows])
+            return ascent.move(noise)
         return budget.eps * budget.norm.fill(budget.eps[None].clone(), view.rng)[0]

@@ -17,9 +17,9 @@ from games.ascent import climb
 from games.linear.budget import Budget
 from games.neural.ascent import Function, NeuralAscent
 from games.neural.moves import NeuralModel, Perturbation
-from games.neural.network import Network, differentiable, seeded
+from games.neural.network import Network, count_logits, differentiable
 from games.neural.objective import NeuralObjective
-from games.neural.rows import Rows, name_classes, number_labels, read_inputs
+from games.neural.rows import Rows, name_classes, read_inputs
 from games.sketch import sketch
 
 
@@ -85,9 +85,9 @@ class NeuralGame(Game):
         box = Budget.of(0, "inf", bounds, d, self.device).bounds
         self.budget = evolve(Budget.of(eps, norm, None, d, self.device), bounds=box)
         self._bounds = box and (box[0].to(self.dtype), box[1].to(self.dtype))
-        self.logits = self._count_logits(network.template, data, "the module")
+        self.logits = count_logits(network.template, data, "the module")
         self.classes = name_classes(inputs.labels(y, n), self.logits)
-        self.train = self.test = self._rows(data, y, "")
+        self.train = self.test = Rows.of(data, y, self.classes, self._bounds, "")
         if test is not None:
             if not isinstance(test, tuple | list) or len(test) != 2:
                 raise ValueError("test must be a pair (X, y)")
@@ -96,7 +96,7 @@ class NeuralGame(Game):
                 raise ValueError(
                     f"a test input has shape {tuple(held.shape[1:])}, not {tuple(data.shape[1:])}"
                 )
-            self.test = self._rows(held, test[1], "the test ")
+            self.test = Rows.of(held, test[1], self.classes, self._bounds, "the test ")
 
     def __repr__(self) -> str:
         return (
@@ -172,12 +172,8 @@ class NeuralGame(Game):
         return self._ascent(list(networks), self.train)
 
     def random_model(self, rng: np.random.Generator) -> NeuralModel:
-        """The network with every layer initialised afresh, in its own way."""
-        module = self.network.build(self._opening.vector)
-        with seeded(rng, self.device):
-            for layer in module.modules():
-                getattr(layer, "reset_parameters", tuple)()
-        return self._admit_model(module)
+        """The network with each trainable layer initialised afresh, in its own way."""
+        return NeuralModel(self.network.reinitialised(self._opening.vector, rng))
 
     # What users ask
 
@@ -265,6 +261,8 @@ class NeuralGame(Game):
         return Perturbation(delta, self._bounds)
 
     def _admit_model(self, move: Any) -> NeuralModel:
+        if isinstance(move, Mixture):
+            raise ValueError("a mixture of networks is not one network: take one of its `moves`")
         if isinstance(move, nn.Module):
             move = self.network.flatten(self.network.tensors(move))
         theta = move.vector if isinstance(move, NeuralModel) else inputs.numbers(move, "θ")
@@ -272,34 +270,6 @@ class NeuralGame(Game):
             raise ValueError(f"θ has {len(self._opening.vector)} numbers, not {tuple(theta.shape)}")
         inputs.require_finite(theta, "θ")
         return NeuralModel(theta.to(self.device, self.dtype, copy=True))
-
-    @torch.no_grad()
-    def _count_logits(self, function: Function, data: Tensor, name: str) -> int:
-        probe = data[:2].clone()
-        try:
-            logits = function(probe)
-        except RuntimeError as cause:
-            shape = tuple(data.shape[1:])
-            raise ValueError(f"{name} cannot take inputs of shape {shape}: {cause}") from cause
-        if probe._version:
-            raise ValueError(f"{name} writes to its input: use `x = x - m`, not `x -= m`")
-        if (
-            not isinstance(logits, Tensor)
-            or logits.ndim > 2
-            or logits.shape[:1] != data[:2].shape[:1]
-        ):
-            raise ValueError(f"{name} must return one tensor of logits, (rows,) or (rows, classes)")
-        return logits[0].numel()
-
-    def _rows(self, data: Tensor, y: Any, which: str) -> Rows:
-        x = data.flatten(1)
-        if self._bounds and not x.equal(inside := x.clamp(*self._bounds)):
-            i, j = (x != inside).nonzero()[0].tolist()
-            raise ValueError(
-                f"{which}X has {x[i, j]:.6g} at row {i}, entry {j}: outside the bounds"
-            )
-        target = number_labels(inputs.labels(y, len(x), f"{which}y"), self.classes, f"{which}y")
-        return Rows(x, target.to(self.device), tuple(data.shape[1:]))
 
 
 @define(eq=False)

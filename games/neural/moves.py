@@ -10,6 +10,7 @@ from torch import Tensor
 
 from gamekit.kernel.matrices import blocks
 from games import inputs
+from games.rounding import no_further
 
 
 @frozen(eq=False)
@@ -42,8 +43,7 @@ class Perturbation:
         moved = torch.empty_like(x, dtype=torch.result_type(x, self.delta))
         for rows in blocks(len(x), x.shape[1], x.device, 8):
             start, end = x[rows].to(moved.dtype), self.displace(x[rows], rows)
-            far = (end.double() - start).abs_().sub_(self.delta[rows].abs()).sign_().relu_()
-            torch.nextafter(end, end.lerp(start, far.to(end.dtype)), out=moved[rows])
+            moved[rows] = no_further(start, end, self.delta[rows])
         moved = moved.view(data.shape).to(data.device)
         return moved if isinstance(X, Tensor) else moved.numpy()
 

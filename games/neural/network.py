@@ -6,6 +6,7 @@ import copy
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -49,6 +50,29 @@ def margins(
     )
 
 
+@differentiable()
+def count_logits(function: Callable[[Tensor], Tensor], data: Tensor, name: str) -> int:
+    """How many logits the function gives for each input. It is refused if it gives none."""
+    probe = data[:2].clone().requires_grad_().clone()
+    try:
+        logits = function(probe)
+    except RuntimeError as cause:
+        shape = tuple(data.shape[1:])
+        raise ValueError(f"{name} cannot take inputs of shape {shape}: {cause}") from cause
+    if probe._version:
+        raise ValueError(f"{name} writes to its input: use `x = x - m`, not `x -= m`")
+    if not isinstance(logits, Tensor) or logits.ndim > 2 or logits.shape[:1] != probe.shape[:1]:
+        raise ValueError(f"{name} must return one tensor of logits, (rows,) or (rows, classes)")
+    last = logits.grad_fn
+    while last and last.name().startswith(("View", "Squeeze")):
+        last = last.next_functions[0][0]
+    if last and last.name().startswith(("Sigmoid", "Softmax")):
+        raise ValueError(
+            f"{name} must give a logit, not a chance: remove its last sigmoid or softmax"
+        )
+    return logits[0].numel()
+
+
 @torch.no_grad()
 def frozen_copy(module: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Module:
     """A copy in evaluation mode, whose parameters neither have nor need gradients."""
@@ -68,6 +92,8 @@ class Network:
         # Half precision would round small moves away.
         self.dtype, self.device = torch.float64 if wide else torch.float32, device
         self.template = frozen_copy(module, device, self.dtype)
+        layers = module.named_modules()
+        self._recurrent = {name: m.dropout for name, m in layers if isinstance(m, nn.RNNBase)}
         tensors = _tensors(module)
         learnt = [name for name, tensor in tensors.items() if tensor.requires_grad]
         # A buffer that holds infinities is a fixed mask, which no average could carry.
@@ -99,13 +125,37 @@ class Network:
 
     @differentiable()
     def build(self, theta: Tensor, trainable: bool = False) -> nn.Module:
-        """A new module that holds θ, in evaluation mode."""
+        """A new module that holds θ: in evaluation mode to train or keep, else ready to attack."""
         module = copy.deepcopy(self.template)
         tensors = self.tensors(module)
         self.write(tensors, theta)
         for tensor in tensors[: self.learnt]:
             tensor.requires_grad_(trainable)
+        return module if trainable else self.switch(module, training=False)
+
+    def switch(self, module: nn.Module, training: bool) -> nn.Module:
+        """Put a built module in training or evaluation mode, with gradients in both."""
+        module.train(training)
+        # cuDNN has no gradient for a recurrent layer in evaluation mode. Without dropout, training
+        # mode computes the same.
+        for name, dropout in self._recurrent.items():
+            layer: Any = module.get_submodule(name)
+            layer.train().dropout = dropout if training else 0.0
         return module
+
+    def reinitialised(self, theta: Tensor, rng: np.random.Generator) -> Tensor:
+        """θ with each layer that learns drawn afresh. Frozen parameters and layers stay."""
+        module = self.build(theta, trainable=True)
+        frozen = [(p, p.clone()) for p in module.parameters() if not p.requires_grad]
+        with seeded(rng, self.device), torch.no_grad():
+            for layer in module.modules():
+                if any(p.requires_grad for p in layer.parameters()):
+                    # torch's attention layers keep the method private.
+                    for name in "reset_parameters", "_reset_parameters":
+                        getattr(layer, name, tuple)()
+            for parameter, kept in frozen:
+                parameter.copy_(kept)
+        return self.flatten(self.tensors(module))
 
     def penalised(self) -> Tensor:
         """A mask of θ: the trainable matrices and kernels, and no bias or scale."""

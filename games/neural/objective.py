@@ -70,11 +70,12 @@ class NeuralObjective:
     def _piece(self, index: Tensor, total: int) -> tuple[Tensor, list[Tensor]]:
         game, rows = self.game, self.game.train[index]
         if self.attacks is None:
-            attack = game.attack(self.module.eval(), rows, self.rng)
+            attack = game.attack(game.network.switch(self.module, False), rows, self.rng)
             points = [(attack.displace(rows.x), 1.0)]
         else:
             points = [(attack.displace(rows.x, index), share) for attack, share in self.attacks]
-        self.module.train(self.training and len(rows) > 1)  # One row has no batch statistics.
+        # One row has no batch statistics.
+        game.network.switch(self.module, self.training and len(rows) > 1)
         losses = [game.losses(self.module, rows, x).sum() * (share / total) for x, share in points]
         loss, learnt = sum(losses[1:], losses[0]), self.tensors[: game.network.learnt]
         return loss.detach(), list(torch.autograd.grad(loss, learnt, materialize_grads=True))

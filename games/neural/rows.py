@@ -20,6 +20,25 @@ class Rows:
     target: Tensor  # (n,), the number of each row's class
     shape: tuple[int, ...]  # of one input, as the module takes it
 
+    @classmethod
+    def of(
+        cls,
+        data: Tensor,
+        y: Any,
+        classes: inputs.Classes,
+        bounds: tuple[Tensor, Tensor] | None,
+        which: str,
+    ) -> Rows:
+        """Checked rows. Errors call the inputs and labels `which` + "X" and `which` + "y"."""
+        x = data.flatten(1)
+        if bounds and not x.equal(inside := x.clamp(*bounds)):
+            i, j = (x != inside).nonzero()[0].tolist()
+            raise ValueError(
+                f"{which}X has {x[i, j]:.6g} at row {i}, entry {j}: outside the bounds"
+            )
+        target = _number_labels(inputs.labels(y, len(x), f"{which}y"), classes, f"{which}y")
+        return cls(x, target.to(x.device), tuple(data.shape[1:]))
+
     def __len__(self) -> int:
         return len(self.x)
 
@@ -65,7 +84,7 @@ def name_classes(labels: np.ndarray, logits: int) -> inputs.Classes:
     )
 
 
-def number_labels(labels: np.ndarray, classes: inputs.Classes, name: str) -> Tensor:
+def _number_labels(labels: np.ndarray, classes: inputs.Classes, name: str) -> Tensor:
     """(n,) the place of each label among the classes."""
     places = {label: place for place, label in enumerate(classes)}
     try:

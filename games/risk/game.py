@@ -13,7 +13,7 @@ from games import inputs
 from games.neural.ascent import Function, NeuralAscent
 from games.neural.game import NeuralGame
 from games.neural.moves import Perturbation
-from games.neural.network import differentiable, frozen_copy
+from games.neural.network import count_logits, differentiable, frozen_copy
 from games.neural.rows import Rows
 from games.risk.ascent import RespectingAscent
 
@@ -58,7 +58,7 @@ class RiskGame(NeuralGame):
         self.base = base
         if self.logits > 2:
             raise ValueError(f"these risks are for two classes, and the module has {self.logits}")
-        if self._count_logits(base, self.train.x.view(-1, *self.train.shape), "base") != 1:
+        if count_logits(base, self.train.x.view(-1, *self.train.shape), "base") != 1:
             raise ValueError("base must give one logit for each row")
         logits = self._base_logits(self.train)
         inputs.require_finite(logits, "the output of base")

@@ -21,7 +21,7 @@ from gamekit import (
 from games import LinearGame
 from games.datasets import digits
 from games.neural import NeuralGame
-from players import OAT, PGD, SGD, ExactSVM, WorstCase
+from players import OAT, PGD, SGD, ExactSVM, RandomShift, WorstCase
 
 ALTERNATE = AlternatingBestResponse()
 
@@ -259,3 +259,57 @@ def test_players_that_need_a_linear_game_and_illegal_moves_are_refused():
 
     with pytest.raises(IllegalMove, match="round 1: it leaves the ball"):
         play(game, Cheat(), SGD(), ALTERNATE)
+
+
+@pytest.mark.parametrize(
+    ("logits", "last"),
+    [(1, [nn.Sigmoid()]), (1, [nn.Sigmoid(), nn.Flatten(0)]), (2, [nn.Softmax(1)])],
+)
+def test_a_module_that_gives_chances_is_refused(logits, last):
+    with pytest.raises(ValueError, match="remove its last sigmoid or softmax"):
+        NeuralGame(nn.Sequential(nn.Linear(4, logits), *last), *blobs(classes=2), 0.1)
+
+
+def test_a_fresh_start_keeps_frozen_layers_and_redraws_the_rest():
+    module = noisy()
+    module(blobs()[0])
+    module[:2].requires_grad_(False)
+    module[4].bias.requires_grad_(False)
+    game = NeuralGame(module, *blobs(), 0.1, device="cpu")
+    fresh = game.module(game.random_model(np.random.default_rng(0))).state_dict()
+    changed = [name for name, old in module.state_dict().items() if not old.equal(fresh[name])]
+    assert changed == ["4.weight"]
+
+
+def test_noise_is_a_baseline_for_networks_too():
+    game = NeuralGame(noisy(), *blobs(), 0.1)
+    delta = respond(game, RandomShift(per_row=True), game.opening(DEFENDER)).delta
+    assert delta.abs().max() <= 0.1 and delta.abs().mean().item() == pytest.approx(0.05, abs=0.01)
+
+
+class Reader(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.memory = nn.LSTM(2, 3, num_layers=2, dropout=0.5, batch_first=True)
+
+    def forward(self, x):
+        return self.memory(x.view(-1, 2, 2))[0][:, -1]
+
+
+@pytest.mark.filterwarnings("ignore:RNN module weights")
+def test_a_recurrent_network_is_attacked_without_its_dropout(device):
+    module, (X, y) = Reader().eval(), blobs()
+    game = NeuralGame(module, X, y, 0.1, device=device)
+    attack = respond(game, PGD(), module)
+    loss = nn.functional.cross_entropy(module(attack.apply(X)), y).item()
+    assert game.utility(attack, module) == pytest.approx(loss, rel=1e-3)
+    result = play(game, PGD(2), OAT(SGD(steps=1)), ALTERNATE, rounds=1)
+    trained = game.module(result.last.defender).memory
+    assert (trained.training, trained.dropout) == (False, 0.5)
+
+
+def test_a_row_left_over_from_an_epoch_does_not_spoil_training():
+    data, module = digits(None), nn.Sequential(nn.Linear(64, 16), nn.ReLU(), nn.Linear(16, 10))
+    game = NeuralGame(module, data.X[:200], data.y[:200], 0.05, bounds=(0, 1), fit_steps=0)
+    result = play(game, PGD(3), SGD(batch_size=199), ALTERNATE, rounds=16, measure_every=16)
+    assert result.rows[-1]["accuracy"] > 0.9
