@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gamekit import validate
@@ -51,6 +51,11 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         X, y = validate_data(self, X, y, accept_sparse="csr", dtype=[np.float64, np.float32])
         check_classification_targets(y)
         classes = np.unique(y)
+        if sample_weight is not None and len(classes) > 2:
+            # A class without weight is as good as absent.
+            weights = inputs.vector(sample_weight, len(y), "sample_weight", "row")
+            weighted = np.unique(y[weights.numpy(force=True) != 0])
+            classes = weighted if len(weighted) else classes
         if len(classes) < 2:
             raise ValueError(f"y must have two or more classes, but has only one class: {y[0]}")
         solved = []
@@ -92,6 +97,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         """
         rows = self._rows(X)
         own = self.predict(X) if y is None else inputs.labels(y, rows.shape[0])
+        unique_labels(own.tolist(), self.classes_)  # It refuses text where labels are numbers.
         W, b = self.coef_, self.intercept_
         if len(self.classes_) == 2:
             W, b = np.vstack([0 * W, W]), np.append(0, b)

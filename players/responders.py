@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from attrs import field, frozen
 
 from gamekit import Player, View
 from gamekit.strategies import least
-from gamekit.validate import one_of, rule
+from gamekit.validate import one_of, positive, rule
 
 
 @frozen
@@ -44,12 +45,19 @@ class BestResponse(Player):
 
 @frozen
 class Nash(Player):
-    """Plays its side of the game's exact equilibrium, whatever it is shown."""
+    """Plays its side of the game's exact equilibrium, whatever it is shown.
+
+    tolerance: the relative gap to ask of a game whose `solve` takes one.
+    """
+
+    tolerance: float | None = field(default=None, validator=rule(positive, optional=True))
 
     needs = ("solve",)
 
     def start(self, view: View) -> Any:
-        equilibrium = view.game.solve()
+        solve = view.game.solve
+        asked = self.tolerance and "tolerance" in inspect.signature(solve).parameters
+        equilibrium = solve(tolerance=self.tolerance) if asked else solve()
         return (equilibrium.adversary, equilibrium.defender)[view.role]
 
     def move(self, view: View) -> Any:

@@ -78,3 +78,10 @@ def test_random_shifts_fill_the_ball_evenly(norm, per_row):
     assert len(volumes) == 450 and volumes.max() <= 1
     assert volumes.mean() == pytest.approx(0.5, abs=0.05)
     assert np.abs(shifts.mean(0)).max() < 0.1
+
+
+def test_nash_solves_as_finely_as_it_is_asked():
+    game = LinearGame([[1.0], [-1.0]], [1, -1], eps=0.25, lam=1, intercept=False)
+    nash = Nash(tolerance=1e-12)
+    result = play(game, nash, nash, AlternatingBestResponse(), rounds=1)
+    assert game.worst_case_loss(result.last.defender) == pytest.approx(0.71875, abs=1e-12)

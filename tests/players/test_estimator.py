@@ -4,7 +4,7 @@ from functools import partial
 import numpy as np
 import pytest
 import scipy.sparse
-from sklearn.datasets import load_wine, make_blobs
+from sklearn.datasets import load_iris, load_wine, make_blobs
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -64,3 +64,16 @@ def test_a_grid_search_prefers_training_for_the_attack():
         error_score="raise",
     )
     assert search.fit(*load_wine(return_X_y=True)).best_params_ == {"robustclassifier__eps": 0.4}
+
+
+def test_a_class_without_weight_is_left_out():
+    X, y = load_iris(return_X_y=True)
+    weighted = RobustClassifier().fit(X, y, sample_weight=y > 0)
+    assert list(weighted.classes_) == [1, 2]
+    assert weighted.value_ == pytest.approx(RobustClassifier().fit(X[50:], y[50:]).value_)
+
+
+def test_labels_of_another_type_are_refused_and_not_scored_as_wrong():
+    X, y = load_iris(return_X_y=True)
+    with pytest.raises(ValueError, match="string and number"):
+        RobustClassifier().fit(X, y).robust_score(X, y.astype(str))
