@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from gamekit.kernel.matrices import sparse_tensor
+from games import memory
 
 Classes = tuple[Any, ...]
 
@@ -42,6 +43,7 @@ def numbers(values: Any, name: str) -> Tensor:
     Sparse input comes back as a coalesced COO tensor.
     """
     if scipy.sparse.issparse(values):
+        _require_room(2 * values.shape[0] + 8 * values.nnz, name)
         csr = values.tocsr(copy=True)
         csr.sum_duplicates()
         coo = csr.tocoo()
@@ -54,6 +56,10 @@ def numbers(values: Any, name: str) -> Tensor:
         values = values.detach()
         if values.layout != torch.strided:
             values = values.to_sparse_coo().coalesce()
+            if values.dense_dim():
+                raise ValueError(f"{name} must be dense, or sparse along every axis")
+        elif values.dtype not in (torch.float32, torch.float64):
+            _require_room(values.numel(), name, values.device)
         return values if values.dtype == torch.float32 else values.double()
     if np.ma.is_masked(values):
         values = np.ma.filled(values.astype(float), np.nan)
@@ -63,13 +69,13 @@ def numbers(values: Any, name: str) -> Tensor:
         raise ValueError(f"{name} must have rows of equal length") from cause
     if array.dtype.kind in "cmM":
         raise ValueError(f"{name} must hold real numbers, not {array.dtype}")
-    if array.dtype not in (np.float32, np.float64):
+    awkward = any(stride < 0 or stride % array.itemsize for stride in array.strides)
+    if awkward or array.dtype not in (np.float32, np.float64):
+        _require_room(array.size, name)
         try:
-            array = array.astype(np.float64)
+            array = array.astype(np.float32 if array.dtype == np.float32 else np.float64)
         except (TypeError, ValueError) as cause:
             raise ValueError(f"{name} must hold numbers, but {_first_text(array)}") from cause
-    if any(stride < 0 or stride % array.itemsize for stride in array.strides):
-        array = array.copy()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The given NumPy array is not writable")
         return torch.from_numpy(array)
@@ -104,7 +110,7 @@ def vector(values: Any, length: int, name: str, per: str) -> Tensor:
             f"{name} must be one number or one per {per} ({length}); "
             f"its shape is {tuple(data.shape)}"
         )
-    return data.expand(length).clone()
+    return data.to_dense().expand(length).clone()
 
 
 def labels(y: Any, rows: int, name: str = "y") -> np.ndarray:
@@ -117,12 +123,12 @@ def labels(y: Any, rows: int, name: str = "y") -> np.ndarray:
             f"{name} must have one label for each of the {rows} rows; its shape is {array.shape}"
         )
     array = array.reshape(rows)
-    if array.dtype.kind in "fO":
+    if array.dtype.kind in "fOmM" or np.ma.is_masked(y):
         import pandas as pd
 
-        if (missing := pd.isna(array)).any():
+        if (missing := pd.isna(array) | np.ravel(np.ma.getmask(y))).any():
             raise ValueError(f"{name} has a missing label (NaN) at row {missing.argmax()}")
-    return array
+    return array.astype(str) if array.dtype.kind in "mM" else array
 
 
 def distinct(y: np.ndarray) -> Classes:
@@ -155,6 +161,10 @@ def signs(y: np.ndarray, classes: Classes, name: str = "y") -> Tensor:
             f"but the classes are {classes[0]!r} and {classes[1]!r}"
         )
     return torch.from_numpy(np.where(positive, 1.0, -1.0))
+
+
+def _require_room(entries: int, name: str, device: Any = "cpu") -> None:
+    memory.require(8 * entries, f"{name} as floating-point numbers", "use a part of it", device)
 
 
 def _at(place: list[int]) -> str:

@@ -11,7 +11,7 @@ import torch
 from attrs import frozen
 
 from gamekit import solver, validate
-from games import inputs
+from games import inputs, memory
 from games.analysis.model import feature_names
 from games.analysis.radii import Ball
 from games.linear import LinearGame, LinearModel
@@ -107,6 +107,7 @@ def eps_path(
             f"a path of {points:,} points passes the limit of {MAX_POINTS:,} points or "
             f"{MAX_WEIGHTS:,} weights"
         )
+    memory.require(16 * points * game.shape[1], "this path", "use fewer points")
     if eps is None:
         largest = _meeting(game, unit) if largest is None else largest
         validate.positive("the largest eps", largest)

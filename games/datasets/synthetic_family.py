@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gamekit import validate
-from games import inputs
+from games import inputs, memory
 from games.datasets.dataset import Dataset
 
 #: The most numbers that will be drawn: 8 GiB of float64.
@@ -55,6 +55,7 @@ def synthetic(
             f"{rows + test_rows:,} rows of {d + 1:,} features pass the limit of "
             f"{MAX_ENTRIES:,} entries"
         )
+    memory.require(16 * (rows + test_rows) * (d + 1), "this data set", "draw fewer rows")
     mu = np.append(2 * p - 1, inputs.vector(mu, d, "mu", "weak feature").numpy())
     sigma = np.append(0, inputs.vector(sigma, d, "sigma", "weak feature").numpy())
     if not (np.isfinite([mu, sigma]).all() and (sigma >= 0).all()):

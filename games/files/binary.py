@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 
 from games.files import cells
-from games.files.table import MAX_BYTES, MAX_CELLS, MAX_COLUMNS, Table, some, within
+from games.files.table import MAX_BYTES, MAX_COLUMNS, Table, require_cells, some, within
 
 
 def read_parquet(path: Path) -> Table:
@@ -21,7 +21,7 @@ def read_parquet(path: Path) -> Table:
         file = pyarrow.parquet.ParquetFile(stream)
         about = file.metadata
         within(path, about.num_columns, MAX_COLUMNS, "columns")
-        within(path, about.num_columns * about.num_rows, MAX_CELLS, "cells")
+        require_cells(path, about.num_columns * about.num_rows)
         groups = map(about.row_group, range(about.num_row_groups))
         within(path, sum(group.total_byte_size for group in groups), 2 * MAX_BYTES, "bytes")
         table = file.read()
@@ -62,7 +62,7 @@ def read_npz(path: Path) -> Table:
         X, y, name = arrays["x" + suffix], arrays.get("y" + suffix), keys["x" + suffix]
         if X.ndim < 2 or X.dtype.kind not in "biuf" or not X.size:
             raise ValueError(f"{path}: {name} must be rows of numbers, not {X.dtype} {X.shape}")
-        within(path, X.size, MAX_CELLS, "cells")
+        require_cells(path, X.size)
         X = X.reshape(len(X), -1).astype(float, copy=False)
         if header is not None and len(header) != X.shape[1]:
             raise ValueError(f"{path}: {name} has {X.shape[1]} features and {len(header)} names")

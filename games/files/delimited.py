@@ -17,7 +17,7 @@ import pyarrow.csv
 
 from games.files import cells
 from games.files.header import is_header
-from games.files.table import MAX_CELLS, MAX_COLUMNS, Table, within
+from games.files.table import MAX_COLUMNS, Table, require_cells, within
 
 #: In order of precedence: a file with semicolons often has commas too, in its numbers.
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
@@ -146,7 +146,7 @@ def _is_title(row: list[str], width: int) -> bool:
 
 def _columns(path: Path, text: bytes, separator: str, skip: int, width: int) -> list:
     """The trimmed text of each column, without blank rows."""
-    within(path, text.count(separator.encode()), MAX_CELLS, "cells")
+    require_cells(path, text.count(separator.encode()))
     names, blank = [str(j) for j in range(width)], cells.PADDING + separator
     table = pyarrow.csv.read_csv(
         pa.BufferReader(text),

@@ -79,7 +79,7 @@ def hold_out(data: Dataset, share: float, seed: int) -> Dataset:
     if share >= 1:
         raise ValueError(f"split is the share of rows to test on, so it must be below 1: {share}")
     rng, held = np.random.default_rng(seed), np.zeros(len(data.y), bool)
-    for label in np.unique(data.y).tolist():
+    for label in dict.fromkeys(data.y.tolist()):  # Not sorted: spelling must not matter.
         (rows,) = (data.y == label).nonzero()
         if not 0 < (count := round(share * len(rows))) < len(rows):
             raise ValueError(f"class {label!r} has {len(rows)} rows, too few for split {share}")

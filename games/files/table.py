@@ -12,6 +12,8 @@ import numpy as np
 import scipy.sparse
 from attrs import field, frozen
 
+from games import memory
+
 #: The most bytes of a file, once it is uncompressed.
 MAX_BYTES = 2**30
 #: The most cells of a table that is held dense: 2 GiB of float64.
@@ -140,6 +142,12 @@ def some(items: Iterable[Any], show: Callable[[Any], str] = repr, most: int = 6)
     items = list(items)
     more = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(show(item)[:80] for item in items[:most]) + more
+
+
+def require_cells(path: Path, count: int) -> None:
+    """A cell is held as it was read, as a number, and twice more as a feature."""
+    within(path, count, MAX_CELLS, "cells")
+    memory.require(32 * count, str(path), "use fewer rows or columns")
 
 
 def within(path: Path, count: int, limit: int, what: str) -> None:

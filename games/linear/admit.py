@@ -27,8 +27,8 @@ def shift(game: LinearGame, move: Any) -> Shift:
     game.budget.check(u)
     if u.ndim == 1:
         u = game.budget.project(u)
-    elif not isinstance(move, Shift):
-        u = u.clone()  # The player may write to its array again.
+    elif isinstance(move, Tensor):
+        u = u.clone()  # The player may write to its tensor again.
     return Shift(u, classes=game.classes, bounds=game.budget.bounds)
 
 

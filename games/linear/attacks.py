@@ -4,35 +4,23 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from gamekit import Mixture, Unsupported
+from gamekit import Mixture
 from gamekit.kernel import LinearLoss, Threat
-from games.linear import admit
+from games.linear import admit, footprint
 from games.linear.moves import Shift
 
 if TYPE_CHECKING:
     from games.linear.game import LinearGame
-
-#: The most entries that a mixture of attacks may take to hold.
-MAX_MIXTURE = 2**28
 
 
 def threat(game: LinearGame, attack: Any) -> Threat:
     """An attack, or a mixture of attacks."""
     if not isinstance(attack, Mixture):
         return Threat(_displacement(game, attack)[None])
-    by_row = game.budget.bounds is not None or any(
-        np.ndim(move.u if isinstance(move, Shift) else move) > 1 for move in attack.moves
-    )
-    n, d = game.shape
-    if len(attack.moves) * (n * d if by_row else n + d) > MAX_MIXTURE:
-        raise Unsupported(
-            f"a mixture of {len(attack.moves)} attacks on {n} × {d} data passes the limit of "
-            f"{MAX_MIXTURE:,} entries: play fewer rounds, or use belief='mean'"
-        )
+    footprint.require_mixture(game, len(attack.moves), attack.moves)
     shifts = torch.broadcast_tensors(*(_displacement(game, move) for move in attack.moves))
     shares = torch.tensor(attack.weights, device=game.device)
     return Threat(torch.stack(shifts), shares)

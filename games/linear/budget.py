@@ -9,6 +9,7 @@ from attrs import frozen
 from torch import Tensor
 
 from gamekit.kernel import NORMS, Dense, LinearLoss, Norm, Threat
+from gamekit.kernel.matrices import allocate, blocks
 from games import inputs
 
 #: How far past the budget, as a share of it, a move may be and still count as rounding.
@@ -42,7 +43,10 @@ class Budget:
             raise ValueError(f"bounds must be a pair (low, high), not {bounds!r}")
         low, high = (inputs.vector(b, width, "a bound", "feature").to(device) for b in bounds)
         if not (low <= high).all():
-            raise ValueError("bounds must be (low, high) with low ≤ high for every feature")
+            raise ValueError(
+                "bounds must be (low, high) with low ≤ high for every feature; "
+                "an open side is -inf or inf"
+            )
         return cls(NORMS[name], radius, (low, high))
 
     def units(self, u: Tensor) -> Tensor:
@@ -90,17 +94,20 @@ class Budget:
                 "bounds cannot go with sparse data: they give every zero a range of its own, "
                 "which takes a dense matrix to hold"
             )
-        low, high = self.bounds
-        x = rows.z.data * rows.y[:, None]
-        # Compared in the data's own precision, in which a bound such as 0.1 was rounded too.
-        if len(outside := ((x < low.to(rows.z.dtype)) | (x > high.to(rows.z.dtype))).nonzero()):
-            i, j = outside[0].tolist()
-            raise ValueError(
-                f"{name} has {float(x[i, j]):.6g} at row {i}, column {j}, outside the bounds "
-                f"[{float(low[j]):.6g}, {float(high[j]):.6g}]"
-            )
-        down = torch.minimum(x - low, self.eps).clamp_(min=0)
-        up = torch.minimum(x.neg_().add_(high), self.eps, out=x).clamp_(min=0)
-        # Each entry ranges over an interval: a known shift to its middle, then a reach.
-        middle = (down - up).mul_(rows.y[:, None] / 2)
-        return Threat(shifts=middle[None], reach=down.add_(up).div_(2), norm=self.norm)
+        (low, high), device = self.bounds, self.eps.device
+        middle, reach = (allocate(rows.z.shape, torch.float64, device) for _ in range(2))
+        for part in blocks(len(rows.y), len(low), device, 8):
+            x = rows.z.data[part] * rows.y[part, None]
+            # Compared in the data's own precision, in which a bound such as 0.1 was rounded too.
+            if (outside := (x < low.to(rows.z.dtype)) | (x > high.to(rows.z.dtype))).any():
+                i, j = outside.nonzero()[0].tolist()
+                raise ValueError(
+                    f"{name} has {float(x[i, j]):.6g} at row {part.start + i}, column {j}, "
+                    f"outside the bounds [{float(low[j]):.6g}, {float(high[j]):.6g}]"
+                )
+            down = torch.minimum(x - low, self.eps).clamp_(min=0)
+            up = torch.minimum(high - x, self.eps).clamp_(min=0)
+            # Each entry ranges over an interval: a known shift to its middle, then a reach.
+            torch.mul(down - up, rows.y[part, None] / 2, out=middle[part])
+            torch.div(down + up, 2, out=reach[part])
+        return Threat(shifts=middle[None], reach=reach, norm=self.norm)

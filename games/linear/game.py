@@ -24,7 +24,7 @@ from gamekit import (
 )
 from gamekit.kernel import LOSSES, Dense, LinearLoss
 from games import inputs
-from games.linear import admit, attacks, exact, rows, spaces
+from games.linear import admit, attacks, exact, footprint, rows, spaces
 from games.linear.ascent import LinearAscent
 from games.linear.bounds import Moments
 from games.linear.budget import Budget
@@ -60,6 +60,9 @@ class LinearGame(Game):
         float32. The solver always computes in float64.
     """
 
+    #: Memory is checked before the first such attack. Later ones reuse what was counted then.
+    _attacked_by_row = False
+
     def __init__(
         self,
         X: Any,
@@ -85,18 +88,21 @@ class LinearGame(Game):
         self.gap_slack = gap_slack
         data = inputs.features(X)
         self.device = inputs.choose_device(device)
+        self.dtype = inputs.choose_dtype(dtype, data)
+        footprint.require_rows(data, "X", self.dtype, bounds is not None, self.device)
         self.shape = n, d = data.shape[0], data.shape[1]
         self.feature_names = rows.column_names(X)
         budget = Budget.of(eps, norm, bounds, d, self.device)
+        ends = () if bounds is None else bounds
+        rows.require_aligned(self.feature_names, eps, nonrobust, *ends)
         labels = inputs.labels(y, n)
         self.classes = inputs.two_classes(labels)
         sign = inputs.signs(labels, self.classes).to(self.device)
         shares = rows.shares(sample_weight, sign)
-        z = rows.signed(data, sign, inputs.choose_dtype(dtype, data), "X")
-        self.dtype = z.dtype
+        z = rows.signed(data, sign, self.dtype, "X")
         #: The kernel on the clean training rows.
         self.clean = LinearLoss(z, sign, shares, float(lam), LOSSES[loss], bool(intercept))
-        self._test = None if test is None else self._test_rows(test)
+        self._test = None if test is None else self._test_rows(test, bounds is not None)
         self._marked = None
         if nonrobust is not None:
             self._marked = inputs.vector(nonrobust, d, "nonrobust", "feature").to(self.device) != 0
@@ -109,6 +115,7 @@ class LinearGame(Game):
             validate.positive("lam", lam)
             game.clean = evolve(self.clean, lam=float(lam))
         if eps is not None:
+            rows.require_aligned(self.feature_names, eps)
             budget = Budget.of(eps, budget.norm.name, budget.bounds, self.shape[1], self.device)
         game.classes = (*self.classes,)  # A new tuple: moves legal here are checked again there.
         game._set_budget(budget)
@@ -198,6 +205,9 @@ class LinearGame(Game):
 
     def ascent(self, defender: Any) -> LinearAscent:
         """What a gradient attack on this model, or on the mean of a mixture, climbs."""
+        if not self._attacked_by_row:
+            footprint.require_attack_by_row(self)
+            self._attacked_by_row = True
         thetas, shares = admit.models(self, defender)
         slope = self.budget.eps * (shares @ thetas[:, :-1])
         # Only the direction matters, and scaling keeps it from underflowing in float32.
@@ -260,9 +270,10 @@ class LinearGame(Game):
             scores = judged.scores(theta)
         squares = theta[:-1].square()
         right = torch.stack([scores, judged.margins(theta, scores)[0]]) > 0
+        counts = judged.p / judged.p.max()  # Equal weights become ones, which sum exactly.
         figures = torch.cat(
             [
-                (right * judged.p).sum(1) / judged.p.sum(),
+                (right * counts).sum(1) / counts.sum(),
                 (squares * self.nonrobust).sum(0, keepdim=True) / squares.sum().clamp(min=1e-300),
             ]
         ).clamp(max=1)
@@ -293,7 +304,7 @@ class LinearGame(Game):
             self._test = self._test.under(budget.threat(self._test, "the test X"))
         self.__dict__.pop("nonrobust", None)
 
-    def _test_rows(self, test: Any) -> LinearLoss:
+    def _test_rows(self, test: Any, bounded: bool) -> LinearLoss:
         if not isinstance(test, tuple | list) or len(test) != 2:
             raise ValueError("test must be a pair (X, y)")
         data, names = inputs.features(test[0], "the test X"), rows.column_names(test[0])
@@ -301,6 +312,7 @@ class LinearGame(Game):
             raise ValueError(f"the test X has {data.shape[1]} features, and X has {self.shape[1]}")
         if names and self.feature_names and names != self.feature_names:
             raise ValueError("the test X must have the columns of X, in the same order")
+        footprint.require_rows(data, "the test X", self.dtype, bounded, self.device)
         labels = inputs.labels(test[1], len(data), "the test y")
         sign = inputs.signs(labels, self.classes, "the test y").to(self.device)
         z = rows.signed(data, sign, self.dtype, "the test X")

@@ -10,7 +10,7 @@ from attrs import Factory, define, evolve
 from torch import Tensor
 
 from gamekit import ADVERSARY, DEFENDER, Ledger, Profile, solver
-from games.linear import bounds
+from games.linear import bounds, footprint
 from games.linear.moves import LinearModel, Shift
 from games.linear.warm import WarmStarts
 
@@ -49,6 +49,10 @@ class LinearLedger(Ledger["LinearGame"]):
 
     def closing(self) -> LinearLedger:
         return evolve(self, slack=0.0, scored=(None, None))
+
+    def afford(self, rounds: int) -> None:
+        if self.keep_moves:
+            footprint.require_mixture(self.game, rounds, [self.histories[ADVERSARY].last])
 
     def settle(self, weight: float) -> None:
         attack, model = self.histories[ADVERSARY].last, self.histories[DEFENDER].last

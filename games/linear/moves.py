@@ -9,14 +9,16 @@ import torch
 from attrs import field, frozen
 from torch import Tensor
 
-from gamekit.kernel.matrices import Dense, as_matrix
-from games import inputs
+from gamekit.kernel.matrices import Dense, allocate, as_matrix, blocks
+from games import inputs, memory
 
 
 def _shift(values: Any) -> Tensor:
-    # A shift for each row is as large as the data, so it is neither copied nor widened.
+    # A shift for each row is as large as the data, so a tensor of them is taken over as it is.
     data = inputs.numbers(values, "the shift")
-    return data if data.ndim > 1 else data.to(torch.float64, copy=True)
+    if data.ndim > 1:
+        return data if isinstance(values, Tensor) else data.clone()
+    return data.to(torch.float64, copy=True)
 
 
 def _weights(values: Any) -> Tensor:
@@ -58,20 +60,27 @@ class Shift(_Unchanging):
             raise ValueError("shifted rows are dense: pass a dense slice of X, or use `.u`")
         if data.shape[-self.u.ndim :] != self.u.shape:
             raise ValueError(f"this shift has shape {tuple(self.u.shape)}, X {tuple(data.shape)}")
-        sign = inputs.signs(inputs.labels(y, len(data)), self.classes).to(data.device)
-        delta = self.u.to(data.device) * -sign[:, None]
-        exact = data + delta
-        if self.bounds is not None:
-            exact = exact.clamp(*(bound.to(data.device) for bound in self.bounds))
-            delta = exact - data
-        moved = exact.to(data.dtype)
-        beyond = (moved.double() - data).abs() > delta.abs()
-        moved = torch.where(beyond, moved.nextafter(data), moved)
+        size, device = data.numel() * data.itemsize, data.device
+        memory.require(size, "a shifted copy of X", "shift a slice at a time", device)
+        sign = inputs.signs(inputs.labels(y, len(data)), self.classes).to(device)
+        u, moved = self.u.to(device).expand(data.shape), allocate(data.shape, data.dtype, device)
+        for rows in blocks(len(data), data.shape[1], device, 8):
+            moved[rows] = self._moved(data[rows], u[rows] * -sign[rows, None])
         if isinstance(X, Tensor):
             return moved
         if hasattr(X, "columns") and hasattr(X, "index"):
             return type(X)(moved.numpy(), index=X.index, columns=X.columns)
         return moved.numpy()
+
+    def _moved(self, x: Tensor, delta: Tensor) -> Tensor:
+        exact = x + delta
+        if self.bounds is not None:
+            # A value that is already past a bound is not pulled back, which could exceed ε.
+            low, high = (bound.to(x.device) for bound in self.bounds)
+            exact = exact.clamp(torch.minimum(low, x), torch.maximum(high, x))
+            delta = (exact - x).abs().minimum(delta.abs())
+        moved = exact.to(x.dtype)
+        return torch.where((moved.double() - x).abs() > delta.abs(), moved.nextafter(x), moved)
 
 
 @frozen(eq=False)

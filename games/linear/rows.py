@@ -43,6 +43,7 @@ def shares(sample_weight: Any, y: Tensor) -> Tensor:
     inputs.require_finite(weights, "sample_weight")
     if (weights < 0).any():
         raise ValueError(f"sample_weight is negative at row {int(weights.argmin())}")
+    weights /= weights.max().clamp(min=1e-300)  # Their sum could overflow.
     if not (weights[y > 0].any() and weights[y < 0].any()):
         raise ValueError("sample_weight is zero for a whole class, which leaves only one class")
     return weights / weights.sum()
@@ -50,3 +51,14 @@ def shares(sample_weight: Any, y: Tensor) -> Tensor:
 
 def column_names(X: Any) -> tuple[str, ...] | None:
     return tuple(map(str, X.columns)) if hasattr(X, "columns") else None
+
+
+def require_aligned(names: tuple[str, ...] | None, *per_feature: Any) -> None:
+    """Values are taken by position, so a Series that names the columns must keep their order."""
+    for values in per_feature:
+        keys = tuple(map(str, values.keys())) if hasattr(values, "keys") else ()
+        if names and keys != names and set(keys) == set(names):
+            raise ValueError(
+                "a Series with a value for each feature must be in the order of X's columns: "
+                "pass series[X.columns]"
+            )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Iterable
 from functools import cached_property
@@ -22,11 +23,14 @@ from gamekit import (
     Unsupported,
 )
 from gamekit.minimax import minimax, spread
+from games import memory
 from games.matrix.ledger import MatrixLedger, gain
 from games.matrix.moves import Actions, read_only
 
 #: `solve` promises a gap within this share of the game's scale.
 TOLERANCE = 1e-6
+#: The largest payoff. Its square, and its sum over any number of rounds, are still finite.
+MAX_PAYOFF = 1e150
 
 
 @frozen(eq=False, init=False, repr=False)
@@ -98,16 +102,20 @@ class MatrixGame(Game):
 
     def losses(self, role: Role, opponent: Any) -> np.ndarray:
         """The loss of each of `role`'s actions: -Ay for the adversary, -xB for the defender."""
+        return self.relative_losses(role, opponent) + self.floors[role]
+
+    def relative_losses(self, role: Role, opponent: Any) -> np.ndarray:
+        """The losses less `role`'s floor, which would cost their differences digits."""
         vector, table = self._vector(role.other, opponent), self.inflicted[role.other]
         number = self.pure[role.other].numbers.get(id(vector))
         return vector @ table if number is None else table[number]
 
     def gradient(self, role: Role, move: Any, opponent: Any) -> np.ndarray:
-        return self.losses(role, opponent).copy()
+        return self.losses(role, opponent)
 
     def best_response(self, role: Role, opponent: Any) -> np.ndarray:
         """The first of the best pure actions."""
-        return self.pure[role].vectors[self.losses(role, opponent).argmin()]
+        return self.pure[role].vectors[self.relative_losses(role, opponent).argmin()]
 
     def space(self, role: Role) -> Simplex:
         return Simplex()
@@ -121,7 +129,8 @@ class MatrixGame(Game):
     def gains(self, adversary: Any, defender: Any) -> tuple[float, float]:
         """What the adversary and the defender would each gain by deviating alone."""
         x, y = self._vector(ADVERSARY, adversary), self._vector(DEFENDER, defender)
-        return gain(x, self.losses(ADVERSARY, y)), gain(y, self.losses(DEFENDER, x))
+        against_y, against_x = map(self.relative_losses, Role, (y, x))
+        return gain(x, against_y), gain(y, against_x)
 
     def gap(self, adversary: Any, defender: Any) -> float:
         return sum(self.gains(adversary, defender))
@@ -145,6 +154,8 @@ class MatrixGame(Game):
                 "solve() needs a zero-sum game, and here A + B is not constant: "
                 "play the game, or measure given strategies with gap() and gains()"
             )
+        what = f"the linear programme of {self!r}"
+        memory.require(250 * self.A.size, what, "play the game, or use DoubleOracle")
         x, y = map(self.admit, Role, minimax(self.A))
         gap = self.gap(x, y)
         converged = gap <= TOLERANCE * self._scale + 1e-14 * float(x @ np.abs(self.A) @ y)
@@ -174,9 +185,15 @@ class MatrixGame(Game):
         return Actions(self.rows), Actions(self.columns)
 
     @cached_property
+    def floors(self) -> tuple[float, float]:
+        """For each side, a loss that it meets whatever is played."""
+        return 0 - _common(self.A), 0 - _common(self.B)
+
+    @cached_property
     def inflicted(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each side, row i is the other side's losses against action i."""
-        return read_only(0 - self.B), read_only(np.subtract(0, self.A.T, order="C"))
+        """For each side, row i is the other side's relative losses against action i."""
+        a, b = (0 - floor for floor in self.floors)
+        return read_only(b - self.B), read_only(np.subtract(a, self.A.T, order="C"))
 
     @cached_property
     def _scale(self) -> float:
@@ -190,19 +207,30 @@ class MatrixGame(Game):
         return self.admit(role, strategy)
 
 
+def _common(payoffs: np.ndarray) -> float:
+    """The payoff nearest zero if all are within twice it, so that subtracting it is exact."""
+    near, far = sorted([float(payoffs.min()), float(payoffs.max())], key=abs)
+    return near if abs(far - near) <= abs(near) else 0.0
+
+
 def _payoffs(values: Any, name: str) -> np.ndarray:
+    # A and B are each held by rows and by columns, and passes over them take three more.
+    size = 56 * math.prod(getattr(values, "shape", ()))
+    memory.require(size, f"a game on {name}", "use fewer actions")
     try:
         if np.iscomplexobj(values):
             raise TypeError("they are complex")
         table = np.asarray(values, dtype=float).copy()
-    except (TypeError, ValueError) as cause:
+    except (TypeError, ValueError, OverflowError, RuntimeError) as cause:
         raise ValueError(f"{name} must be equal rows of real numbers: {cause}") from cause
+    if np.ma.is_masked(values):
+        table[values.mask] = np.nan
     if table.ndim != 2 or not table.size:
         raise ValueError(f"{name} must have rows and columns; its shape is {table.shape}")
-    if len(bad := np.argwhere(~np.isfinite(table))):
+    if len(bad := np.argwhere(~(np.abs(table) <= MAX_PAYOFF))):
         i, j = bad[0]
         value = "NaN" if np.isnan(table[i, j]) else table[i, j]
-        raise ValueError(f"{name} has {value} at row {i}, column {j}")
+        raise ValueError(f"{name} has {value} at row {i}, column {j}; the limit is ±{MAX_PAYOFF:g}")
     return read_only(table)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from attrs import Factory, define, field
 
 from gamekit import ADVERSARY, DEFENDER, History, Ledger, Profile, Role, View
+from games import memory
 from games.matrix.moves import read_only
 
 if TYPE_CHECKING:
@@ -17,12 +18,12 @@ if TYPE_CHECKING:
 def gain(strategy: np.ndarray, losses: np.ndarray) -> float:
     """What the best action saves over this strategy."""
     saved = float(strategy.dot(losses)) - losses.item(losses.argmin())
-    return saved if saved > 0 else 0.0
+    return 0.0 if saved <= 0 else saved  # NaN stays NaN: it must never pass for an equilibrium.
 
 
 @define(eq=False)
 class Tally(History):
-    """One side's moves, and the losses that they inflict on each of the other side's actions."""
+    """One side's moves, and the relative losses that they inflict on the other side's actions."""
 
     counts: Any = None  # Σₜ weight × move
     losses: Any = None  # of the latest move
@@ -30,12 +31,18 @@ class Tally(History):
     #: What the other side lost in the latest round, and Σₜ weight × that.
     cost: float = 0.0
     costs: float = 0.0
+    #: The latest mixture of all the moves. Losses are linear, so it inflicts what the mean does.
+    mixed: Any = None
+
+    def mixture(self) -> Any:
+        self.mixed = super().mixture()
+        return self.mixed
 
     def losses_of(self, strategy: Any) -> tuple[np.ndarray, float] | None:
         """The losses against the latest or the mean move, as a vector and its divisor."""
         if strategy is self.last:
             return self.losses, 1.0
-        return (self.sums, self.total) if strategy is self.mean else None
+        return (self.sums, self.total) if strategy is self.mean or strategy is self.mixed else None
 
     def regret(self) -> float:
         """The other side's mean regret against these moves."""
@@ -50,7 +57,10 @@ class MatrixView(View):
 
     def gradient(self, move: Any) -> np.ndarray:
         known = self._tally.losses_of(self.opponent)
-        return super().gradient(move) if known is None else known[0] / known[1]
+        if known is None:
+            return super().gradient(move)
+        losses, floor = known[0] / known[1], self.game.floors[self.role]
+        return losses + floor if floor else losses
 
     def best_response(self) -> np.ndarray:
         known = self._tally.losses_of(self.opponent)
@@ -68,7 +78,7 @@ class MatrixLedger(Ledger["MatrixGame"]):
     def open(self, role: Role, move: np.ndarray) -> None:
         super().open(role, move)
         tally = self.histories[role]
-        tally.losses = self.game.losses(role.other, move)
+        tally.losses = self.game.relative_losses(role.other, move)
         tally.counts, tally.sums = np.zeros_like(move), np.zeros_like(tally.losses)
 
     def view(
@@ -88,7 +98,12 @@ class MatrixLedger(Ledger["MatrixGame"]):
             tally.counts[number] += weight
         tally.sums += tally.losses if weight == 1 else weight * tally.losses
         tally.enter(move, weight, self.keep_moves)
-        tally.mean = read_only(tally.counts * (1 / tally.total))
+        tally.mean, tally.mixed = read_only(tally.counts * (1 / tally.total)), None
+
+    def afford(self, rounds: int) -> None:
+        if self.keep_moves:
+            what, size = f"a mixture of {rounds:,} moves", 200 + 24 * sum(self.game.shape)
+            memory.require(rounds * size, what, "use belief='mean', which is the same in this game")
 
     def settle(self, weight: float) -> None:
         rows, columns = self.histories
@@ -106,13 +121,13 @@ class MatrixLedger(Ledger["MatrixGame"]):
         rows, columns = self.histories
         regrets = columns.regret(), rows.regret()
         row = {
-            "utility": 0 - columns.cost,
+            "utility": 0 - columns.cost - self.game.floors[ADVERSARY],
             "gap": outcome.gap,
             "adversary_regret": regrets[ADVERSARY],
             "defender_regret": regrets[DEFENDER],
         }
         if not self.game.zero_sum:
-            row["defender_utility"] = 0 - rows.cost
+            row["defender_utility"] = 0 - rows.cost - self.game.floors[DEFENDER]
             gains = self._gains(outcome.adversary, outcome.defender)
             row["adversary_gain"], row["defender_gain"] = gains
             row["correlated_gap"] = sum(max(regret, 0.0) for regret in regrets)

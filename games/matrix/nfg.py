@@ -12,6 +12,8 @@ import numpy as np
 
 from games.matrix.game import MatrixGame
 
+#: The largest file. Its tokens take up to forty times as much memory.
+MAX_BYTES = 2**26
 #: A quoted text, a brace or a bare word. Commas only separate.
 TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[{}"]|[^\s{}",]+', re.DOTALL)
 
@@ -21,6 +23,8 @@ def read_nfg(path: str | PathLike[str]) -> MatrixGame:
 
     Player 1 is the adversary, and picks a row.
     """
+    if Path(path).stat().st_size > MAX_BYTES:
+        raise ValueError(f"{path} passes the limit of {MAX_BYTES:,} bytes")
     try:
         return _game(_nest(Path(path).read_text(encoding="utf-8-sig")))
     except UnicodeDecodeError as cause:

@@ -11,6 +11,7 @@ import scipy.stats
 from sklearn.datasets import load_digits
 
 from games.datasets import Dataset, digits, fashion_mnist, images, mnist, synthetic
+from tests.mangling import mangled
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (30, 4, 5), dtype=np.uint8)
 LABELS = np.arange(30, dtype=np.uint8) % 3
@@ -157,6 +158,20 @@ def test_damaged_files(folder, content, message):
     (folder / f"{images.FILES[0]}.gz").write_bytes(content)
     with pytest.raises(ValueError, match=message):
         mnist(folder)
+
+
+@pytest.mark.parametrize("suffix", ["", ".gz"])
+@pytest.mark.parametrize("name", images.FILES[:2])
+def test_a_mangled_file_gives_images_or_an_error_that_says_where(folder, name, suffix, rounds=150):
+    original = gzip.compress(CONTENTS[name], mtime=0) if suffix else CONTENTS[name]
+    for content in mangled(original, rounds):
+        (folder / f"{name}{suffix}").write_bytes(content)
+        try:
+            data = mnist(folder, None)
+        except ValueError as error:
+            assert str(folder) in str(error), content
+        else:
+            assert data.X.shape == (len(data.y), 20)
 
 
 def test_image_refusals(folder, tmp_path):

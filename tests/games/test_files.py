@@ -1,7 +1,6 @@
 import bz2
 import gzip
 import io
-import random
 
 import numpy as np
 import pandas as pd
@@ -10,6 +9,7 @@ import scipy.sparse
 from sklearn.datasets import dump_svmlight_file
 
 from games.files import formats, read_dataset, read_features
+from tests.mangling import mangled
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(24, 3)).round(4)
@@ -284,7 +284,6 @@ def test_features_of_rows_without_labels(write):
     assert np.array_equal(read_features(bare, ["a", "b"]), X[:, :2])
 
 
-PIECES = [*(bytes([byte]) for byte in b',;\t\n\r".:-#e 019\0\xff'), b"nan", b"1e999", b"9" * 30]
 SAMPLES = {**SAVED, "rows": "".join(f"{i % 2} 1:{i} 7:0.5\n" for i in range(9))}
 
 
@@ -301,17 +300,20 @@ SAMPLES = {**SAVED, "rows": "".join(f"{i % 2} 1:{i} 7:0.5\n" for i in range(9))}
     ],
 )
 def test_a_mangled_file_gives_sound_rows_or_an_error_that_names_it(write, name, rounds=150):
-    rng, original = random.Random(0), write(SAMPLES[name], name).read_bytes()
-    for _ in range(rounds):
-        content = bytearray(original[: rng.choice([None, None, rng.randrange(120)])])
-        for _ in range(rng.choice([1, 1, 2, 8, 40])):
-            at = rng.randrange(len(content) + 1)
-            content[at : at + rng.choice([0, 1, 1, 9])] = rng.choice([b"", *PIECES])
+    for content in mangled(write(SAMPLES[name], name).read_bytes(), rounds):
         try:
-            data = read_dataset(path := write(bytes(content), name))
+            data = read_dataset(path := write(content, name))
         except ValueError as error:
             assert str(error).startswith(str(path)), content
         else:
             assert np.isfinite(scipy.sparse.csr_array(data.X).data).all()
             assert data.X.shape == (len(data.y), len(data.feature_names))
             assert len(set(data.y)) == 2
+
+
+def test_a_split_does_not_depend_on_how_the_labels_are_spelled(write):
+    held = [
+        read_dataset(write(FRAME[["a", "b"]].assign(label=labels * 12)), split=0.25)
+        for labels in (["no", "yes"], ["well", "ill"])
+    ]
+    assert held[0].test_row_numbers.tolist() == held[1].test_row_numbers.tolist()

@@ -170,3 +170,36 @@ def test_accuracies_are_on_the_test_rows_and_a_zero_margin_is_not_robust():
     game = LinearGame([[1, 0], [-1, 0]], [1, -1], eps=[0.25, 0], test=test)
     expected = {"accuracy": 0.75, "robust_accuracy": 0.25, "nonrobust_weight": 0.2}
     assert game.evaluate([2, 1]) == pytest.approx(expected)
+
+
+def test_a_series_in_another_order_is_not_taken_by_position():
+    frame, eps = pd.DataFrame({"a": [1, -1], "b": [2, 0]}), pd.Series({"b": 0.5, "a": 0})
+    for options in {"eps": eps}, {"eps": 0, "bounds": (eps - 9, 9)}, {"eps": 0, "nonrobust": eps}:
+        with pytest.raises(ValueError, match="order of X's columns"):
+            LinearGame(frame, [1, 0], **options)
+    assert LinearGame(frame, [1, 0], eps[frame.columns]).budget.eps.tolist() == [0, 0.5]
+
+
+def test_dates_are_labels_and_a_masked_label_is_missing():
+    rows, dates = [[1.0], [-1.0]], np.array(["2021-01-01", "2020-01-01"], "M8[ns]")
+    assert LinearGame(rows, dates, 0, 1).solve().defender.weights.item() == pytest.approx(1)
+    with pytest.raises(ValueError, match=r"missing label.*row 1"):
+        LinearGame(rows, np.ma.masked_array([1, 0], [False, True]), 0)
+
+
+def test_huge_sample_weights_are_only_proportions():
+    game = LinearGame([[1.0], [-1.0]], [1, 0], 0.25, 1, sample_weight=1e308, intercept=False)
+    assert game.solve().value == pytest.approx(0.71875)
+
+
+def test_an_accuracy_is_a_count_over_the_rows():
+    y = np.resize([1, -1], 40)
+    game = LinearGame(np.r_[y[:31], -y[31:]][:, None], y, 0)
+    assert game.evaluate([1.0])["accuracy"] == 31 / 40
+
+
+def test_a_shift_neither_follows_its_array_nor_moves_a_row_back_within_bounds():
+    shift = Shift(u := np.full((2, 1), 0.25))
+    u[:] = 9
+    shift = LinearGame([[1.0], [0.0]], [1, 0], 0.25, bounds=(0, 1)).admit(ADVERSARY, shift)
+    assert shift.apply([[5.0], [5.0]], [1, 0]).tolist() == [[4.75], [5.0]]

@@ -23,7 +23,7 @@ from gamekit import (
 )
 from games import LinearGame, LinearModel, Shift
 from games.datasets import mnist, synthetic
-from games.linear import attacks
+from games.linear import footprint
 from games.linear import game as linear_game
 from players import OAT, PGD, SGD, ExactSVM, MeanShift, WorstCase
 from tests import reference
@@ -203,7 +203,7 @@ def test_sparse_data_plays_like_dense(defender, device):
 def test_what_would_not_fit_is_refused(monkeypatch):
     with pytest.raises(Unsupported, match="PGD"):
         play(LinearGame(scipy.sparse.csr_array(X), Y, eps=0.1), PGD(), SGD(), NoRegret())
-    monkeypatch.setattr(attacks, "MAX_MIXTURE", 500)
+    monkeypatch.setattr(footprint, "MAX_MIXTURE", 500)
     with pytest.raises(Unsupported, match="belief='mean'"):
         play(LinearGame(X, Y, eps=0.1), PGD(), SGD(), FictitiousPlay("mixture"))
 

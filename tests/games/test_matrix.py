@@ -159,3 +159,16 @@ def test_an_admitted_move_is_an_exact_read_only_copy():
     move = rock_paper_scissors().admit(ADVERSARY, mine)
     assert move.sum() == pytest.approx(1, abs=1e-15)
     assert mine.flags.writeable and not move.flags.writeable
+
+
+@pytest.mark.parametrize(
+    ("payoffs", "message"),
+    [
+        ([[1, -1e308]], "row 0, column 1; the limit"),
+        ([[10**400]], "too large"),
+        (np.ma.masked_equal(np.eye(2), 0), "NaN at row 0, column 1"),
+    ],
+)
+def test_payoffs_that_overflow_or_are_masked_are_refused(payoffs, message):
+    with pytest.raises(ValueError, match=message):
+        MatrixGame(payoffs)

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from games import read_nfg
+from tests.mangling import mangled
 
 HEAD = 'NFG 1 R "A \\"toy\\" {game}" { "Ann" "Bob" }\n'
 PAYOFFS = HEAD + "{ 2 3 }\n\n1 -1 2 0.5 3/2 0 0 0 1 -1 1e1 -7\n"
@@ -77,6 +78,20 @@ def test_names(read):
 def test_bad_files_name_the_file_and_the_cause(read, text, message):
     with pytest.raises(ValueError, match=f"game.nfg: .*{message}"):
         read(text)
+
+
+@pytest.mark.parametrize("text", [PAYOFFS, OUTCOMES], ids=["payoffs", "outcomes"])
+def test_a_mangled_file_gives_a_game_or_an_error_that_names_it(tmp_path, text, rounds=500):
+    pieces = [b"{", b"}", b"{ }", b"\\", b"/0", "²".encode(), b"{" * 5000, b"9" * 5000]
+    for content in mangled(text.encode(), rounds, pieces):
+        (path := tmp_path / "game.nfg").write_bytes(content)
+        try:
+            game = read_nfg(path)
+        except ValueError as error:
+            assert str(error).startswith(str(path)), content
+        else:
+            assert np.isfinite([game.A, game.B]).all()
+            assert game.shape == (len(game.rows), len(game.columns))
 
 
 def test_other_encodings_are_named(read):
