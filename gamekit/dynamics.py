@@ -13,6 +13,9 @@ from gamekit.validate import non_negative, one_of, rule
 #: a role that has no turn stands by its last move.
 Turns = tuple[tuple[Role, ...], ...]
 
+#: Up to this, round ** recency fits a float in the longest match.
+MAX_RECENCY = 30
+
 _ORDERS: dict[str | None, Turns] = {
     None: ((ADVERSARY, DEFENDER),),
     "defender": ((ADVERSARY,), (DEFENDER,)),
@@ -71,6 +74,10 @@ class _Averaged(Dynamics):
     second: str | None = field(default=None, validator=_second)
     outcome: str = field(default="average", validator=_outcome)
     recency: float = field(default=0.0, validator=rule(non_negative))
+
+    def __attrs_post_init__(self) -> None:
+        if self.recency > MAX_RECENCY:
+            raise ValueError(f"recency is {self.recency}; the limit is {MAX_RECENCY}")
 
     def turns(self, round: int) -> Turns:
         return _ORDERS[self.second]

@@ -19,6 +19,10 @@ Function = Callable[[Tensor], Tensor]
 HUGE = 1e30
 
 
+def bounds_in(budget: Budget, dtype: torch.dtype) -> tuple[Tensor, Tensor] | None:
+    return budget.bounds and (budget.bounds[0].to(dtype), budget.bounds[1].to(dtype))
+
+
 @define(eq=False)
 class NeuralAscent:
     """Each row's negative margin, averaged over a mixture of networks, at x + ε ∘ v.
@@ -67,11 +71,7 @@ class NeuralAscent:
         return self._height(rows, self.point(rows, v))
 
     def move(self, v: Tensor) -> Perturbation:
-        return Perturbation(v.mul_(self.eps), self.bounds())
-
-    def bounds(self) -> tuple[Tensor, Tensor] | None:
-        bounds = self.budget.bounds
-        return bounds and (bounds[0].to(self.eps.dtype), bounds[1].to(self.eps.dtype))
+        return Perturbation(v.mul_(self.eps), bounds_in(self.budget, v.dtype))
 
     def point(self, rows: slice, v: Tensor) -> Tensor:
         return torch.addcmul(self.data.x[rows], v, self.eps)

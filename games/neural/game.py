@@ -15,7 +15,7 @@ from gamekit.kernel import LOSSES
 from games import inputs
 from games.ascent import climb
 from games.linear.budget import Budget
-from games.neural.ascent import Function, NeuralAscent
+from games.neural.ascent import Function, NeuralAscent, bounds_in
 from games.neural.moves import NeuralModel, Perturbation
 from games.neural.network import Network, count_logits, differentiable
 from games.neural.objective import NeuralObjective
@@ -84,7 +84,7 @@ class NeuralGame(Game):
         self.shape = n, d = len(data), data[0].numel()
         box = Budget.of(0, "inf", bounds, d, self.device).bounds
         self.budget = evolve(Budget.of(eps, norm, None, d, self.device), bounds=box)
-        self._bounds = box and (box[0].to(self.dtype), box[1].to(self.dtype))
+        self._bounds = bounds_in(self.budget, self.dtype)
         self.logits = count_logits(network.template, data, "the module")
         self.classes = name_classes(inputs.labels(y, n), self.logits)
         self.train = self.test = Rows.of(data, y, self.classes, self._bounds, "")

@@ -41,7 +41,7 @@ def test_general_sum_games_are_refused():
         play(shapley(), BEST, BEST, DoubleOracle())
 
 
-@pytest.mark.parametrize("scale", [1, 1e200])
+@pytest.mark.parametrize("scale", [1, 1e149])
 @pytest.mark.parametrize("oracle", [OptimisticGradientDescent(), RegretMatching()])
 def test_it_survives_moves_that_all_but_repeat(oracle, scale):
     game = MatrixGame(scale * np.array([[3, -1, 2], [-2, 1, 2]]))

@@ -137,3 +137,8 @@ def test_faulty_dynamics_are_refused(method, value, message):
 def test_bad_options_are_named(name):
     with pytest.raises(ValueError, match=name):
         FictitiousPlay(**{name: "other"})
+
+
+def test_a_recency_that_would_overflow_is_refused():
+    with pytest.raises(ValueError, match="recency is 400; the limit is 30"):
+        NoRegret(recency=400)
