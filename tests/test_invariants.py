@@ -231,6 +231,8 @@ def test_a_constant_added_to_the_payoffs_changes_only_the_utility(offset, belief
         play(MatrixGame(A + c), *sides, FictitiousPlay(belief), rounds=300) for c in (0, offset)
     )
     assert moved.verdict.kind == "undecided"
+    joint = np.outer(plain.average.adversary, plain.average.defender)
+    assert MatrixGame(A + offset).correlated_gap(joint) == pytest.approx(plain.average.gap)
     frame = moved.to_frame()
     frame["utility"] -= offset
     np.testing.assert_allclose(frame, plain.to_frame(), atol=1e-12)

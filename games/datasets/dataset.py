@@ -9,6 +9,7 @@ from attrs import field, frozen
 
 from games import inputs
 from games.linear import LinearGame
+from games.linear.rows import require_aligned
 
 
 @frozen(eq=False, repr=False)
@@ -49,11 +50,13 @@ class Dataset:
         Where the true means are known, they mark the non-robust features: those with |μ| ≤ ε.
         If the rows were standardised, `eps` is in standard deviations and `bounds` in raw units.
         """
-        if self.scaling is not None and options.get("bounds") is not None:
+        bounds = options.get("bounds")
+        require_aligned(self.feature_names, eps, *(bounds if np.iterable(bounds) else ()))
+        if self.scaling is not None and bounds is not None:
             centre, spread = self.scaling
             options["bounds"] = [
                 (inputs.vector(bound, len(centre), "a bound", "feature").numpy() - centre) / spread
-                for bound in options["bounds"]
+                for bound in bounds
             ]
         nonrobust = self.nonrobust
         if self.means is not None:

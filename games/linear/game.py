@@ -60,9 +60,6 @@ class LinearGame(Game):
         float32. The solver always computes in float64.
     """
 
-    #: Memory is checked before the first such attack. Later ones reuse what was counted then.
-    _attacked_by_row = False
-
     def __init__(
         self,
         X: Any,
@@ -205,9 +202,7 @@ class LinearGame(Game):
 
     def ascent(self, defender: Any) -> LinearAscent:
         """What a gradient attack on this model, or on the mean of a mixture, climbs."""
-        if not self._attacked_by_row:
-            footprint.require_attack_by_row(self)
-            self._attacked_by_row = True
+        _ = self._room_by_row
         thetas, shares = admit.models(self, defender)
         slope = self.budget.eps * (shares @ thetas[:, :-1])
         # Only the direction matters, and scaling keeps it from underflowing in float32.
@@ -295,6 +290,11 @@ class LinearGame(Game):
         return self.class_mean().abs() <= self.budget.eps if self._marked is None else self._marked
 
     # Internals
+
+    @cached_property
+    def _room_by_row(self) -> None:
+        """Checked once: by the second attack, a match already holds much of what is counted."""
+        footprint.require_attack_by_row(self)
 
     def _set_budget(self, budget: Budget) -> None:
         self.budget = budget

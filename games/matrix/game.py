@@ -172,10 +172,9 @@ class MatrixGame(Game):
         p = _payoffs(joint, "joint")
         if p.shape != self.shape or p.min() < 0 or abs(p.sum() - 1) > 1e-6:
             raise ValueError(f"joint must be probabilities of shape {self.shape} that sum to 1")
-        return sum(
-            max(float(-self.losses(role, p.sum(role)).min() - (p * payoffs).sum()), 0.0)
-            for role, payoffs in zip(Role, (self.A, self.B), strict=True)
-        )
+        # For each side, the probabilities and its losses, with a row for each opposing action.
+        tables = (p.T, self.inflicted[DEFENDER]), (p, self.inflicted[ADVERSARY])
+        return sum(max(float((q * t).sum() - (q.sum(1) @ t).min()), 0.0) for q, t in tables)
 
     # Internals
 

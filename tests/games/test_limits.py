@@ -1,6 +1,9 @@
 """Work that cannot fit is refused before it is allocated."""
 
+import pkgutil
+import re
 import tracemalloc
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -113,3 +116,17 @@ def test_a_huge_nfg_file_is_not_read(tmp_path):
         file.truncate(nfg.MAX_BYTES + 1)
     with pytest.raises(ValueError, match="passes the limit"):
         read_nfg(path)
+
+
+def test_the_manual_gives_each_limit_as_the_code_has_it():
+    page = (Path(__file__).parents[2] / "docs" / "limits.md").read_text(encoding="utf-8")
+    rows = re.findall(r"\| ([^|]+) \| `([\w.]+\.MAX_\w+)`", page)
+    assert len(rows) >= 20
+    for stated, name in rows:
+        limit = pkgutil.resolve_name(name)
+        power = str(round(np.log2(float(limit)))).translate(
+            str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+        )
+        spellings = [f"{limit:,}", f"2{power}", f"±{limit:g}".replace("+", "")]
+        spellings += [f"{limit / 2**20:g} MiB", f"{limit / 2**30:g} GiB"]
+        assert stated.partition(";")[0] in spellings, name
