@@ -23,6 +23,7 @@ from scenarios.sweep import Sweep
 from scenarios.tournaments import Tournament
 
 Folder = str | Path
+BATCH_ROWS = 10_000
 
 
 def compare(
@@ -52,6 +53,8 @@ def compare(
     scenario = _scenario(scenario)
     plan = Plan(scenario, None if data is None else Path(data))
     plan.release()
+    if data is not None and not plan.reads_files:
+        warnings.warn(f"{data} is not used: this scenario reads no data files", stacklevel=2)
     if scenario.tournament:
         Tournament.check(plan)
     if out is None:
@@ -89,8 +92,7 @@ def _report(sweep: Sweep) -> None:
     write(sweep.folder / "runs.csv", csv_text(sweep.runs))
     _write_rounds(sweep)
     portraits, animations = figures.strategies(sweep)
-    shown, drawn = {"results": sweep.table}, dict(figures.by_round(sweep))
-    drawn |= dict(figures.by_key(sweep)) | portraits
+    shown, drawn = {"results": sweep.table}, figures.curves(sweep) | portraits
     remarks = sweep.remarks()
     if scenario.tournament and sweep.finished:
         cross = sweep.tournament.findings()
@@ -108,9 +110,10 @@ def _report(sweep: Sweep) -> None:
 
 
 def _write_rounds(sweep: Sweep) -> None:
-    """One run at a time, so that memory does not grow with their number."""
-    columns = sweep.round_columns()
+    """A few runs at a time, so that memory does not grow with their number."""
+    columns, numbers = sweep.round_columns(), [run.number for run in sweep.finished]
+    batch = max(1, min(100, BATCH_ROWS // max(run.rounds for run in sweep.plan.runs)))
     with atomic(sweep.folder / "rounds.csv") as file:
-        for place, run in enumerate(sweep.finished):
-            rows = sweep.rounds([run.number]).reindex(columns=columns)
-            file.write(csv_text(rows, header=not place).encode())
+        for start in range(0, len(numbers), batch):
+            rows = sweep.rounds(numbers[start : start + batch]).reindex(columns=columns)
+            file.write(csv_text(rows, header=not start).encode())

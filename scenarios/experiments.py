@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import warnings
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -50,6 +51,8 @@ def conduct(
     (function, about), options = EXPERIMENTS[name], options_of(name, changes)
     if data is not None and "data" in options:
         options["data"] = data.resolve()
+    elif data is not None:
+        warnings.warn(f"{data} is not used: this experiment reads no data files", stacklevel=2)
     work = fingerprint([name, options, versions()["gamekit"]])
     folder = out or default_folder(name, work)
     require_ours(folder, work)  # It is claimed later, so that a mistake leaves nothing behind.

@@ -6,7 +6,7 @@ import math
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,9 @@ from gamekit.plots.curves import ACCURACIES, REGRETS
 from games import LinearGame, MatrixGame
 from scenarios.plan import Run
 from scenarios.settings import title
-from scenarios.sweep import Sweep
+
+if TYPE_CHECKING:
+    from scenarios.sweep import Sweep
 
 T = TypeVar("T")
 
@@ -26,7 +28,12 @@ LINES, FACETS, PORTRAITS, SEEDS, POINTS = 12, 4, 6, 50, 500
 SERIES = "series "  # No metric or key of the grid ends in a space.
 
 
-def by_round(sweep: Sweep) -> Iterator[tuple[str, Figure]]:
+def curves(sweep: Sweep) -> dict[str, Figure]:
+    """The metrics by round, and by each numeric key of the grid."""
+    return dict([*_by_round(sweep), *_by_key(sweep)])
+
+
+def _by_round(sweep: Sweep) -> Iterator[tuple[str, Figure]]:
     """A line for each method, and a row of panels for each value of the numeric keys."""
     runs = [run for run in sweep.finished if not sweep.is_equilibrium(run)]
     numeric = _numeric_keys(sweep)
@@ -57,10 +64,24 @@ def by_round(sweep: Sweep) -> Iterator[tuple[str, Figure]]:
             if frames and all(y in f and f[y].notna().any() for f in frames.values())
         ]
         if metrics:
-            yield name, _lines(frames, metrics, "round", sweep.estimated)
+            shown = _with_equilibria(sweep, frames, numeric) if name == "accuracy" else frames
+            yield name, _lines(shown, metrics, "round", sweep.estimated)
 
 
-def by_key(sweep: Sweep) -> Iterator[tuple[str, Figure]]:
+def _with_equilibria(
+    sweep: Sweep, frames: dict[str, pd.DataFrame], numeric: list[str]
+) -> dict[str, pd.DataFrame]:
+    """Each panel's equilibrium as a level line, to judge the methods by."""
+    parts = {name: [frame] for name, frame in frames.items()}
+    for run in filter(sweep.is_equilibrium, sweep.finished):
+        if (name := _title(sweep, run, numeric, True)) in parts and len(parts[name]) <= SEEDS:
+            level = sweep.rounds([run.number]).drop(columns="round")
+            level[SERIES] = _title(sweep, run, numeric, False)
+            parts[name].append(level.merge(frames[name][["round"]].drop_duplicates(), how="cross"))
+    return {name: pd.concat(some) for name, some in parts.items()}
+
+
+def _by_key(sweep: Sweep) -> Iterator[tuple[str, Figure]]:
     """The final metrics against each numeric key of the grid, such as ε."""
     runs = sweep.finished
     metrics = [y for y in (*ACCURACIES, "gap") if y in sweep.runs and sweep.runs[y].notna().any()]

@@ -1,5 +1,6 @@
-"""A quicker start and exit for commands that need torch, pandas and matplotlib."""
+"""A quicker start for commands that need torch, pandas and matplotlib."""
 
+import atexit
 import gc
 import sys
 from importlib import import_module
@@ -12,5 +13,6 @@ def preload(module: str) -> None:
         try:
             import_module(module)
             gc.freeze()
+            atexit.register(gc.unfreeze)  # Or Triton reports what was never collected as a leak.
         finally:
             gc.enable()

@@ -23,9 +23,11 @@ def at(place: object) -> Iterator[None]:
         raise ScenarioError(f"{place}: {type(cause).__name__}: {cause}") from cause
 
 
-def require_known(kind: str, names: Iterable[object], known: Iterable[str]) -> None:
+def require_known(
+    kind: str, names: Iterable[object], known: Iterable[str], advice: str = ""
+) -> None:
     """Refuse the first name that is not known, and offer the nearest that is."""
     choices = list(known)
     for name in names:
         if name not in choices:
-            raise ScenarioError(unknown(kind, name, choices))
+            raise ScenarioError(unknown(kind, name, choices, advice))

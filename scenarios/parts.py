@@ -58,6 +58,7 @@ class Workshop:
     #: Where data is looked for in place of `folder`.
     data_folder: Path | None = None
     code: dict[Any, str] = Factory(dict)
+    reads_files: bool = False
 
     def side(self, side: str, spec: Part) -> Any:
         """A player or a dynamics."""
@@ -85,7 +86,7 @@ class Workshop:
         if "file" in data and "path" not in inspect.signature(maker).parameters:
             raise ValueError(f'{spec["name"]} reads no file: write data = "{data["file"]}" alone')
         if self.data_folder and callable(maker) and "folder" in inspect.signature(maker).parameters:
-            spec["folder"] = self.data_folder
+            spec["folder"], self.reads_files = self.data_folder, True
         for key in ("test", "folder"):
             if isinstance(spec.get(key), str):
                 spec[key] = self._path(spec[key])
@@ -115,7 +116,12 @@ class Workshop:
         """A class, a function or an object, from its name if that is what was given."""
         found = plugins.look_up(name, kind, home, self.folder) if isinstance(name, str) else name
         if not (plugins.may_give(found, kind) or (kind is Dataset and isinstance(found, tuple))):
-            raise ValueError(f"{name!r:.80} is not a {kind.__name__}")
+            shown = (
+                repr(name)
+                if isinstance(name, str) or callable(name)
+                else f"a {type(name).__name__}"
+            )
+            raise ValueError(f"{shown:.80} is not a {kind.__name__}{_FORMS.get(kind, '')}")
         self._note(found if _is_maker(found) else type(found))
         return found
 
@@ -143,14 +149,14 @@ class Workshop:
         return options
 
     def _path(self, path: Any) -> Path:
-        path = Path(path).expanduser()
+        path, self.reads_files = Path(path).expanduser(), True
         beside = (self.data_folder or self.folder) / path
         return beside if beside.exists() or not path.exists() else path
 
     def _note(self, thing: Any) -> None:
         """Keep a plug-in's source, and have it sent to workers, who may not have its file."""
         module = sys.modules.get(thing.__module__)
-        if thing in self.code or is_ours(thing) or thing.__module__ in _OWN_MODULES or not module:
+        if thing in self.code or is_ours(thing) or thing.__module__ == "builtins" or not module:
             return
         if module.__name__ != "__main__" and _path_of(module).suffix == ".py":
             self._note_file(module)
@@ -176,8 +182,11 @@ class Workshop:
                     self._note_file(sys.modules[name])
 
 
+_FORMS = {
+    Dataset: ": give a Dataset, a tuple (X, y), a name or a file",
+    Game: ": a matrix goes in game.A, and several games go in the grid",
+}
 _EXAMPLES = {"adversary": "WorstCase", "defender": "ExactSVM", "dynamics": "NoRegret"}
-_OWN_MODULES = ("builtins", "scenarios.solved")
 
 
 def _is_maker(thing: Any) -> bool:

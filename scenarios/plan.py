@@ -17,7 +17,6 @@ from scenarios.mistakes import ScenarioError, at
 from scenarios.parts import Recipe, Workshop
 from scenarios.scenario import SIDES, Part, Scenario, or_none
 from scenarios.settings import Setting, unfold
-from scenarios.solved import Solved
 
 
 @frozen(eq=False)
@@ -61,19 +60,21 @@ class Plan:
         keys = [
             (_key([data, game.get("name"), game.get("file")]), _key(game)) for data, game in parts
         ]
+        seeded = " (to which `resample` adds a seed)" if scenario.resample else ""
         built: tuple[Any, ...] = (None, None)
         for number in sorted(range(len(wanted)), key=keys.__getitem__):
             (index, seed), (data, game) = wanted[number], parts[number]
             places = self.settings[index].places
             if keys[number][0] != built[0]:
-                with at(places["data" if data else "game"]):
+                with at(places["data" if data else "game"] + seeded):
                     source = self._load(data, game)
-            with at(places["game"]):
+            with at(places["game"] + ("" if data else seeded)):
                 if keys[number] != built:
                     recipe = self._shop.recipe(game, self._source[1], source)
             built = keys[number]
             self.runs.append(self._run(number, index, seed, source, recipe, sides[index]))
         self.runs.sort(key=lambda run: run.number)
+        self.reads_files = self._shop.reads_files
         #: A hash of all that decides the numbers, and of nothing that only changes their display.
         self.work = fingerprint(
             [
@@ -149,7 +150,7 @@ class Plan:
             game = self.game(run)
             if not isinstance(game, Game):
                 raise ValueError(f"{game!r:.80} is not a Game")
-        if isinstance(sides["defender"], Solved) and not game.offers(Role.DEFENDER, "solve"):
+        if setting.solved and not game.offers(Role.DEFENDER, "solve"):
             raise ScenarioError("equilibrium: this game has no exact solver, so set it to false")
         for role in Role:
             with at(setting.places[str(role)]):

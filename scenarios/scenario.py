@@ -28,6 +28,7 @@ PARTS = ("data", "game", *SIDES)
 METHOD_KEYS = (*SIDES, "rounds", "measure_every", "stop_at_gap")
 MAX_RUNS = 100_000
 MAX_FILE_BYTES = 2**24
+_DOTTED = ". An option goes under its part, as in game.eps"
 
 
 def part(value: Any) -> Part:
@@ -90,7 +91,9 @@ def _grid(grid: Any) -> dict[str, list[Any]]:
         if len(values) > MAX_RUNS:
             raise ScenarioError(f"grid.{key} has more values than the limit of {MAX_RUNS:,} runs")
         with at("grid"):
-            require_known("key", key.split(".")[:1], ("data", "game", "methods", *METHOD_KEYS))
+            require_known(
+                "key", key.split(".")[:1], ("data", "game", "methods", *METHOD_KEYS), _DOTTED
+            )
         leaf = key.rpartition(".")[2]
         convert = part if leaf in SIDES else _source if leaf in PARTS else _option
         found[key] = [convert(value) for value in values]
@@ -206,7 +209,7 @@ class Scenario:
             if path.stat().st_size > MAX_FILE_BYTES:
                 raise ValueError(f"a scenario file is at most {MAX_FILE_BYTES:,} bytes")
             keys = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-            require_known("key", keys, _DEFAULTS)
+            require_known("key", keys, _DEFAULTS, _DOTTED)
             return cls(**{"name": path.stem, **keys}, folder=path.parent)
 
     def to_dict(self) -> dict[str, Any]:
@@ -236,7 +239,7 @@ _DEFAULTS = {f.name: f.default for f in attrs.fields(Scenario) if f.name != "fol
 
 def _overridden(scenario: Scenario, key: str, value: Any) -> dict[str, Any]:
     keys, (head, _, rest) = scenario.to_dict(), key.partition(".")
-    require_known("key", [head], keys)
+    require_known("key", [head], keys, _DOTTED)
     if head == "grid":
         return keys | {"grid": scenario.grid | {rest: value} if rest else value}
     if head == "methods" and "." in rest:

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import itertools
 import math
+from numbers import Real
 from typing import Any
 
 from attrs import frozen
 
+from gamekit import Dynamics, Player
 from scenarios.mistakes import ScenarioError, at, require_known
 from scenarios.scenario import MAX_RUNS, METHOD_KEYS, PARTS, SIDES, Part, Scenario, part, put
-from scenarios.solved import Solved
 
 EQUILIBRIUM = "equilibrium"
+#: Tight enough for the seven digits of an equilibrium's value that tables show.
+TOLERANCE = 1e-8
 
 
 @frozen(eq=False)
@@ -26,6 +29,8 @@ class Setting:
     #: Where in the scenario each key was set.
     places: dict[str, str]
     seeds: tuple[int, ...]
+    #: Whether this is the exact equilibrium, which is measured and saved like any other method.
+    solved: bool
 
 
 def unfold(scenario: Scenario) -> list[Setting]:
@@ -39,7 +44,7 @@ def unfold(scenario: Scenario) -> list[Setting]:
         with at(f"grid.{key}"):
             _check_axis(scenario, key, values)
     if scenario.equilibrium:
-        solved = {side: part(Solved()) for side in SIDES[:2]}
+        solved = {side: {"name": "Nash", "tolerance": TOLERANCE} for side in SIDES[:2]}
         once = {"dynamics": part("AlternatingBestResponse"), "rounds": 1, "stop_at_gap": None}
         methods = {**methods, EQUILIBRIUM: solved | once}
     # The data and the game vary slowest, so that the methods on one game stand together.
@@ -68,6 +73,11 @@ def label(value: Any) -> Any:
     """A value as it appears in a table: a number, or text such as "SGD(lr=0.1)"."""
     if isinstance(value, dict):
         name = value.get("name", "")
+        if isinstance(name, Player | Dynamics):  # A ready-made one is told by its attributes.
+            own = getattr(name, "__dict__", {}).items()
+            value = {
+                key: v for key, v in own if key[0] != "_" and isinstance(v, Real | str)
+            } | value
         if not isinstance(name, str):
             name = getattr(name, "__name__", type(name).__name__)
         options = ", ".join(f"{key}={label(v)}" for key, v in value.items() if key != "name")
@@ -126,4 +136,4 @@ def _setting(scenario: Scenario, name: str, method: Part, point: dict[str, Any])
         places[head] = f"grid.{key}" if inner == head else f"{places[head]} (with grid.{key})"
     labels = {"method": name} | {key: label(value) for key, value in point.items()}
     seeds = scenario.seeds[:1] if solved and not scenario.resample else scenario.seeds
-    return Setting(labels, keys, places, seeds)
+    return Setting(labels, keys, places, seeds, solved)

@@ -10,13 +10,15 @@ from typing import Any
 
 import pandas as pd
 from attrs import field, frozen
+from matplotlib.figure import Figure
 
 from gamekit import Result
 from gamekit.storage import Saved
 from gamekit.trace import Trace
-from scenarios import tables
+from scenarios import figures, tables
+from scenarios.mistakes import require_known
 from scenarios.plan import Plan, Run
-from scenarios.settings import EQUILIBRIUM, title
+from scenarios.settings import title
 from scenarios.tournaments import Tournament
 
 
@@ -64,6 +66,12 @@ class Sweep:
         frames = [pd.DataFrame(self._head(r) | Saved.read(self.path(r)).columns) for r in runs]
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
+    def plot(self, name: str = "gap") -> Figure:
+        """One of the report's curves, such as "gap", "regret", "accuracy" or "by-game.eps"."""
+        drawn = figures.curves(self)
+        require_known("figure", [name], drawn)
+        return drawn[name]
+
     def round_columns(self) -> list[str]:
         """The columns of `rounds()`, found without holding its rows."""
         names = dict.fromkeys(["run", *self.keys, "seed"])
@@ -99,8 +107,7 @@ class Sweep:
         return {key: value for key, value in labels.items() if key in self.keys}
 
     def is_equilibrium(self, run: Run) -> bool:
-        method = self.plan.settings[run.setting].labels["method"]
-        return self.plan.scenario.equilibrium and method == EQUILIBRIUM
+        return self.plan.settings[run.setting].solved
 
     def path(self, run: Run) -> Path:
         return self.folder / "runs" / f"{run.number:05}.zip"

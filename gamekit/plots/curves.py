@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from gamekit.intervals import half_width
 from gamekit.plots.style import COLOURS, DASHES, label, panels, text
@@ -71,7 +71,7 @@ def curve(
     label(ax, x, metrics[0] if len(metrics) == 1 else metrics[0].rpartition("_")[2])
     ax.grid(alpha=0.25)
     if log and frame[metrics].notna().any(axis=None):
-        ax.set_yscale("log")
+        _log_axis(ax)
     if set(metrics) <= set(ACCURACIES):
         ax.set_ylim(-0.03, 1.03)
     if x == "round":
@@ -116,6 +116,15 @@ def overview(result: Result) -> Figure:
         ax.remove()
     figure.suptitle(text(f"{result.title}: {result.verdict}", 40 * columns))
     return figure
+
+
+def _log_axis(ax: Axes) -> None:
+    """Ticks as plain numbers, at 1, 2 and 5 where the axis spans few powers of ten."""
+    ax.set_yscale("log")
+    low, high = ax.get_ylim()
+    ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
+    ax.yaxis.set_major_formatter("{x:g}")
+    ax.yaxis.set_minor_formatter(NullFormatter())
 
 
 def _frame(rows: Rows) -> pd.DataFrame:

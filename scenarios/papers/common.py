@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 import torch
 from matplotlib.axes import Axes
 from torch import nn
+from tqdm import tqdm
 
 from gamekit import AlternatingBestResponse, Player, Round, stream, validate
 from gamekit.plots import curve
@@ -17,10 +19,17 @@ from games import LinearGame
 from games.neural import NeuralGame
 from games.neural.network import seeded
 
+T = TypeVar("T")
+
 
 def repeats(seeds: int) -> range:
     validate.count("seeds", seeds)
     return range(seeds)
+
+
+def progress(parts: Iterable[T]) -> Iterable[T]:
+    """An experiment's outermost loop, with a bar on a terminal."""
+    return tqdm(list(parts), unit="part", leave=False, disable=None)
 
 
 def network(*widths: int) -> nn.Module:

@@ -15,7 +15,7 @@ from games import LinearGame
 from games.datasets import mnist, synthetic
 from players import OAT, SGD, WorstCase
 from scenarios.findings import Findings
-from scenarios.papers.common import alternate, bands, history, late, over_seeds, repeats
+from scenarios.papers.common import alternate, bands, history, late, over_seeds, progress, repeats
 
 METHODS = ("AT", "OAT")
 
@@ -33,7 +33,7 @@ def on_synthetic(
 ) -> Findings:
     """Section 6.1. A round is an epoch of Adam in batches of 200, and each seed draws new data."""
     runs, weights = [], {}
-    for seed in repeats(seeds):
+    for seed in progress(repeats(seeds)):
         data = synthetic(rows, 1000, d, mu=mu, sigma=sigma, distribution=distribution, seed=seed)
         game = data.game(eps, intercept=False, dtype="float32")
         for method in METHODS:
@@ -74,7 +74,7 @@ def on_mnist(
 ) -> Findings:
     """Section 6.2, with ε = level / 255 in the curves by round and `levels` in the sweep."""
     digits, runs, exact = _zero_or_one(data, rows, level), [], []
-    for grey in sorted({level, *levels}):
+    for grey in progress(sorted({level, *levels})):
         game = digits.replace(eps=grey / 255)
         exact.append(
             {"method": "equilibrium", "level": grey, **game.evaluate(game.solve().defender)}
@@ -117,7 +117,7 @@ def by_steps(
         history(
             game, _train(game, method, count, rounds, seed), method=method, steps=count, seed=seed
         )
-        for method, count, seed in product(METHODS, steps, repeats(seeds))
+        for method, count, seed in progress(product(METHODS, steps, repeats(seeds)))
     )
     ends = late(frame, "method", "steps")
     figure, ((ax,),) = panels()

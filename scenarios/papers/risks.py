@@ -17,7 +17,15 @@ from games.neural import NeuralGame
 from games.risk import RiskGame
 from players import OAT, SGD, NoAttack
 from scenarios.findings import Findings
-from scenarios.papers.common import alternate, bands, history, network, over_seeds, repeats
+from scenarios.papers.common import (
+    alternate,
+    bands,
+    history,
+    network,
+    over_seeds,
+    progress,
+    repeats,
+)
 
 
 def training(
@@ -34,7 +42,7 @@ def training(
     starts from standard training, because R + λ·R_adv is not convex for λ > 1.
     """
     found = []
-    for seed, gap in product(repeats(seeds), (0, eps)):
+    for seed, gap in progress(product(repeats(seeds), (0, eps))):
         rng = np.random.default_rng(seed)
         (X, y), test = (_slabs(rng, n, 2, gap, positive=0.2) for n in (rows, 4 * rows))
         plain, trainer = _linear_game(network(2, 1), X, y, eps, weight=0), SGD(lr=1.0, steps=steps)
@@ -69,7 +77,7 @@ def subspace(
     they keep their random start until `rounds` of adversarial training follow as many of plain.
     """
     runs, ends = [], {}
-    for seed in repeats(seeds):
+    for seed in progress(repeats(seeds)):
         X, y = _slabs(np.random.default_rng(seed), rows, d, 0.5)
         X[:, 1:] = 0
         module = network(d, 1)
@@ -113,7 +121,7 @@ def width(
     """
     found, images, rng = [], digits(None), np.random.default_rng(0)
     (X, y), test = _rings(rng, 1000), _rings(rng, 1000)
-    for size in widths:
+    for size in progress(widths):
         games = {
             "rings": RiskGame(
                 network(2, size, 1), X, y, 0.08, base=_ring, test=test, attack_steps=3

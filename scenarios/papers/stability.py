@@ -13,7 +13,16 @@ from games.datasets import mnist
 from games.neural import NeuralGame
 from players import OAT, PGD, SGD, NoAttack
 from scenarios.findings import Findings
-from scenarios.papers.common import alternate, bands, history, late, network, over_seeds, repeats
+from scenarios.papers.common import (
+    alternate,
+    bands,
+    history,
+    late,
+    network,
+    over_seeds,
+    progress,
+    repeats,
+)
 
 ROBUST = "estimated_robust_accuracy"
 
@@ -39,7 +48,7 @@ def by_steps(
         module, images.X, images.y, eps, bounds=(0, 1), test=images.test, attack_steps=5
     )
     runs = []
-    for count, seed in product(steps, repeats(seeds)):
+    for count, seed in progress(product(steps, repeats(seeds))):
         adam = SGD(lr=0.003, steps=count, batch_size=100, init="uniform")
         for method, players in {"AT": (PGD(5), adam), "OAT": (NoAttack(), OAT(adam))}.items():
             played = alternate(game, *players, rounds, seed)

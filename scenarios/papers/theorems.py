@@ -16,7 +16,7 @@ from games.risk import FiniteDomain
 from games.theorems import Distribution, check_theorems
 from players import ExactSVM, MeanShift
 from scenarios.findings import Findings
-from scenarios.papers.common import alternate, bands
+from scenarios.papers.common import alternate, bands, progress
 
 SHADES = {
     "holds": "#9ad9c4",
@@ -33,7 +33,7 @@ def balcan(*, rows: int = 10_000, d: int = 2000) -> Findings:
     """
     frame = pd.DataFrame(
         {"distribution": name, **asdict(check)}
-        for name, distribution, eps, lam in _distributions(rows, d)
+        for name, distribution, eps, lam in progress(_distributions(rows, d))
         for check in check_theorems(distribution, eps, lam).values()
     )
     grid = frame.pivot_table("status", "name", "distribution", aggfunc="first", sort=False)
@@ -81,7 +81,7 @@ def correlation(
     apart = Distribution.product([{mu + 0.8: 0.5, mu - 0.8: 0.5} for mu in means])
     together = np.ptp(np.sign(apart.z - apart.mean), axis=1) == 0
     rows = []
-    for rho in correlations:
+    for rho in progress(correlations):
         chances = (1 - rho) * apart.p + rho * together / together.sum()
         game = Distribution(apart.z * apart.y[:, None], apart.y, chances).game.replace(
             eps=eps, lam=lam

@@ -132,8 +132,10 @@ def test_a_scenario_in_python_and_a_plug_in_that_imports_its_neighbour():
     assert main(["run", "scenarios.py:duel", "--out", "out"]) == 2
 
 
-def test_one_number_serves_as_an_experiments_list():
-    assert main(["run", "balcan-correlation", "--set=correlations=0.5", "--out=out"]) == 0
+def test_one_number_serves_as_an_experiments_list(capsys):
+    command = ["run", "balcan-correlation", "--set=correlations=0.5", "--out=out", "--data=."]
+    assert main(command) == 0
+    assert "gamekit: warning: . is not used" in capsys.readouterr().err
     assert pd.read_csv("out/gaps.csv").correlation.tolist() == [0.5, 0.5]
 
 

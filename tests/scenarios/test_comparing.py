@@ -199,6 +199,17 @@ def test_a_general_sum_tournament_keeps_both_payoffs():
     assert found.table.adversary_share.tolist() == found.table.defender_share.tolist() == [0, 1]
 
 
+def test_a_sweep_plots_its_accuracy_beside_the_equilibriums():
+    keys = {"adversary": "WorstCase", "defender": "SGD", "rounds": 3, "equilibrium": True}
+    data = {"name": "synthetic", "rows": 20, "d": 2}
+    sweep = compare(Scenario(data=data, game={"eps": 0.1}, **keys))
+    played, level = sweep.plot("accuracy").axes[0].lines
+    assert played.get_ydata().tolist() == sweep.rounds([0]).robust_accuracy.tolist()
+    assert level.get_ydata().tolist() == [sweep.table.robust_accuracy[1]] * 3
+    with pytest.raises(ValueError, match="did you mean 'accuracy'"):
+        sweep.plot("acuracy")
+
+
 def test_a_tournament_needs_one_game():
     with pytest.raises(ValueError, match="one game"):
         tournament(evolve(MATRIX, adversary=BestResponse(), grid={"game.rows": [2, 3]}))

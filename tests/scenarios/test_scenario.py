@@ -66,6 +66,18 @@ def test_a_plain_plug_in_object_survives_a_list_and_an_override():
         assert isinstance(Plan(scenario).runs[-1].sides["adversary"], Plain)
 
 
+def test_plain_plug_in_objects_are_labelled_by_their_attributes():
+    class Paced(Player):
+        def __init__(self, pace):
+            self.pace = pace
+
+        def move(self, view):
+            return view.last
+
+    settings = unfold(Scenario(adversary=[Paced(1), Paced(2)]))
+    assert [s.labels["adversary"] for s in settings] == ["Paced(pace=1)", "Paced(pace=2)"]
+
+
 def test_a_path_stands_for_its_file(tmp_path):
     (path := tmp_path / "t.csv").write_text("x,label\n1,yes\n-1,no\n")
     forms = {"file": str(path)}, str(path), path
@@ -111,6 +123,9 @@ def test_an_override_outranks_methods_and_the_grid():
         ({"game": "shapley", "grid": {}}, "takes no data"),
         ({"data.file": "t.csv"}, 'synthetic reads no file: write data = "t.csv" alone'),
         ({"adversary": "Zzz"}, "Name your own as module:Class or file.py:Class"),
+        ({"eps": 1}, "as in game.eps"),
+        ({"data": np.eye(2)}, "is not a Dataset: give a Dataset, a tuple (X, y)"),
+        ({"data": "digits", "resample": True}, "`resample` adds a seed): unknown option 'seed'"),
         ({"seeds": [1, 1]}, "a seed twice"),
         ({"seeds": 10**30}, "limit of 100,000 runs"),
         ({"seeds": 60_000}, "120,000 runs; the limit"),
