@@ -236,3 +236,13 @@ def test_a_constant_added_to_the_payoffs_changes_only_the_utility(offset, belief
     frame = moved.to_frame()
     frame["utility"] -= offset
     np.testing.assert_allclose(frame, plain.to_frame(), atol=1e-12)
+
+
+@pytest.mark.parametrize("dynamics", DYNAMICS[:4], ids=repr)
+@pytest.mark.parametrize("learner", [BestResponse(), RegretMatchingPlus()], ids=repr)
+def test_forbidden_actions_do_not_make_a_gap_pass_for_convergence(dynamics, learner):
+    pennies = [[1, -1], [-1, 0.5]]
+    game = MatrixGame(np.vstack([pennies, np.outer([1, 2, 3], [-1e6, -1e6])]))
+    result = play(game, learner, BestResponse(), dynamics, rounds=30)
+    assert result.outcome.gap > 1e-2 and result.verdict.kind != "converged"
+    assert game.solve().value == pytest.approx(-1 / 7)

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from gamekit.kernel.matrices import Dense, allocate, as_matrix, blocks
 from games import inputs, memory
+from games.rounding import no_further
 
 
 def _shift(values: Any) -> Tensor:
@@ -79,8 +80,7 @@ class Shift(_Unchanging):
             low, high = (bound.to(x.device) for bound in self.bounds)
             exact = exact.clamp(torch.minimum(low, x), torch.maximum(high, x))
             delta = (exact - x).abs().minimum(delta.abs())
-        moved = exact.to(x.dtype)
-        return torch.where((moved.double() - x).abs() > delta.abs(), moved.nextafter(x), moved)
+        return no_further(x, exact.to(x.dtype), delta)
 
 
 @frozen(eq=False)

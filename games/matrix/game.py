@@ -136,8 +136,16 @@ class MatrixGame(Game):
         return sum(self.gains(adversary, defender))
 
     def scale(self, adversary: Any, defender: Any) -> float:
-        """The typical distance of a payoff from the median, on the side where that is less."""
-        return self._scale
+        """The typical distance of a payoff from the median, on the side where that is less.
+
+        Where it is less among the actions in play and the best answers to them, that counts:
+        huge penalties for actions that nobody takes must not hide a gap.
+        """
+        strategies, live = tuple(map(self._vector, Role, (adversary, defender))), []
+        for role in Role:
+            own, answer = strategies[role], self.best_response(role, strategies[role.other])
+            live.append(own + answer >= 1e-3 * own.max())
+        return min(self._scale, self._spread(np.ix_(*live)) or math.inf)
 
     def signature(self, role: Role, move: np.ndarray) -> np.ndarray:
         return move
@@ -158,7 +166,7 @@ class MatrixGame(Game):
         memory.require(250 * self.A.size, what, "play the game, or use DoubleOracle")
         x, y = map(self.admit, Role, minimax(self.A))
         gap = self.gap(x, y)
-        converged = gap <= TOLERANCE * self._scale + 1e-14 * float(x @ np.abs(self.A) @ y)
+        converged = gap <= TOLERANCE * self.scale(x, y) + 1e-14 * float(x @ np.abs(self.A) @ y)
         if not converged:
             message = f"the payoffs span too many orders of magnitude: the gap is {gap:.3g}"
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
@@ -196,8 +204,11 @@ class MatrixGame(Game):
 
     @cached_property
     def _scale(self) -> float:
+        return self._spread(...) or 1.0
+
+    def _spread(self, part: Any) -> float:
         sides = [self.A] if self.zero_sum else [self.A, self.B]
-        return min(filter(None, map(spread, sides)), default=1.0)
+        return min(filter(None, (spread(side[part]) for side in sides)), default=0.0)
 
     def _vector(self, role: Role, strategy: Any) -> np.ndarray:
         # Payoffs are linear in each side's probabilities, so here a mixture is its mean.
