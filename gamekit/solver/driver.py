@@ -62,7 +62,8 @@ class _Search:
         self.problem, self.tolerance, self.done = problem, tolerance, done
         self.primal, self.dual, self.best = primal, dual, Solution.of(primal, dual)
         self.alpha, self.direction = dual.alpha, dual.direction
-        self.curved = (dual.alpha > 0) & (dual.alpha < dual.alpha.max().clamp(min=0.9) * 0.9)
+        # Balancing the classes takes α = 1 a little below 1.
+        self.curved = (dual.alpha > 0) & (dual.alpha < 0.9)
         if self.curved.sum() > self.curved.numel() / 4:
             self.curved.zero_()  # So even an α says little about which rows are at the margin.
         self.rows = 0  # The fewest that a working set may have.
@@ -127,9 +128,8 @@ class _Search:
         # The nearer the solution, the sharper the kinks can be from the start.
         sharpness = min(1.0, best.gap / best.upper) ** -0.5
         sigma = _typical(alpha, small.mass) * max(sharpness, 5 / band)
-        start = Iterate(
-            theta, alpha, direction, sigma, sharpness * (3 if best.within(0.5) else 0.3)
-        )
+        tau = sharpness * (3 if best.within(0.5) else 0.3)
+        start = Iterate(theta, alpha, direction, sigma, tau)
         gain = 0 if best.within(GAIN) else GAIN
         for iterate, steps in stages(NewtonSystem(small), start, max_steps - self.steps):
             self.steps += steps

@@ -93,9 +93,8 @@ class NewtonSystem:
 
         To precondition every column would scatter the many eigenvalues that D makes equal.
         """
-        return (self.spreads / 10 - self.spreads[self.spreads > 0].median().nan_to_num()).clamp_(
-            min=0
-        )
+        usual = self.spreads[self.spreads > 0].median().nan_to_num()
+        return (self.spreads / 10 - usual).clamp_(min=0)
 
     def solve(
         self,
