@@ -20,7 +20,7 @@ from players import BestResponse, RegretMatchingPlus
 
 GAP = 1e-4
 #: The seconds that each peer is given to reach it.
-CAP = 30.0
+CAP = 10.0
 #: Stretches of a peer's play: the seconds that each took, and the average strategies after it.
 Progress = Iterator[tuple[float, tuple[np.ndarray, ...]]]
 
