@@ -66,7 +66,7 @@ class _Search:
         self.curved = (dual.alpha > 0) & (dual.alpha < 0.9)
         if self.curved.sum() > self.curved.numel() / 4:
             self.curved.zero_()  # So even an α says little about which rows are at the margin.
-        self.rows = 0  # The fewest that a working set may have.
+        self.rows = self.spare = 0  # The fewest rows, and unused features, of a working set.
         self.steps = 0
 
     def consult_sample(self, max_steps: int) -> None:
@@ -92,7 +92,7 @@ class _Search:
     def improve(self, max_steps: int) -> None:
         """Solve one working set, and certify its answer on the whole problem."""
         problem, before = self.problem, self.best
-        columns = selection.features(problem, self.primal.theta, self.dual)
+        columns = selection.features(problem, self.primal.theta, self.dual, self.spare)
         rows = self._wanted(self.curved, columns)
         pairs, band = selection.nearest(problem, self.primal.margins, self.curved, rows)
         working = WorkingSet.of(problem, pairs, self.primal.margins < 1, columns)
@@ -116,8 +116,11 @@ class _Search:
         inside = primal.margins < 1
         misplaced = int(torch.where(inside, self.alpha == 0, self.alpha == 1).sum())
         # The set grows whenever it fails, so in the end it is the whole problem.
-        if working.pairs is not None and (misplaced > rows // 4 or self.best.gap > before.gap / 2):
+        failed = self.best.gap > before.gap / 2
+        if working.pairs is not None and (failed or misplaced > rows // 4):
             self.rows = 2 * rows
+        if failed:
+            self.spare = max(32, 2 * self.spare)
 
     def _descend(
         self, working: WorkingSet, band: float, complete: bool, max_steps: int
@@ -148,7 +151,7 @@ class _Search:
         return iterate, primal, dual
 
     def _fits(self, alpha: Tensor, primal: Primal, dual: Dual) -> bool:
-        columns = selection.features(self.problem, primal.theta, dual)
+        columns = selection.features(self.problem, primal.theta, dual, self.spare)
         rows = self._wanted((alpha > 0) & (alpha < 1), columns)
         return rows < alpha.numel() / 2 and fits(self.problem, 2 * rows, columns)
 

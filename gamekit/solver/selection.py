@@ -60,8 +60,8 @@ def nearest(
     return nearby.indices.sort().values, max(float(nearby.values.max()), 0.01)
 
 
-def features(problem: LinearLoss, theta: Tensor, dual: Dual) -> Tensor | None:
-    """The features in use and those nearest to being worth using, or None for all.
+def features(problem: LinearLoss, theta: Tensor, dual: Dual, spare: int) -> Tensor | None:
+    """The features in use and at least `spare` that are nearly worth using, or None for all.
 
     Only under L∞ are most weights exactly zero.
     """
@@ -73,7 +73,7 @@ def features(problem: LinearLoss, theta: Tensor, dual: Dual) -> Tensor | None:
     # |m| / ε: above 1, the attack cannot cancel the feature.
     merit = (dual.residual.abs() / room).nan_to_num_(0).add_(dual.direction.abs())
     count, promising = int(used.sum()), int(((merit > 1) & ~used).sum())
-    wanted = count + max(32, min(count // 2, 2 * promising + 16))
+    wanted = count + max(spare, min(promising + 8, max(32, count // 2)))
     if wanted >= 0.8 * len(used):
         return None
     return merit.masked_fill_(used, math.inf).topk(wanted, sorted=False).indices.sort().values
