@@ -44,7 +44,10 @@ class LinearLoss:
 
     def scores(self, theta: Tensor) -> Tensor:
         """The margins before any attack: (..., d + 1) -> (..., n)."""
-        scores = self.z.matvec(theta[..., :-1])
+        w, z = theta[..., :-1], self.z
+        if w.ndim == 1 and (used := self._few(w, 1 / 48)) is not None:
+            w, z = w[used], z.columns(used)
+        scores = z.matvec(w)
         return (
             scores.addcmul_(self.y.to(theta.dtype), theta[..., -1:]) if self.intercept else scores
         )
@@ -79,10 +82,8 @@ class LinearLoss:
     def pull(self, a: Tensor) -> Tensor:
         """Σ a[t, i] (zᵢ - shifts[t, i]): (T, n) -> (d,). It reads only the rows that count."""
         weights, z = a.sum(0), self.z
-        if isinstance(z, Dense) and z.data.numel() > 2**20 and not a.is_cuda:
-            (used,) = weights.nonzero(as_tuple=True)
-            if 0 < len(used) < len(weights) / 6:
-                weights, z = weights[used], z.rows(used)
+        if (used := self._few(weights, 1 / 6)) is not None:
+            weights, z = weights[used], z.rows(used)
         total = z.rmatvec(weights)
         return total if self.threat.shifts is None else total - self.threat.known_pull(a)
 
@@ -99,6 +100,13 @@ class LinearLoss:
     def gradient(self, theta: Tensor, batch: Tensor | None = None) -> Tensor:
         """The gradient alone."""
         return self._differentiate(theta, batch, valued=False)[1]
+
+    def _few(self, x: Tensor, share: float) -> Tensor | None:
+        """Where x is not zero, if copying so small a share of the data beats reading it all."""
+        if not isinstance(self.z, Dense) or self.z.data.numel() <= 2**20 or x.is_cuda:
+            return None
+        (used,) = x.nonzero(as_tuple=True)
+        return used if 0 < len(used) < share * len(x) else None
 
     def _differentiate(
         self, theta: Tensor, batch: Tensor | None, valued: bool

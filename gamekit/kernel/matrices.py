@@ -78,6 +78,9 @@ class Dense:
         out = allocate((len(index), self.shape[1]), self.dtype, self.data.device)
         return Dense(torch.index_select(self.data, 0, index, out=out))
 
+    def columns(self, index: Tensor) -> Dense:
+        return Dense(self.data.gather(1, index.expand(self.shape[0], -1)))
+
     def block(self, rows: Tensor, columns: Tensor | None) -> Tensor:
         """A fresh float64 copy of some rows and columns (None for all)."""
         if columns is None:
@@ -89,6 +92,11 @@ class Dense:
         """Σᵢ aᵢ zᵢⱼ²: (n,) -> (d,)."""
         parts = blocks(len(a), self.shape[1], a.device, 4)
         return torch.stack([a[rows] @ self.data[rows].to(a).square() for rows in parts]).sum(0)
+
+    def magnitude(self, w: Tensor) -> float:
+        """Σⱼ |zᵢⱼ wⱼ| for a typical row, from a sample."""
+        sample = self.data[:: 1 + len(self.data) // 16]
+        return float((sample * w).abs_().sum()) / len(sample)
 
     def _lanes(self) -> Tensor | None:
         """The leading rows as one slab per thread.
@@ -166,6 +174,11 @@ class Sparse:
         weights = a.repeat_interleave(self.data.crow_indices().diff())
         squares = weights * self.data.values().square()
         return a.new_zeros(self.shape[1]).index_add_(0, self.data.col_indices(), squares)
+
+    def magnitude(self, w: Tensor) -> float:
+        stride = 1 + len(self.data.values()) // 4096
+        values, columns = self.data.values()[::stride], self.data.col_indices()[::stride]
+        return float((values * w[columns]).abs_().sum()) * stride / self.shape[0]
 
     def _transpose(self) -> Tensor:
         rows = torch.repeat_interleave(self.data.crow_indices().diff())

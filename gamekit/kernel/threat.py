@@ -94,6 +94,11 @@ class Threat:
         )
         return evolve(self, shifts=shifts, reach=reach)
 
+    def columns(self, index: Tensor) -> Threat:
+        """The threat to a model that uses only some of the features."""
+        shifts, reach = (x if x is None else x[..., index] for x in (self.shifts, self.reach))
+        return evolve(self, shifts=shifts, reach=reach)
+
     def to(self, dtype: torch.dtype) -> Threat:
         """The same threat, with what all rows share cast to this dtype."""
         shifts, reach = (

@@ -42,6 +42,15 @@ class Start:
 
 
 @frozen(eq=False)
+class Iterate:
+    """Where a search stands: a model, α and the attack's direction, none of them checked."""
+
+    theta: Tensor  # (d + 1,)
+    alpha: Tensor  # (T, n)
+    direction: Tensor | None  # (d,)
+
+
+@frozen(eq=False)
 class Solution:
     """A model with U = `upper`, and an α and an attack which prove that min U ≥ `lower`."""
 
@@ -114,6 +123,16 @@ def dual_point(problem: LinearLoss, alpha: Tensor, hint: Tensor | None = None) -
         residual = left
     credit = problem.loss.credit(alpha).flatten() @ mass.flatten()
     return Dual(alpha, residual, direction, float(credit - residual @ residual / (2 * problem.lam)))
+
+
+def rounding(problem: LinearLoss, theta: Tensor, value: float) -> float:
+    """An allowance for what float64 loses in a bound of this value, computed at θ.
+
+    It matters only where a margin is a small difference of huge terms, as when a feature's mean
+    is 1e8 times its spread. Only rows with α > 0 pass an error on, and ᾱ is at most twice min U.
+    """
+    terms = problem.z.magnitude(theta[:-1]) + abs(float(theta[-1]))
+    return torch.finfo(torch.float64).eps * terms * min(1.0, 2 * value)
 
 
 def _balanced(problem: LinearLoss, alpha: Tensor) -> Tensor:

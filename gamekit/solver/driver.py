@@ -1,28 +1,20 @@
-"""The outer loop: certify on all the data, choose a working set, improve on that, repeat."""
+"""From a problem and some guesses to a certified solution."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 import torch
-from torch import Tensor
+from attrs import evolve
 
 from gamekit.kernel import LinearLoss
 from gamekit.solver import selection, starts
-from gamekit.solver.certificate import Dual, Primal, Solution, Start, dual_point, primal_point
-from gamekit.solver.multipliers import Iterate, stages
-from gamekit.solver.newton_system import NewtonSystem
-from gamekit.solver.working_set import WorkingSet, fits
+from gamekit.solver.certificate import Solution, Start, rounding
+from gamekit.solver.search import Search, Test
+from gamekit.solver.working_set import WorkingSet
 
 #: The default relative gap.
 TOLERANCE = 1e-6
 #: The default limit on Newton steps. Most problems take 10 to 200.
 MAX_STEPS = 3000
-#: A working set is left when its own gap falls to this share of the whole problem's. Once the
-#: whole problem's relative gap is itself this small, the set is trusted and solved to the end.
-GAIN = 0.02
-
-Test = Callable[[Solution], bool]
 
 
 @torch.inference_mode()
@@ -35,143 +27,31 @@ def solve(
 ) -> Solution:
     """Minimise U until the gap is within `tolerance` of the value, or `enough` says so.
 
-    It begins from the best of `guesses`. After `max_steps` Newton steps it returns the best
-    bounds that it has.
+    It begins from the best of `guesses`. After `max_steps` Newton steps, or once rounding has
+    stopped its progress, it returns the best bounds that it has.
     """
 
-    def done(solution: Solution) -> bool:
-        return solution.within(tolerance) or enough(solution)
+    def done(found: Solution) -> bool:
+        return (found.within(tolerance) and safe(found).within(tolerance)) or enough(found)
 
-    primal, dual = starts.opening(problem, [guess for guess in guesses if guess is not None], done)
-    if done(best := Solution.of(primal, dual)):
-        return best
-    search = _Search(problem, primal, dual, tolerance, done)
-    if max_steps > 0 and not best.within(0.5):
-        search.consult_sample(max_steps)
-    while search.steps < max_steps and not done(search.best):
-        search.improve(max_steps)
-    return search.best
+    def safe(found: Solution) -> Solution:
+        allowance = rounding(problem, found.theta, found.upper)
+        return evolve(found, lower=min(found.lower, found.upper) - allowance)
 
-
-class _Search:
-    """The current point of the search, and the best bounds met so far."""
-
-    def __init__(
-        self, problem: LinearLoss, primal: Primal, dual: Dual, tolerance: float, done: Test
-    ) -> None:
-        self.problem, self.tolerance, self.done = problem, tolerance, done
-        self.primal, self.dual, self.best = primal, dual, Solution.of(primal, dual)
-        self.alpha, self.direction = dual.alpha, dual.direction
-        # Balancing the classes takes α = 1 a little below 1.
-        self.curved = (dual.alpha > 0) & (dual.alpha < 0.9)
-        if self.curved.sum() > self.curved.numel() / 4:
-            self.curved.zero_()  # So even an α says little about which rows are at the margin.
-        self.rows = self.spare = 0  # The fewest rows, and unused features, of a working set.
-        self.steps = 0
-
-    def consult_sample(self, max_steps: int) -> None:
-        """Move to a rough solution on a sample of the rows, if that is the better model."""
-        problem = self.problem
-        sample = selection.sample(problem)
-        if sample is None:
-            return
-        rough = solve(sample, tolerance=0.5, max_steps=min(max_steps, 60))
-        primal = starts.rescaled(problem, rough.theta)
-        if primal.value >= self.primal.value:
-            return
-        self.alpha = problem.loss.dual(primal.margins)
-        if problem.loss.kinked:
-            growth = problem.mass.numel() / len(sample.y)
-            self.alpha *= min(1.0, _typical(rough.dual, sample.mass) * growth)
-        self.primal, self.direction = primal, rough.direction
-        self.dual = dual_point(problem, self.alpha)
-        self.best = self.best.improved(primal, self.dual)
-        self.curved = torch.zeros_like(self.curved)
-        self.rows = self.curved.numel() // 16
-
-    def improve(self, max_steps: int) -> None:
-        """Solve one working set, and certify its answer on the whole problem."""
-        problem, before = self.problem, self.best
-        columns = selection.features(problem, self.primal.theta, self.dual, self.spare)
-        rows = self._wanted(self.curved, columns)
-        pairs, band = selection.nearest(problem, self.primal.margins, self.curved, rows)
-        working = WorkingSet.of(problem, pairs, self.primal.margins < 1, columns)
-        complete = len(pairs) == self.curved.numel() and columns is None
-        iterate, primal, dual = self._descend(working, band, complete, max_steps)
-
-        theta, self.alpha = working.expand(primal.theta, iterate.alpha, problem.z.shape[1])
-        self.curved, self.direction = (self.alpha > 0) & (self.alpha < 1), iterate.direction
-        if working.problem is problem:
-            self.primal, self.dual = primal, dual
-            self.best = before.improved(primal, dual)
-            return
-        primal = primal_point(problem, theta)
-        self.dual = dual_point(problem, self.alpha, self.direction if columns is None else None)
-        self.best = before.improved(primal, self.dual)
-        if self.done(self.best):
-            return
-        if columns is not None and self.dual.direction is not None and self.direction is not None:
-            self.direction = self.dual.direction.index_put((columns,), self.direction)
-        self.primal = _between(problem, self.primal, primal)
-        inside = primal.margins < 1
-        misplaced = int(torch.where(inside, self.alpha == 0, self.alpha == 1).sum())
-        # The set grows whenever it fails, so in the end it is the whole problem.
-        failed = self.best.gap > before.gap / 2
-        if working.pairs is not None and (failed or misplaced > rows // 4):
-            self.rows = 2 * rows
-        if failed:
-            self.spare = max(32, 2 * self.spare)
-
-    def _descend(
-        self, working: WorkingSet, band: float, complete: bool, max_steps: int
-    ) -> tuple[Iterate, Primal, Dual]:
-        """Run stages on the working set for as long as it pays to stay with it."""
-        small, best = working.problem, self.best
-        theta, alpha, direction = working.shrink(self.primal.theta, self.alpha, self.direction)
-        # The nearer the solution, the sharper the kinks can be from the start.
-        sharpness = min(1.0, best.gap / best.upper) ** -0.5
-        sigma = _typical(alpha, small.mass) * max(sharpness, 5 / band)
-        tau = sharpness * (3 if best.within(0.5) else 0.3)
-        start = Iterate(theta, alpha, direction, sigma, tau)
-        gain = 0 if best.within(GAIN) else GAIN
-        for iterate, steps in stages(NewtonSystem(small), start, max_steps - self.steps):
-            self.steps += steps
-            primal = primal_point(small, iterate.theta)
-            dual = dual_point(small, iterate.alpha, iterate.direction)
-            bounds = Solution.of(primal, dual)
-            if small is self.problem:
-                # In place, every step reads all the data: leave once a working set would fit.
-                leave = self.done(bounds) or self._fits(iterate.alpha, primal, dual)
-            elif complete:
-                leave = self.done(bounds)
-            else:
-                leave = bounds.gap <= gain * min(best.gap, bounds.upper)
-            if leave or bounds.within(self.tolerance / 2):
-                break
-        return iterate, primal, dual
-
-    def _fits(self, alpha: Tensor, primal: Primal, dual: Dual) -> bool:
-        columns = selection.features(self.problem, primal.theta, dual, self.spare)
-        rows = self._wanted((alpha > 0) & (alpha < 1), columns)
-        return rows < alpha.numel() / 2 and fits(self.problem, 2 * rows, columns)
-
-    def _wanted(self, curved: Tensor, columns: Tensor | None) -> int:
-        """How many rows the next working set should have."""
-        return max(self.rows, selection.cheap_rows(self.problem, columns), int(1.5 * curved.sum()))
+    narrow = WorkingSet.narrowed(problem, selection.occupied(problem))
+    problem = narrow.problem
+    given = [_narrowed(narrow, guess) for guess in guesses if guess is not None]
+    primal, dual = starts.opening(problem, given, done)
+    if not done(best := Solution.of(primal, dual)):
+        best = Search(problem, primal, dual, tolerance, max_steps, done).run()
+    return _widened(narrow, safe(best))
 
 
-def _typical(alpha: Tensor, mass: Tensor) -> float:
-    """The size of the α that are not zero: far below 1 where the classes are well apart."""
-    a = alpha * mass
-    return float((a * alpha).sum() / a.sum().clamp(min=1e-300)) or 1.0
+def _narrowed(narrow: WorkingSet, guess: Start | Solution) -> Start:
+    theta, direction = narrow.keep(guess.theta, guess.direction)
+    return Start(theta, guess.dual, guess.scores, direction)
 
 
-def _between(problem: LinearLoss, old: Primal, new: Primal) -> Primal:
-    """Go only as far towards the working set's model as the whole data set approves."""
-    for _ in range(6):
-        theta, scores = old.theta.lerp(new.theta, 0.5), old.scores.lerp(new.scores, 0.5)
-        middle = primal_point(problem, theta, scores)
-        if middle.value >= new.value:
-            break
-        new = middle
-    return new
+def _widened(narrow: WorkingSet, found: Solution) -> Solution:
+    direction = None if found.direction is None else narrow.scatter(found.direction)
+    return evolve(found, theta=narrow.model(found.theta), direction=direction)

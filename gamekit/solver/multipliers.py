@@ -2,39 +2,36 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
-from attrs import frozen
 from torch import Tensor
 
 from gamekit.kernel import LinearLoss
+from gamekit.solver.certificate import Iterate
 from gamekit.solver.newton_system import NewtonSystem
 from gamekit.solver.smoothed import Smoothed
 
 #: A stage that needs more Newton steps than this was too sharp.
 PATIENCE = 20
+#: A stage that shrinks the centres' movement to this share needs no sharper successor.
+BRISK = 0.2
 
 
-@frozen(eq=False)
-class Iterate:
-    """A model, α and the attack's direction, and how sharply each kink is modelled."""
+def stages(
+    problem: LinearLoss, start: Iterate, sigma: float, tau: float, budget: int
+) -> Iterator[tuple[Iterate, int]]:
+    """Ever better iterates, each with the Newton steps that it took, until `budget` is spent.
 
-    theta: Tensor
-    alpha: Tensor
-    direction: Tensor | None
-    #: The smoothing of the hinge spans about α / sigma of margin.
-    sigma: float
-    #: The smoothing of the adversary's maximum spans about 1 / tau of a typical weight.
-    tau: float
-
-
-def stages(system: NewtonSystem, start: Iterate, budget: int) -> Iterator[tuple[Iterate, int]]:
-    """Ever better iterates, each with the Newton steps that it took, until `budget` is spent."""
-    problem = system.problem
-    theta, alpha, sigma, tau = start.theta, start.alpha, start.sigma, start.tau
+    At first the smoothing of the hinge spans about α / sigma of margin, and that of the
+    adversary's maximum about 1 / tau of a typical weight.
+    """
+    system, theta, alpha = NewtonSystem(problem), start.theta, start.alpha
     mass, base = problem.mass, problem.margins_of_shifts(theta)
     unit = None if start.direction is None else _unit_stiffness(problem, system.spreads, theta[:-1])
     anchor = theta[:0] if start.direction is None else start.direction
+    sigma = min(sigma, max(_gentle(system, alpha), sigma / 30))
+    moved, setbacks = 0.0, 0
     while budget > 0:
         stiffness = None if unit is None else unit * tau
         smoothed = Smoothed(problem, mass, alpha, sigma, anchor, stiffness)
@@ -46,13 +43,28 @@ def stages(system: NewtonSystem, start: Iterate, budget: int) -> Iterator[tuple[
             # Sharpen as fast as Newton's method can follow, and only a kink that holds things up.
             pace = 10 if steps <= 2 else 4 if steps <= 4 else 2 if steps <= 10 else 1.5
             hinge, attack = smoothed.progress(point)
+            pace = 1 if steps > 1 and hinge + attack < BRISK * moved else pace
+            moved = hinge + attack
             sigma = min(sigma * pace, 1e8) if hinge >= attack / 2 else sigma
             tau = min(tau * pace, 1e12) if attack >= hinge / 2 else tau
         else:
-            sigma, tau = sigma / 4, tau / 4
-            system.iterate = False
+            sigma, tau, setbacks = sigma / 4, tau / 4, setbacks + 1
+            system.iterate &= setbacks < 2
         model = smoothed.model(point) if settled else theta
-        yield Iterate(model, alpha, None if unit is None else anchor, sigma, tau), steps
+        yield Iterate(model, alpha, None if unit is None else anchor), steps
+
+
+def _gentle(system: NewtonSystem, alpha: Tensor) -> float:
+    """The sigma at which one row bends the loss five times as much as the penalty does.
+
+    With fewer curved rows than features that is sharp enough to begin with, since the dual is
+    strongly concave. A sharper kink is so narrow that steps keep jumping over it.
+    """
+    problem, spreads = system.problem, system.spreads[system.spreads > 0]
+    if not problem.loss.kinked or alpha.frac().count_nonzero() >= len(spreads):
+        return math.inf
+    bend = float(problem.mass.median()) * float(spreads.median()) * len(spreads)
+    return 5 * problem.lam / bend if bend > 0 else math.inf
 
 
 def _unit_stiffness(problem: LinearLoss, spreads: Tensor, w: Tensor) -> Tensor:

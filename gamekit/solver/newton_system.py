@@ -10,7 +10,7 @@ from attrs import evolve, frozen
 from torch import Tensor
 
 from gamekit.kernel import Dense, LinearLoss, Sparse
-from gamekit.kernel.matrices import blocks
+from gamekit.kernel.matrices import allocate, blocks
 from gamekit.solver.working_set import fits, gather
 
 #: The largest system that is ever factorised.
@@ -52,6 +52,17 @@ class Slopes:
         z, threat = problem.z.rows(pairs).paired(), problem.threat.rows(pairs)
         own = evolve(problem, z=z, y=problem.y[pairs], p=problem.p[pairs], threat=threat)
         return evolve(self, problem=own, pairs=torch.arange(len(pairs), device=pairs.device))
+
+    def single(self) -> Dense | None:
+        """A in float32, where only that fits. It is enough for a rough iterative solution."""
+        problem, k = self.problem, len(self.pairs)
+        if self.explicit or not (isinstance(problem.z, Dense) and fits(problem, k // 2)):
+            return None
+        d, device = problem.z.shape[1], self.root.device
+        rows = allocate((k, d), torch.float32, device)
+        for part in blocks(k, d, device, 4):
+            rows[part] = self.dense(part)
+        return Dense(rows)
 
     def matvec(self, x: Tensor) -> Tensor:
         if self.compact is not None:
@@ -110,15 +121,10 @@ class NewtonSystem:
         # A factorisation costs about as much as this many iterations.
         budget = min(k, d) // (256 if g.is_cuda else 12) * (8 if sparse else 1) if direct else 1000
         if not direct or (self.iterate and budget >= 16):
-
-            def product(x: Tensor) -> Tensor:
-                r = slopes.matvec(x)
-                r = r if level is None else r - level * (level @ r)
-                out = slopes.rmatvec(r).addcmul_(diagonal, x)
-                return out if kappa is None else out - kappa * (kappa @ x)
-
             scale = torch.addcmul(diagonal, self.outliers, slopes.root.square().sum())
-            x, done = _conjugate_gradients(product, g, scale, budget)
+            x, done = _conjugate_gradients(
+                _product(slopes, level, diagonal, kappa, rough=direct), g, scale, budget
+            )
             if done or not direct:
                 return x
             self.iterate = False
@@ -129,6 +135,22 @@ class NewtonSystem:
             return solved[:, 0]
         along, own = kappa @ solved
         return solved[:, 0] + solved[:, 1] * (along / (1 - own).clamp(min=1e-14))
+
+
+def _product(
+    slopes: Slopes, level: Tensor | None, diagonal: Tensor, kappa: Tensor | None, rough: bool
+) -> Callable[[Tensor], Tensor]:
+    """Multiplication by the system's matrix, which may be in float32 if `rough`."""
+    single = slopes.single() if rough else None
+    rows, dtype = (slopes, torch.float64) if single is None else (single, torch.float32)
+
+    def product(x: Tensor) -> Tensor:
+        r = rows.matvec(x.to(dtype)).double()
+        r = r if level is None else r - level * (level @ r)
+        out = rows.rmatvec(r.to(dtype)).double().addcmul_(diagonal, x)
+        return out if kappa is None else out - kappa * (kappa @ x)
+
+    return product
 
 
 def _by_features(slopes: Slopes, level: Tensor | None, diagonal: Tensor, sides: Tensor) -> Tensor:

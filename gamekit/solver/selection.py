@@ -8,7 +8,7 @@ import torch
 from attrs import evolve
 from torch import Tensor
 
-from gamekit.kernel import Dense, LinearLoss, Threat
+from gamekit.kernel import Dense, LinearLoss, Sparse, Threat
 from gamekit.solver.certificate import Dual
 from gamekit.solver.working_set import capacity, fits, gather
 
@@ -24,6 +24,18 @@ def cheap_rows(problem: LinearLoss, columns: Tensor | None) -> int:
     width = problem.z.shape[1] if columns is None else len(columns)
     entries = min(CHEAP[problem.y.device.type], capacity(problem))
     return max(FEWEST, entries // (width + 50))
+
+
+def occupied(problem: LinearLoss) -> Tensor | None:
+    """The columns that have an entry or a shift, if most of a sparse matrix's have neither."""
+    z, shifts = problem.z, problem.threat.shifts
+    if not isinstance(z, Sparse) or z.transposed is None:
+        return None
+    used = z.transposed.crow_indices().diff() > 0
+    if shifts is not None:
+        used |= shifts.flatten(0, 1).any(0)
+    (columns,) = used.nonzero(as_tuple=True)
+    return columns if 0 < len(columns) < len(used) / 2 else None
 
 
 def sample(problem: LinearLoss) -> LinearLoss | None:

@@ -21,18 +21,19 @@ def opening(
     for index in sorted(range(len(starts)), key=lambda index: primals[index].value):
         if (alpha := starts[index].dual) is not None:
             duals.append(dual_point(problem, _fitted(alpha, problem), starts[index].direction))
-            if done(Solution.of(*_best(primals, duals))):
-                return _best(primals, duals)
+            if done(Solution.of(*best(primals, duals))):
+                return best(primals, duals)
     if duals:
-        primal, dual = _best(primals, duals)
+        primal, dual = best(primals, duals)
         if dual.value > primal.value / 4:
             return primal, dual
     duals.append(cold := _uniform(problem))
     primals.append(along(problem, cold.residual / problem.lam))
-    return _best(primals, duals)
+    return best(primals, duals)
 
 
-def _best(primals: list[Primal], duals: list[Dual]) -> tuple[Primal, Dual]:
+def best(primals: list[Primal], duals: list[Dual]) -> tuple[Primal, Dual]:
+    """The tightest bound on each side."""
     return min(primals, key=lambda p: p.value), max(duals, key=lambda d: d.value)
 
 

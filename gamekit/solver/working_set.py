@@ -12,6 +12,7 @@ from attrs import evolve, frozen
 from torch import Tensor
 
 from gamekit.kernel import Dense, LinearLoss, Sparse, Threat
+from gamekit.solver.certificate import Iterate
 
 #: A dense copy of this many entries is allowed whatever the size of the data.
 SMALL = 2**22
@@ -44,6 +45,7 @@ class WorkingSet:
     """The small problem, and the maps between its variables and the large problem's."""
 
     problem: LinearLoss
+    width: int  # of the large problem
     pairs: Tensor | None = None  # None where too many to copy: every margin is kept.
     merged: Tensor | None = None  # (G, T, n): the mass that each merged row gathers
     columns: Tensor | None = None
@@ -55,10 +57,7 @@ class WorkingSet:
         """Keep `pairs` and `columns`, and merge the other margins that are `inside` the hinge."""
         threat, mass, n = large.threat, large.mass, len(large.y)
         if not fits(large, len(pairs), columns):
-            if columns is None or threat.reach is None or not isinstance(large.z, Sparse):
-                return cls(large)
-            narrow = evolve(threat, reach=threat.reach[:, columns])
-            return cls(evolve(large, z=large.z.columns(columns), threat=narrow), columns=columns)
+            return cls.narrowed(large, columns)
         keep = slice(None) if columns is None else columns
         z, y, p = [gather(large, pairs, columns)], [large.y[pairs % n]], [mass.view(-1)[pairs]]
         reach = None if threat.reach is None else threat.rows(pairs).reach
@@ -83,27 +82,46 @@ class WorkingSet:
             threat=Threat(reach=torch.cat(reaches) if reaches else None, norm=threat.norm),
         )
         stacked = torch.stack(merged) if merged else mass.new_zeros((0, *mass.shape))
-        return cls(small, pairs, stacked, columns)
+        return cls(small, large.z.shape[1], pairs, stacked, columns)
 
-    def shrink(
-        self, theta: Tensor, dual: Tensor, direction: Tensor | None
-    ) -> tuple[Tensor, Tensor, Tensor | None]:
+    @classmethod
+    def narrowed(cls, large: LinearLoss, columns: Tensor | None) -> WorkingSet:
+        """Every margin, and of sparse data only these columns. Dense data stays in place."""
+        if columns is None or not isinstance(large.z, Sparse):
+            return cls(large, large.z.shape[1])
+        z, threat = large.z.columns(columns), large.threat.columns(columns)
+        return cls(evolve(large, z=z, threat=threat), large.z.shape[1], columns=columns)
+
+    def shrink(self, large: Iterate) -> Iterate:
         """The large problem's variables, as the small problem's."""
+        alpha, (theta, direction) = large.alpha, self.keep(large.theta, large.direction)
         if self.pairs is not None and self.merged is not None:
-            means = self.merged.flatten(1) @ dual.flatten() / self.problem.p[len(self.pairs) :]
-            dual = torch.cat([dual.flatten()[self.pairs], means.clamp(max=1)])[None]
-        if self.columns is None or direction is None:
-            return theta, dual, direction
-        return torch.cat([theta[self.columns], theta[-1:]]), dual, direction[self.columns]
+            means = self.merged.flatten(1) @ alpha.flatten() / self.problem.p[len(self.pairs) :]
+            alpha = torch.cat([alpha.flatten()[self.pairs], means.clamp(max=1)])[None]
+        return Iterate(theta, alpha, direction)
 
-    def expand(self, theta: Tensor, dual: Tensor, width: int) -> tuple[Tensor, Tensor]:
-        """The small problem's model and α, as the large problem's."""
-        if self.pairs is not None and self.merged is not None:
-            kept, means = dual[0].split([len(self.pairs), len(self.merged)])
-            dual = torch.tensordot(means, self.merged.sign(), 1)
-            dual.view(-1)[self.pairs] = kept
+    def keep(self, theta: Tensor, direction: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        """The large problem's model and attack, on the small problem's features."""
         if self.columns is None:
-            return theta, dual
-        model = theta.new_zeros(width + 1)
-        model[self.columns], model[-1] = theta[:-1], theta[-1]
-        return model, dual
+            return theta, direction
+        direction = None if direction is None else direction[self.columns]
+        return torch.cat([theta[self.columns], theta[-1:]]), direction
+
+    def alpha(self, small: Tensor) -> Tensor:
+        """The small problem's α, as the large problem's."""
+        if self.pairs is None or self.merged is None:
+            return small
+        kept, means = small[0].split([len(self.pairs), len(self.merged)])
+        large = torch.tensordot(means, self.merged.sign(), 1)
+        large.view(-1)[self.pairs] = kept
+        return large
+
+    def model(self, theta: Tensor) -> Tensor:
+        """The small problem's model, as the large problem's."""
+        return theta if self.columns is None else torch.cat([self.scatter(theta[:-1]), theta[-1:]])
+
+    def scatter(self, values: Tensor) -> Tensor:
+        """A value for each of the small problem's features, with zeros for those left out."""
+        if self.columns is None:
+            return values
+        return values.new_zeros(self.width).index_put_((self.columns,), values)

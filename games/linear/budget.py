@@ -32,6 +32,7 @@ class Budget:
         radius = inputs.vector(eps, width, "eps", "feature").to(device)
         if len(bad := radius[~((radius >= 0) & radius.isfinite())]):
             raise ValueError(f"eps must be finite and non-negative, not {float(bad[0])}")
+        _require_workable(radius, torch.float64)
         if bounds is None:
             return cls(NORMS[name], radius, None)
         if not NORMS[name].separable:
@@ -55,6 +56,7 @@ class Budget:
 
     def eps_in(self, dtype: torch.dtype) -> Tensor:
         """ε rounded towards zero, so that a full step in this dtype stays inside the ball."""
+        _require_workable(self.eps, dtype)
         near = self.eps.to(dtype)
         return near.nextafter(near * (near <= self.eps))
 
@@ -111,3 +113,13 @@ class Budget:
             torch.mul(down - up, rows.y[part, None] / 2, out=middle[part])
             torch.div(down + up, 2, out=reach[part])
         return Threat(shifts=middle[None], reach=reach, norm=self.norm)
+
+
+def _require_workable(eps: Tensor, dtype: torch.dtype) -> None:
+    """A move is divided by ε, and squared."""
+    least, most = torch.finfo(dtype).tiny, torch.finfo(dtype).max ** 0.5
+    if len(bad := eps[(eps > most) | ((eps > 0) & (eps < least))]):
+        raise ValueError(
+            f"eps must be 0, or from {least:.0e} to {most:.0e}, to compute with in {dtype}, "
+            f"not {float(bad[0]):.3g}"
+        )

@@ -54,12 +54,13 @@ def _minimise(
     solution = solve(problem, start, tolerance=tolerance, max_steps=max_steps)
     if not solution.within(tolerance):
         warnings.warn(
-            f"the solver did not converge within {max_steps} steps: its gap is "
-            f"{solution.gap:.3g}, and the tolerance asks for {tolerance * solution.upper:.3g}",
+            f"the solver did not converge: its gap is {solution.gap:.3g}, and the tolerance asks "
+            f"for {tolerance * solution.upper:.3g}. Either max_steps={max_steps} is too few, or "
+            "rounding stopped it, which standardising the features cures",
             ConvergenceWarning,
             stacklevel=4,
         )
-    elif game.small or (start is not None and solution.theta is start.theta):
+    elif game.small or (start is not None and solution.theta.equal(start.theta)):
         # The gap is second order in w. Where a few more steps are cheap, or a warm start has
         # passed unchanged, they make the weights about as good as the value.
         finer = solve(problem, solution, tolerance=tolerance / 1e3, max_steps=min(max_steps, 10))

@@ -166,7 +166,8 @@ class LinearGame(Game):
         """A certified upper bound on the gap, within 1e-6 of the value of the true gap."""
         thetas, shares = admit.models(self, defender)
         upper = float(self.robust.value(thetas) @ shares)
-        return max(upper - solver.solve(self.objective(adversary)).lower, 0.0)
+        error = solver.rounding(self.clean, thetas.abs().amax(0), upper)
+        return max(upper - solver.solve(self.objective(adversary)).lower, 0.0) + error
 
     def scale(self, adversary: Any, defender: Any) -> float:
         return self.worst_case_loss(defender)

@@ -131,9 +131,9 @@ class LinearLedger(Ledger["LinearGame"]):
     def _best_of(self, attacks: list[Any], model: LinearModel, dual: Tensor | None) -> Profile:
         """The model, with whichever attack is proven to hold every model to the highest loss."""
         game, scores = self.game, self._scores(model)
-        upper, rounding = float(self._worst_case(model, scores)), 0.0
+        upper, error = float(self._worst_case(model, scores)), 0.0
         if self._dtype != torch.float64:
-            rounding = game.moments.rounding(model.vector, self._dtype)
+            error = game.moments.rounding(model.vector, self._dtype)
         best, lower = attacks[0], -math.inf
 
         def settled(floor: float, ceiling: float) -> bool:
@@ -155,6 +155,7 @@ class LinearLedger(Ledger["LinearGame"]):
                 floor, self.starts = solution.lower, self.starts.plus(signature, solution)
             if floor > lower:
                 best, lower = attack, floor
-        if 2 * rounding > 0.2 * self.slack * (upper - lower):
-            upper, rounding = float(self._worst_case(model, None)), 0.0
-        return Profile(best, model, max(upper + rounding - lower, 0.0))
+        if 2 * error > 0.2 * self.slack * (upper - lower):
+            upper, error = float(self._worst_case(model, None)), 0.0
+        error += solver.rounding(game.clean, model.vector, upper)
+        return Profile(best, model, max(upper - lower, 0.0) + error)

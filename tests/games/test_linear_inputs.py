@@ -6,8 +6,9 @@ import pytest
 import scipy.sparse
 import torch
 
-from gamekit import ADVERSARY, DEFENDER
+from gamekit import ADVERSARY, DEFENDER, respond
 from games import LinearGame, LinearModel, Shift
+from players import PGD
 from tests.reference import blobs
 
 X, Y = blobs(12, 3)
@@ -203,3 +204,17 @@ def test_a_shift_neither_follows_its_array_nor_moves_a_row_back_within_bounds():
     u[:] = 9
     shift = LinearGame([[1.0], [0.0]], [1, 0], 0.25, bounds=(0, 1)).admit(ADVERSARY, shift)
     assert shift.apply([[5.0], [5.0]], [1, 0]).tolist() == [[4.75], [5.0]]
+
+
+@pytest.mark.parametrize("eps", [1e-310, 1e200])
+def test_a_budget_too_extreme_to_compute_with_is_refused(eps):
+    with pytest.raises(ValueError, match=r"eps must be 0, or from .* torch\.float64"):
+        LinearGame([[1.0], [-1.0]], [1, -1], eps, norm=2)
+
+
+@pytest.mark.parametrize("eps", [1e-39, 1e30])
+def test_a_budget_beyond_float32_is_refused_by_attacks_in_float32(eps):
+    game = LinearGame([[1.0], [-1.0]], [1, -1], eps, norm=2, dtype="float32")
+    assert game.solve().converged
+    with pytest.raises(ValueError, match=r"eps must be 0, or from .* torch\.float32"):
+        respond(game, PGD(), [1.0])

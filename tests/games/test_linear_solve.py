@@ -1,14 +1,17 @@
 """The exact solver, through `LinearGame.solve` and `fit`."""
 
+from fractions import Fraction
+
 import numpy as np
 import pytest
 import scipy.sparse
 import torch
 from sklearn.svm import LinearSVC
 
-from gamekit import ConvergenceWarning, Mixture
-from gamekit.solver import newton_system, selection, working_set
+from gamekit import ConvergenceWarning, Mixture, NoRegret, play
+from gamekit.solver import newton_system, selection, smoothed, working_set
 from games import LinearGame, LinearModel, Shift
+from players import OAT, WorstCase
 from tests import reference
 from tests.reference import blobs
 
@@ -157,6 +160,56 @@ def test_a_column_of_timestamps(shape, intercept, eps):
     assert found.gap <= 1e-6 * found.value
 
 
+def exact_worst_case(X, y, model, eps):
+    """In rational arithmetic, with λ = 0.01."""
+    X, y, w = map(np.vectorize(Fraction, [object]), (X, y, model.weights.numpy()))
+    margins = y * (X @ w + Fraction(model.intercept)) - Fraction(eps) * abs(w).sum()
+    return float(np.maximum(1 - margins, 0).mean() + w @ w / 200)
+
+
+@pytest.mark.filterwarnings("ignore::gamekit.ConvergenceWarning")
+@pytest.mark.parametrize("offset", [1e7, 1e9, 1e12])
+@pytest.mark.parametrize("seed", [0, 2])
+def test_rounding_never_makes_a_gap_too_small(offset, seed):
+    X, y = blobs(60, 3, 1, seed)
+    X += offset
+    game, centred = LinearGame(X, y, 0.1), X - offset
+    found = game.solve()
+    assert found.converged == (offset == 1e7)
+    last = play(game, WorstCase(), OAT(), NoRegret(), rounds=1).last
+    pairs = (found, found.gap), (found, game.gap(found.adversary, found.defender)), (last, last.gap)
+    for profile, gap in pairs:
+        least = reference.best_response(centred, y, profile.adversary, lam=0.01)
+        assert gap >= exact_worst_case(X, y, profile.defender, 0.1) - least - 1e-9
+
+
+def spy(monkeypatch, owner, name):
+    """The list of what a method returns, call by call."""
+    results, method = [], getattr(owner, name)
+    monkeypatch.setattr(owner, name, lambda *args: results.append(method(*args)) or results[-1])
+    return results
+
+
+def test_it_gives_up_early_when_rounding_stops_its_progress(monkeypatch):
+    X, y = blobs(60, 3, 1)
+    steps = spy(monkeypatch, smoothed.Smoothed, "_newton_step")
+    with pytest.warns(ConvergenceWarning, match="standardising"):
+        found = LinearGame(X * 1e20, y, 0.0).solve(max_steps=10**6)
+    assert len(steps) < 1000
+    assert found.value == pytest.approx(reference.minimum(X, y, lam=0), rel=1e-6)
+
+
+def test_many_rows_on_the_margin_are_solved_in_float32_steps(monkeypatch, device):
+    monkeypatch.setattr(working_set, "SMALL", 0)
+    copies = spy(monkeypatch, newton_system.Slopes, "single")
+    X, y = blobs(1000, 450, 2)
+    found = LinearGame(X, y, 0, 0.05, intercept=False, device=device).solve()
+    peer = LinearSVC(loss="hinge", fit_intercept=False, C=0.02, tol=1e-8, max_iter=10**6).fit(X, y)
+    value = reference.worst_case(X, y, LinearModel(peer.coef_[0]), lam=0.05)
+    assert found.converged and found.value == pytest.approx(value, rel=1e-6)
+    assert device == "cuda" or any(copies)
+
+
 def test_agrees_with_linear_svc():
     X, y = blobs(400, 20)
     peer = LinearSVC(
@@ -203,6 +256,19 @@ def test_sparse_data_agrees_with_cvxpy(seed, in_place, monkeypatch, device):
     X, y, options = reference.random_game(seed)
     form = [scipy.sparse.csr_array, scipy.sparse.csc_matrix, scipy.sparse.coo_array][seed % 3]
     assert_equilibrium(form(X * (abs(X) > 0.8)), y, {**options, "bounds": None}, device)
+
+
+@pytest.mark.parametrize("norm", ["inf", 2, 1])
+def test_empty_columns_count_only_where_an_attack_fills_them(norm, device):
+    X, y = blobs(40, 30, 6)
+    X[:, 5:] = 0
+    options = {"eps": 0.2, "lam": 0.01, "norm": norm}
+    assert_equilibrium(scipy.sparse.csr_array(X), y, options, device)
+    game, shift = LinearGame(scipy.sparse.csr_array(X), y, **options), Shift(np.eye(30)[20] / 5)
+    assert game.solve(start=LinearModel(np.ones(30))).value == pytest.approx(game.solve().value)
+    model, least = game.fit(shift), reference.best_response(X, y, shift, **options)
+    assert model.weights[20] < 0
+    assert game.utility(shift, model) == pytest.approx(least, rel=1e-6)
 
 
 @pytest.mark.filterwarnings("ignore:Sparse CSR")

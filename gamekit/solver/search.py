@@ -1,0 +1,184 @@
+"""The outer loop: certify on all the data, choose a working set, improve on that, repeat."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from gamekit.kernel import LinearLoss
+from gamekit.solver import selection, starts
+from gamekit.solver.certificate import Dual, Iterate, Primal, Solution, dual_point, primal_point
+from gamekit.solver.multipliers import stages
+from gamekit.solver.working_set import WorkingSet, fits
+
+#: A working set is left when its own gap falls to this share of the whole problem's. Once the
+#: whole problem's relative gap is itself this small, the set is trusted and solved to the end.
+GAIN = 0.02
+#: So many Newton steps that take less than a tenth off the gap mean that rounding has won.
+STALL = 200
+
+Test = Callable[[Solution], bool]
+
+
+class _Watch:
+    """Tells when a gap has stopped falling."""
+
+    def __init__(self, steps: int) -> None:
+        self.gap, self.since = math.inf, steps
+
+    def stalled(self, gap: float, steps: int) -> bool:
+        if gap < 0.9 * self.gap:
+            self.gap, self.since = gap, steps
+        return steps - self.since >= STALL
+
+
+class Search:
+    """The current point of the search, and the best bounds met so far."""
+
+    def __init__(
+        self,
+        problem: LinearLoss,
+        primal: Primal,
+        dual: Dual,
+        tolerance: float,
+        max_steps: int,
+        done: Test,
+    ) -> None:
+        self.problem, self.tolerance, self.done = problem, tolerance, done
+        self.primal, self.dual, self.best = primal, dual, Solution.of(primal, dual)
+        self.alpha, self.direction = dual.alpha, dual.direction
+        # Balancing the classes takes α = 1 a little below 1.
+        self.curved = (dual.alpha > 0) & (dual.alpha < 0.9)
+        if self.curved.sum() > self.curved.numel() / 4:
+            self.curved.zero_()  # So even an α says little about which rows are at the margin.
+        self.rows = self.spare = 0  # The fewest rows, and unused features, of a working set.
+        self.steps, self.max_steps = 0, max_steps
+
+    def run(self) -> Solution:
+        """Search until done, out of steps or stalled."""
+        if self.max_steps > 0 and not self.best.within(0.5):
+            self._consult_sample()
+        watch = _Watch(self.steps)
+        while self.steps < self.max_steps and not self.done(self.best):
+            if watch.stalled(self.best.gap, self.steps):
+                break
+            self._improve()
+        return self.best
+
+    def _consult_sample(self) -> None:
+        """Move to a rough solution on a sample of the rows, if that is the better model."""
+        problem = self.problem
+        sample = selection.sample(problem)
+        if sample is None:
+            return
+        near = partial(Solution.within, tolerance=0.5)
+        opening = starts.opening(sample, [], near)
+        rough = Search(sample, *opening, 0.5, min(self.max_steps, 60), near).run()
+        primal = starts.rescaled(problem, rough.theta)
+        if primal.value >= self.primal.value:
+            return
+        self.alpha = problem.loss.dual(primal.margins)
+        if problem.loss.kinked:
+            growth = problem.mass.numel() / len(sample.y)
+            self.alpha *= min(1.0, _typical(rough.dual, sample.mass) * growth)
+        self.primal, self.direction = primal, rough.direction
+        self.dual = dual_point(problem, self.alpha)
+        self.best = self.best.improved(primal, self.dual)
+        self.curved = torch.zeros_like(self.curved)
+        self.rows = self.curved.numel() // 16
+
+    def _improve(self) -> None:
+        """Solve one working set, and certify its answer on the whole problem."""
+        problem, before = self.problem, self.best
+        columns = selection.features(problem, self.primal.theta, self.dual, self.spare)
+        rows = self._wanted(self.curved, columns)
+        pairs, band = selection.nearest(problem, self.primal.margins, self.curved, rows)
+        working = WorkingSet.of(problem, pairs, self.primal.margins < 1, columns)
+        complete = len(pairs) == self.curved.numel() and columns is None
+        iterate, primal, dual = self._descend(working, band, complete)
+
+        theta, self.alpha = working.model(primal.theta), working.alpha(iterate.alpha)
+        self.curved, self.direction = (self.alpha > 0) & (self.alpha < 1), iterate.direction
+        if working.problem is problem:
+            self.primal, self.dual = primal, dual
+            self.best = before.improved(primal, dual)
+            return
+        primal = primal_point(problem, theta)
+        self.dual = dual_point(problem, self.alpha, self.direction if columns is None else None)
+        self.best = before.improved(primal, self.dual)
+        if self.done(self.best):
+            return
+        if columns is not None and self.dual.direction is not None and self.direction is not None:
+            self.direction = self.dual.direction.index_put((columns,), self.direction)
+        self.primal = _between(problem, self.primal, primal)
+        inside = primal.margins < 1
+        misplaced = int(torch.where(inside, self.alpha == 0, self.alpha == 1).sum())
+        # The set grows whenever it fails, so in the end it is the whole problem.
+        failed = self.best.gap > before.gap / 2
+        if working.pairs is not None and (failed or misplaced > rows // 4):
+            self.rows = 2 * rows
+        if failed:
+            self.spare = max(32, 2 * self.spare)
+
+    def _descend(
+        self, working: WorkingSet, band: float, complete: bool
+    ) -> tuple[Iterate, Primal, Dual]:
+        """Run stages on the working set for as long as it pays to stay with it."""
+        small, best = working.problem, self.best
+        start = working.shrink(Iterate(self.primal.theta, self.alpha, self.direction))
+        # The nearer the solution, the sharper the kinks can be from the start.
+        sharpness = min(1.0, best.gap / best.upper + 1e-14) ** -0.5
+        sigma = _typical(start.alpha, small.mass) * max(sharpness, 5 / band)
+        tau = sharpness * (3 if best.within(0.5) else 0.3)
+        gain = 0 if best.within(GAIN) else GAIN
+        watch, kept = _Watch(self.steps), None
+        for iterate, steps in stages(small, start, sigma, tau, self.max_steps - self.steps):
+            self.steps += steps
+            primal = primal_point(small, iterate.theta)
+            dual = dual_point(small, iterate.alpha, iterate.direction)
+            bounds = Solution.of(primal, dual)
+            if small is self.problem:
+                # In place, every step reads all the data: leave once a working set would fit.
+                leave = self.done(bounds) or self._fits(iterate.alpha, primal, dual)
+            elif complete:
+                leave = self.done(bounds)
+            else:
+                leave = bounds.gap <= gain * min(best.gap, bounds.upper)
+            if leave or bounds.within(self.tolerance / 2):
+                return iterate, primal, dual
+            if kept is not None:
+                primal, dual = starts.best([primal, kept[0]], [dual, kept[1]])
+            kept = primal, dual
+            if watch.stalled(primal.value - dual.value, self.steps):
+                break
+        return Iterate(primal.theta, dual.alpha, dual.direction), primal, dual
+
+    def _fits(self, alpha: Tensor, primal: Primal, dual: Dual) -> bool:
+        columns = selection.features(self.problem, primal.theta, dual, self.spare)
+        rows = self._wanted((alpha > 0) & (alpha < 1), columns)
+        return rows < alpha.numel() / 2 and fits(self.problem, 2 * rows, columns)
+
+    def _wanted(self, curved: Tensor, columns: Tensor | None) -> int:
+        """How many rows the next working set should have."""
+        return max(self.rows, selection.cheap_rows(self.problem, columns), int(1.5 * curved.sum()))
+
+
+def _typical(alpha: Tensor, mass: Tensor) -> float:
+    """The size of the α that are not zero: far below 1 where the classes are well apart."""
+    a = alpha * mass
+    return float((a * alpha).sum() / a.sum().clamp(min=1e-300)) or 1.0
+
+
+def _between(problem: LinearLoss, old: Primal, new: Primal) -> Primal:
+    """Go only as far towards the working set's model as the whole data set approves."""
+    for _ in range(6):
+        theta, scores = old.theta.lerp(new.theta, 0.5), old.scores.lerp(new.scores, 0.5)
+        middle = primal_point(problem, theta, scores)
+        if middle.value >= new.value:
+            break
+        new = middle
+    return new
