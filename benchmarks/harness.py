@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import torch
@@ -38,12 +38,23 @@ def timed(work: Callable[[], T], budget: float = 3.0, most: int = 15) -> tuple[f
     time.sleep(0.3)  # Another library's idle threads may still be spinning.
     times: list[float] = []
     while not times or (sum(times) < budget and len(times) <= most):
-        _synchronise()
-        start = time.perf_counter()
-        result = work()
-        _synchronise()
-        times.append(time.perf_counter() - start)
+        seconds, result = _once(work)
+        times.append(seconds)
     return statistics.median(times[1:] or times), result
+
+
+def in_turns(works: Sequence[Callable[[], object]], turns: int) -> list[float]:
+    """The median seconds of each, after a warm-up. Taking turns spreads any drift over them all."""
+    rounds = [[_once(work)[0] for work in works] for _ in range(1 + turns)]
+    return [statistics.median(times) for times in zip(*rounds[1:], strict=True)]
+
+
+def _once(work: Callable[[], T]) -> tuple[float, T]:
+    _synchronise()
+    start = time.perf_counter()
+    result = work()
+    _synchronise()
+    return time.perf_counter() - start, result
 
 
 def _synchronise() -> None:

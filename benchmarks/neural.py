@@ -1,18 +1,22 @@
 """PGD on networks against Foolbox at equal steps: time, and the strength of the attack.
 
-Foolbox gets its best settings: a module whose parameters need no gradient, the faster of one batch
-and batches of 512, and for each measure of strength the best of five step sizes.
+Foolbox gets its best settings: a module whose parameters need no gradient, with channels last; the
+fastest of three batch sizes; and for each measure of strength the best of five step sizes. Strength
+is the mean over random starts.
 """
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator
+from functools import partial
 
 import foolbox
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from benchmarks.harness import Comparison, timed
+from benchmarks.harness import Comparison, in_turns
 from gamekit import respond
 from games.datasets import digits
 from games.neural import NeuralGame
@@ -20,6 +24,7 @@ from players import OAT, PGD, SGD
 
 ATTACKS = {"inf": (foolbox.attacks.LinfPGD, 0.1), 2: (foolbox.attacks.L2PGD, 1.8)}
 STEP_SIZES = (0.125, 0.25, 0.5, 1.0, 2.0)
+STARTS = 3
 
 
 def cases() -> Iterator[Comparison]:
@@ -38,7 +43,7 @@ def cases() -> Iterator[Comparison]:
         game = NeuralGame(network, X, y, 0.05, bounds=(0, 1), attack_steps=1)
         trained = respond(game, OAT(SGD(lr=0.003, steps=150, batch_size=128)), torch.zeros_like(X))
         module = game.module(trained).requires_grad_(False)
-        for norm, steps in ("inf", 5), ("inf", 20), (2, 10):
+        for norm, steps in ("inf", 5), ("inf", 10), ("inf", 20), (2, 10):
             yield from _attack(name, module, X.to(game.device), y.to(game.device), norm, steps)
 
 
@@ -46,13 +51,14 @@ def _attack(
     name: str, module: nn.Module, X: Tensor, y: Tensor, norm: str | int, steps: int
 ) -> Iterator[Comparison]:
     attack, eps = ATTACKS[norm]
-    model = foolbox.PyTorchModel(module, (0, 1), device=X.device)
+    quickest = copy.deepcopy(module).to(memory_format=torch.channels_last)
+    model = foolbox.PyTorchModel(quickest, (0, 1), device=X.device)
     game = NeuralGame(module, X, y, eps, norm=norm, bounds=(0, 1))
 
-    def ours() -> Tensor:
-        return respond(game, PGD(steps), module).apply(X)
+    def ours(seed: int = 0) -> Tensor:
+        return respond(game, PGD(steps), module, seed=seed).apply(X)
 
-    def theirs(size: float, batch: int = len(X)) -> Tensor:
+    def theirs(size: float, batch: int = 256) -> Tensor:
         # `run` skips the clipping and the forward pass that calling the attack would add.
         run = attack(rel_stepsize=size, steps=steps).run
         batches = zip(X.split(batch), y.split(batch), strict=True)
@@ -65,10 +71,12 @@ def _attack(
         return float((-nn.functional.cross_entropy(module(moved), y)).exp())
 
     work = f"{steps}-step L{norm} PGD, {name}, {len(X):,} × 28 × 28"
-    seconds, moved = timed(ours, 1.5)
-    best = min(timed(lambda batch=batch: theirs(0.25, batch), 1.5)[0] for batch in (len(X), 512))
-    yield Comparison(work, "Foolbox", seconds, best, 1.0)
-    rivals = [theirs(size) for size in STEP_SIZES]
+    peers = (partial(theirs, 0.25, batch) for batch in (256, 512, len(X)))
+    seconds, *others = in_turns([ours, *peers], 100 // steps)
+    yield Comparison(work, "Foolbox", seconds, min(others), 1.0)
+    attacks = [[ours(seed) for seed in range(STARTS)]]
+    attacks += [[theirs(size) for _ in range(STARTS)] for size in STEP_SIZES]
     for measure, unit in (likelihood, "exp(-loss)"), (accuracy, "accuracy"):
-        left = measure(moved), min(map(measure, rivals))
+        own, *rivals = (float(np.mean(list(map(measure, starts)))) for starts in attacks)
+        left = own, min(rivals)
         yield Comparison(f"{work}: {unit} left", "Foolbox", *left, 1.0, "its best step size", unit)

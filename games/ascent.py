@@ -17,7 +17,8 @@ class Ascent(Protocol):
 
     One whose legal moves are not a whole ball may add `direction(rows, v)`, a step of unit length
     to take in place of the steepest. One that is `straight`, a plane within a box, takes all its
-    steps as one, since they end at the same point.
+    steps as one, since they end at the same point. One that is `adaptive` chooses each row's steps
+    in `settle(rows, v, steps)`, unless their length is given.
     """
 
     @property
@@ -66,6 +67,8 @@ def climb(
 
     def once(rows: slice, v: Tensor) -> Tensor:
         v = ascent.confine(rows, norm.fill(v, rng) if random_start else v.zero_())
+        if step is None and getattr(ascent, "adaptive", False):
+            return ascent.settle(rows, v, steps)  # type: ignore[attr-defined]
         for length in lengths:
             v = ascent.confine(rows, v.add_(direction(rows, v), alpha=length))
         return v

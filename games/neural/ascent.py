@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
-from attrs import define, field
+from attrs import define, evolve, field
 from torch import Tensor
 
+from gamekit.kernel.matrices import allocate
 from games.linear.budget import Budget
 from games.neural.moves import Perturbation
 from games.neural.network import differentiable
@@ -17,6 +19,8 @@ from games.neural.rows import Rows
 Function = Callable[[Tensor], Tensor]
 
 HUGE = 1e30
+#: A row has arrived once a step promises less than this share, over steps², of what its first did.
+ARRIVED = 0.1
 
 
 def bounds_in(budget: Budget, dtype: torch.dtype) -> tuple[Tensor, Tensor] | None:
@@ -46,8 +50,48 @@ class NeuralAscent:
         """Long steps cross the ball from any start, and short ones settle on the summit."""
         return np.geomspace(4.0, 4.0 / steps, steps).tolist()
 
+    @property
+    def adaptive(self) -> bool:
+        return self.budget.norm.separable
+
+    def settle(self, rows: slice, v: Tensor, steps: int) -> Tensor:
+        """Climb from corner to corner of the box, with shorter steps where the ground bends.
+
+        A row's step halves whenever it gains under a quarter of what its gradient promised. On the
+        CPU, rows that have arrived leave the batch. It may overwrite v.
+        """
+        ascent, ends, other = self, v, torch.empty_like(v)
+        places, lengths = torch.arange(len(v), device=v.device), torch.full_like(v[:, 0], 2)
+        expected = least = torch.full_like(lengths, -math.inf)
+        for left in reversed(range(steps)):
+            height, slope = ascent.slope(ascent._height, rows, v)
+            lengths = torch.where(height < expected, lengths / 2, lengths)
+            torch.addcmul(v, torch.sign(slope, out=other), lengths[:, None], out=other)
+            v, other = ascent.confine(rows, other), v
+            if not left:
+                break
+            promise = other.sub_(v).mul_(slope).mv(self.eps).neg_()
+            expected = height + promise / 4
+            least = promise * (ARRIVED / steps**2) if left == steps - 1 else least
+            arrived = promise <= least
+            # Regrouping costs about a third of a step, and on a card it would wait for the card.
+            if not v.is_cuda and 3 * left * arrived.sum() > len(v):
+                (gone,), (going,) = (
+                    arrived.nonzero(as_tuple=True),
+                    (~arrived).nonzero(as_tuple=True),
+                )
+                ends.index_copy_(0, places[gone], v.index_select(0, gone))
+                if not len(going):
+                    return ends
+                ascent, rows = ascent._only(rows, going), slice(None)
+                v, places, lengths, expected, least = (
+                    x.index_select(0, going) for x in (v, places, lengths, expected, least)
+                )
+                other = torch.empty_like(v)
+        return v if len(v) == len(ends) else ends.index_copy_(0, places, v)
+
     def empty(self) -> Tensor:
-        return torch.empty_like(self.data.x)
+        return allocate(self.data.x.shape, self.eps.dtype, self.eps.device)
 
     def batches(self) -> Iterator[slice]:
         return self.data.batches(self.batch_size)
@@ -82,7 +126,8 @@ class NeuralAscent:
             return -1.0, 1.0
         if self._box is None or self._box[0] != rows:
             x = self.data.x[rows]
-            low, high = (self.budget.units(b.to(x.dtype) - x) for b in self.budget.bounds)
+            units = self.budget.units(torch.ones_like(self.eps))
+            low, high = (torch.sub(b.to(x.dtype), x).mul_(units) for b in self.budget.bounds)
             self._box = rows, low.clamp_(-1, 0), high.clamp_(0, 1)
         return self._box[1:]
 
@@ -97,6 +142,10 @@ class NeuralAscent:
             return values, torch.zeros_like(x)
         (slope,) = torch.autograd.grad(values.sum(), x, materialize_grads=True)
         return values.detach(), slope
+
+    @differentiable()
+    def _only(self, rows: slice, index: Tensor) -> NeuralAscent:
+        return evolve(self, data=self.data[rows][index])
 
     def _height(self, rows: slice, x: Tensor) -> Tensor:
         part = self.data[rows]

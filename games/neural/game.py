@@ -15,6 +15,7 @@ from gamekit.kernel import LOSSES
 from games import inputs
 from games.ascent import climb
 from games.linear.budget import Budget
+from games.neural import convolutions
 from games.neural.ascent import Function, NeuralAscent, bounds_in
 from games.neural.moves import NeuralModel, Perturbation
 from games.neural.network import Network, count_logits, differentiable
@@ -86,6 +87,8 @@ class NeuralGame(Game):
         self.budget = evolve(Budget.of(eps, norm, None, d, self.device), bounds=box)
         self._bounds = bounds_in(self.budget, self.dtype)
         self.logits = count_logits(network.template, data, "the module")
+        network.hastened = convolutions.can_hasten(network.template, data[:2])
+        self.attack_batch = min(batch_size, convolutions.BATCH) if network.hastened else batch_size
         self.classes = name_classes(inputs.labels(y, n), self.logits)
         self.train = self.test = Rows.of(data, y, self.classes, self._bounds, "")
         if test is not None:
@@ -184,7 +187,7 @@ class NeuralGame(Game):
     def evaluate(self, defender: Any) -> dict[str, float]:
         """Clean accuracy, and the accuracy that survives PGD: at least the true robust accuracy."""
         network = self.network.build(self._admit_model(defender).vector)
-        ascent = NeuralAscent([(network, 1.0)], self.test, self.budget, False, self.batch_size)
+        ascent = NeuralAscent([(network, 1.0)], self.test, self.budget, False, self.attack_batch)
         right, survives = self._withstand(network, ascent)
         return {"accuracy": right, "estimated_robust_accuracy": survives}
 
@@ -204,7 +207,7 @@ class NeuralGame(Game):
         return climb(self._ascent([(network, 1.0)], rows), rng, self.attack_steps)
 
     def _ascent(self, networks: list[tuple[Function, float]], rows: Rows) -> NeuralAscent:
-        return NeuralAscent(networks, rows, self.budget, self.soft, self.batch_size)
+        return NeuralAscent(networks, rows, self.budget, self.soft, self.attack_batch)
 
     # Internals
 

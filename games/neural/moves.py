@@ -8,7 +8,7 @@ import torch
 from attrs import field, frozen
 from torch import Tensor
 
-from gamekit.kernel.matrices import blocks
+from gamekit.kernel.matrices import allocate, blocks
 from games import inputs
 from games.rounding import no_further
 
@@ -40,7 +40,7 @@ class Perturbation:
                 f"this attack has shape {tuple(self.delta.shape)}, and X {tuple(data.shape)}"
             )
         x = data.reshape(self.delta.shape).to(self.delta.device)
-        moved = torch.empty_like(x, dtype=torch.result_type(x, self.delta))
+        moved = allocate(x.shape, torch.result_type(x, self.delta), x.device)
         for rows in blocks(len(x), x.shape[1], x.device, 8):
             start, end = x[rows].to(moved.dtype), self.displace(x[rows], rows)
             moved[rows] = no_further(start, end, self.delta[rows])

@@ -12,6 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from games.neural import convolutions
+
 
 @contextmanager
 def differentiable() -> Iterator[None]:
@@ -92,6 +94,8 @@ class Network:
         # Half precision would round small moves away.
         self.dtype, self.device = torch.float64 if wide else torch.float32, device
         self.template = frozen_copy(module, device, self.dtype)
+        #: Whether attacks use `convolutions.hasten`. The game decides, since that takes data.
+        self.hastened = False
         layers = module.named_modules()
         self._recurrent = {name: m.dropout for name, m in layers if isinstance(m, nn.RNNBase)}
         tensors = _tensors(module)
@@ -131,7 +135,9 @@ class Network:
         self.write(tensors, theta)
         for tensor in tensors[: self.learnt]:
             tensor.requires_grad_(trainable)
-        return module if trainable else self.switch(module, training=False)
+        if trainable:
+            return module
+        return self.switch(convolutions.hasten(module) if self.hastened else module, training=False)
 
     def switch(self, module: nn.Module, training: bool) -> nn.Module:
         """Put a built module in training or evaluation mode, with gradients in both."""

@@ -54,6 +54,10 @@ class RespectingAscent(NeuralAscent):
     floor: float
     halvings: int
 
+    @property
+    def adaptive(self) -> bool:
+        return False
+
     def direction(self, rows: slice, v: Tensor) -> Tensor:
         gain = self.slope(self._height, rows, v)[1] * self.eps
         lead, slope = self.slope(self._lead, rows, v)

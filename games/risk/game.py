@@ -98,7 +98,7 @@ class RiskGame(NeuralGame):
         return self._respecting(networks, rows)
 
     def _respecting(self, networks: list[tuple[Function, float]], rows: Rows) -> RespectingAscent:
-        plain = networks, self._judged(rows), self.budget, False, self.batch_size
+        plain = networks, self._judged(rows), self.budget, False, self.attack_batch
         return RespectingAscent(*plain, self.base, self._floor, self._halvings)
 
     def _admit_attack(self, move: Any) -> Perturbation:

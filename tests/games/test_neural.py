@@ -313,3 +313,55 @@ def test_a_row_left_over_from_an_epoch_does_not_spoil_training():
     game = NeuralGame(module, data.X[:200], data.y[:200], 0.05, bounds=(0, 1), fit_steps=0)
     result = play(game, PGD(3), SGD(batch_size=199), ALTERNATE, rounds=16, measure_every=16)
     assert result.rows[-1]["accuracy"] > 0.9
+
+
+class Bowl(nn.Module):
+    """One logit, which is least at the origin in each coordinate."""
+
+    def forward(self, x):
+        return x.square().sum(1, keepdim=True)
+
+
+def test_rows_stop_at_their_corner_while_others_settle_inside_the_box(device):
+    X = torch.randn(200, 3) / 10 + 5 * (torch.arange(200) % 4 > 0)[:, None]
+    y, bowl, met = torch.arange(200) > 0, Bowl(), []
+    bowl.register_forward_hook(lambda module, args, out: met.append(len(out)))
+    game = NeuralGame(bowl, X, y, 1.0, batch_size=120, device=device)
+    moved = respond(game, PGD(30), bowl).apply(X)
+    lowest = X - X.clamp(-1, 1)
+    torch.testing.assert_close(bowl.forward(moved)[1:], bowl.forward(lowest)[1:], atol=1e-3, rtol=0)
+    assert device == "cuda" or sum(met) < 200 * 30 / 3
+
+
+class Viewing(nn.Module):
+    def __init__(self, layers):
+        super().__init__()
+        self.layers = layers
+
+    def forward(self, x):
+        return self.layers[-1](self.layers[:3](x).view(len(x), -1))
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        {},
+        {"stride": 2},
+        {"padding": (1, 2), "dilation": 2},
+        {"padding": "same"},
+        {"in_channels": 2},
+    ],
+    ids=str,
+)
+def test_hastened_convolutions_give_the_attack_of_plain_ones(shape):
+    first = nn.Conv2d(**{"in_channels": 1, "out_channels": 3, "kernel_size": 3} | shape)
+    X, y = torch.randn(12, first.in_channels, 8, 7), torch.arange(12) % 3
+    second, width = nn.Conv2d(3, 2, 1), 2 * first(X)[0, 0].numel()
+    layers = nn.Sequential(first, nn.Tanh(), second, nn.Flatten(), nn.Linear(width, 3)).double()
+    attacks = []
+    for module, hastened in (layers, True), (Viewing(layers), False):
+        game = NeuralGame(module, X, y, 0.5, norm=2, device="cpu")
+        attacks.append(respond(game, PGD(), module).delta)
+        assert game.network.hastened == hastened
+        assert all(p.is_contiguous() for p in game.module(module).parameters())
+    torch.testing.assert_close(*attacks)
