@@ -19,7 +19,7 @@ from games.neural.rows import Rows
 Function = Callable[[Tensor], Tensor]
 
 HUGE = 1e30
-#: A row has arrived once a step promises less than this share, over steps², of what its first did.
+#: A row has arrived once a step promises less than this share, over steps², of its climb so far.
 ARRIVED = 0.1
 
 
@@ -62,7 +62,7 @@ class NeuralAscent:
         """
         ascent, ends, other = self, v, torch.empty_like(v)
         places, lengths = torch.arange(len(v), device=v.device), torch.full_like(v[:, 0], 2)
-        expected = least = torch.full_like(lengths, -math.inf)
+        expected = foot = torch.full_like(lengths, -math.inf)
         for left in reversed(range(steps)):
             height, slope = ascent.slope(ascent._height, rows, v)
             lengths = torch.where(height < expected, lengths / 2, lengths)
@@ -72,8 +72,8 @@ class NeuralAscent:
                 break
             promise = other.sub_(v).mul_(slope).mv(self.eps).neg_()
             expected = height + promise / 4
-            least = promise * (ARRIVED / steps**2) if left == steps - 1 else least
-            arrived = promise <= least
+            foot = height if left == steps - 1 else foot
+            arrived = promise <= (height - foot).relu_() * (ARRIVED / steps**2)
             # Regrouping costs about a third of a step, and on a card it would wait for the card.
             if not v.is_cuda and 3 * left * arrived.sum() > len(v):
                 (gone,), (going,) = (
@@ -84,8 +84,8 @@ class NeuralAscent:
                 if not len(going):
                     return ends
                 ascent, rows = ascent._only(rows, going), slice(None)
-                v, places, lengths, expected, least = (
-                    x.index_select(0, going) for x in (v, places, lengths, expected, least)
+                v, places, lengths, expected, foot = (
+                    x.index_select(0, going) for x in (v, places, lengths, expected, foot)
                 )
                 other = torch.empty_like(v)
         return v if len(v) == len(ends) else ends.index_copy_(0, places, v)
