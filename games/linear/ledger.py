@@ -9,8 +9,8 @@ import torch
 from attrs import Factory, define, evolve
 from torch import Tensor
 
-from gamekit import ADVERSARY, DEFENDER, Ledger, Profile, solver
-from games.linear import bounds, footprint
+from gamekit import ADVERSARY, DEFENDER, Ledger, Mixture, Profile, solver
+from games.linear import admit, bounds, footprint
 from games.linear.moves import LinearModel, Shift
 from games.linear.warm import WarmStarts
 
@@ -73,6 +73,11 @@ class LinearLedger(Ledger["LinearGame"]):
             self.felt = attack
         elif leaning > 0:
             self.felt = self.game.blend(ADVERSARY, self.felt, attack, leaning / self.leaning)
+
+    def certify(self, adversary: Any, defender: Any) -> Profile:
+        if isinstance(defender, Mixture):
+            return super().certify(adversary, defender)
+        return self._best_of([adversary], admit.known_model(self.game, defender), None)
 
     def last(self) -> Profile:
         model = self.histories[DEFENDER].last
@@ -142,7 +147,7 @@ class LinearLedger(Ledger["LinearGame"]):
 
         for attack in attacks:
             problem, floor, ceiling = game.objective(attack), 0.0, math.inf
-            if self.rough and dual is None:
+            if self.rough and dual is None and not isinstance(attack, Mixture):
                 floor, ceiling = game.moments.bracket(problem)
             if not settled(floor, ceiling):
                 signature = game.signature(ADVERSARY, attack)

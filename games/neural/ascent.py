@@ -76,10 +76,7 @@ class NeuralAscent:
             arrived = promise <= (height - foot).relu_() * (ARRIVED / steps**2)
             # Regrouping costs about a third of a step, and on a card it would wait for the card.
             if not v.is_cuda and 3 * left * arrived.sum() > len(v):
-                (gone,), (going,) = (
-                    arrived.nonzero(as_tuple=True),
-                    (~arrived).nonzero(as_tuple=True),
-                )
+                gone, going = arrived.nonzero()[:, 0], (~arrived).nonzero()[:, 0]
                 ends.index_copy_(0, places[gone], v.index_select(0, gone))
                 if not len(going):
                     return ends

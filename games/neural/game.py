@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -87,8 +88,6 @@ class NeuralGame(Game):
         self.budget = evolve(Budget.of(eps, norm, None, d, self.device), bounds=box)
         self._bounds = bounds_in(self.budget, self.dtype)
         self.logits = count_logits(network.template, data, "the module")
-        network.hastened = convolutions.can_hasten(network.template, data[:2])
-        self.attack_batch = min(batch_size, convolutions.BATCH) if network.hastened else batch_size
         self.classes = name_classes(inputs.labels(y, n), self.logits)
         self.train = self.test = Rows.of(data, y, self.classes, self._bounds, "")
         if test is not None:
@@ -171,7 +170,7 @@ class NeuralGame(Game):
     def ascent(self, defender: Any) -> NeuralAscent:
         """What a gradient attack on this model, or mixture of models, climbs."""
         models = self._mixed(DEFENDER, defender)
-        networks = [(self.network.build(model.vector), share) for model, share in models]
+        networks = [(self._frozen(model), share) for model, share in models]
         return self._ascent(list(networks), self.train)
 
     def random_model(self, rng: np.random.Generator) -> NeuralModel:
@@ -186,8 +185,8 @@ class NeuralGame(Game):
 
     def evaluate(self, defender: Any) -> dict[str, float]:
         """Clean accuracy, and the accuracy that survives PGD: at least the true robust accuracy."""
-        network = self.network.build(self._admit_model(defender).vector)
-        ascent = NeuralAscent([(network, 1.0)], self.test, self.budget, False, self.attack_batch)
+        network = self._frozen(self._admit_model(defender))
+        ascent = NeuralAscent([(network, 1.0)], self.test, self.budget, False, self._attack_batch)
         right, survives = self._withstand(network, ascent)
         return {"accuracy": right, "estimated_robust_accuracy": survives}
 
@@ -207,9 +206,25 @@ class NeuralGame(Game):
         return climb(self._ascent([(network, 1.0)], rows), rng, self.attack_steps)
 
     def _ascent(self, networks: list[tuple[Function, float]], rows: Rows) -> NeuralAscent:
-        return NeuralAscent(networks, rows, self.budget, self.soft, self.attack_batch)
+        return NeuralAscent(networks, rows, self.budget, self.soft, self._attack_batch)
 
     # Internals
+
+    @cached_property
+    @differentiable()
+    def _hastened(self) -> bool:
+        probe = self.train.x[:2].view(-1, *self.train.shape)
+        return convolutions.can_hasten(self.network.template, probe)
+
+    @property
+    def _attack_batch(self) -> int:
+        return min(self.batch_size, convolutions.BATCH) if self._hastened else self.batch_size
+
+    @differentiable()
+    def _frozen(self, model: NeuralModel) -> nn.Module:
+        """The model as a module that is only run and attacked."""
+        network = self.network.build(model.vector)
+        return convolutions.hasten(network) if self._hastened else network
 
     @torch.no_grad()
     def _withstand(self, network: Function, ascent: NeuralAscent) -> tuple[float, float]:
@@ -223,7 +238,7 @@ class NeuralGame(Game):
         return float(before.double().mean()), float((before & after).double().mean())
 
     def _row_losses(self, model: NeuralModel, attack: Perturbation) -> Tensor:
-        network, rows = self.network.build(model.vector), self.train
+        network, rows = self._frozen(model), self.train
         return torch.cat(
             [
                 self.losses(network, rows[b], attack.displace(rows.x[b], b))

@@ -12,8 +12,6 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from games.neural import convolutions
-
 
 @contextmanager
 def differentiable() -> Iterator[None]:
@@ -94,8 +92,6 @@ class Network:
         # Half precision would round small moves away.
         self.dtype, self.device = torch.float64 if wide else torch.float32, device
         self.template = frozen_copy(module, device, self.dtype)
-        #: Whether attacks use `convolutions.hasten`. The game decides, since that takes data.
-        self.hastened = False
         layers = module.named_modules()
         self._recurrent = {name: m.dropout for name, m in layers if isinstance(m, nn.RNNBase)}
         tensors = _tensors(module)
@@ -135,9 +131,7 @@ class Network:
         self.write(tensors, theta)
         for tensor in tensors[: self.learnt]:
             tensor.requires_grad_(trainable)
-        if trainable:
-            return module
-        return self.switch(convolutions.hasten(module) if self.hastened else module, training=False)
+        return module if trainable else self.switch(module, training=False)
 
     def switch(self, module: nn.Module, training: bool) -> nn.Module:
         """Put a built module in training or evaluation mode, with gradients in both."""

@@ -74,7 +74,7 @@ class RiskGame(NeuralGame):
     def evaluate(self, defender: Any) -> dict[str, float]:
         """Adds the three risks under the 0-1 loss. An attack can only underestimate two of them."""
         figures = super().evaluate(defender)
-        network = self.network.build(self._admit_model(defender).vector)
+        network = self._frozen(self._admit_model(defender))
         agrees, stays = self._withstand(network, self._respecting([(network, 1.0)], self.test))
         return figures | {
             "R": 1 - figures["accuracy"],
@@ -98,7 +98,7 @@ class RiskGame(NeuralGame):
         return self._respecting(networks, rows)
 
     def _respecting(self, networks: list[tuple[Function, float]], rows: Rows) -> RespectingAscent:
-        plain = networks, self._judged(rows), self.budget, False, self.attack_batch
+        plain = networks, self._judged(rows), self.budget, False, self._attack_batch
         return RespectingAscent(*plain, self.base, self._floor, self._halvings)
 
     def _admit_attack(self, move: Any) -> Perturbation:

@@ -4,6 +4,7 @@ import pytest
 from gamekit import DoubleOracle, Unsupported, play
 from games import LinearGame, MatrixGame, random_zero_sum, shapley
 from players import BestResponse, ExactSVM, OptimisticGradientDescent, RegretMatching, WorstCase
+from tests import reference
 
 BEST = BestResponse()
 
@@ -46,3 +47,19 @@ def test_general_sum_games_are_refused():
 def test_it_survives_moves_that_all_but_repeat(oracle, scale):
     game = MatrixGame(scale * np.array([[3, -1, 2], [-2, 1, 2]]))
     assert play(game, oracle, oracle, DoubleOracle(), rounds=100).outcome.gap < 1e-6 * scale
+
+
+@pytest.mark.parametrize("small", [True, False])
+def test_its_gap_in_a_linear_game_is_the_true_one(small, monkeypatch):
+    monkeypatch.setattr(LinearGame, "small", small)
+    (X, y), rounds = reference.blobs(30, 6), []
+    result = play(
+        LinearGame(X, y, 0.3), BEST, BEST, DoubleOracle(), rounds=5, callbacks=[rounds.append]
+    )
+    for outcome, slack in (rounds[3].outcome, 1e-5 if small else 0.03), (result.outcome, 1e-5):
+        attacks = outcome.adversary
+        stacked = np.vstack([attack.apply(X, y) for attack in attacks.moves])
+        weights = {"sample_weight": attacks.weights.repeat(len(y)), "lam": 0.01}
+        least = reference.minimum(stacked, np.tile(y, len(attacks.moves)), **weights)
+        true = reference.worst_case(X, y, outcome.defender, eps=0.3, lam=0.01) - least
+        assert true - 1e-8 <= outcome.gap <= true * (1 + slack)

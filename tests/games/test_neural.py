@@ -362,6 +362,6 @@ def test_hastened_convolutions_give_the_attack_of_plain_ones(shape):
     for module, hastened in (layers, True), (Viewing(layers), False):
         game = NeuralGame(module, X, y, 0.5, norm=2, device="cpu")
         attacks.append(respond(game, PGD(), module).delta)
-        assert game.network.hastened == hastened
+        assert game._hastened == hastened
         assert all(p.is_contiguous() for p in game.module(module).parameters())
     torch.testing.assert_close(*attacks)
