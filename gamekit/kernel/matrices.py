@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -93,10 +94,15 @@ class Dense:
         parts = blocks(len(a), self.shape[1], a.device, 4)
         return torch.stack([a[rows] @ self.data[rows].to(a).square() for rows in parts]).sum(0)
 
-    def magnitude(self, w: Tensor) -> float:
-        """Σⱼ |zᵢⱼ wⱼ| for a typical row, from a sample."""
-        sample = self.data[:: 1 + len(self.data) // 16]
-        return float((sample * w).abs_().sum()) / len(sample)
+    @cached_property
+    def longest(self) -> float:
+        """At least the length of any row."""
+        return float(torch.linalg.vector_norm(self.data, dim=1).max())
+
+    def absolute(self, w: Tensor) -> Tensor:
+        """Σⱼ |zᵢⱼ wⱼ|: (d,) -> (n,)."""
+        parts = blocks(self.shape[0], len(w), w.device, 4)
+        return torch.cat([self.data[rows].abs().to(w.dtype) @ w.abs() for rows in parts])
 
     def _lanes(self) -> Tensor | None:
         """The leading rows as one slab per thread.
@@ -175,10 +181,12 @@ class Sparse:
         squares = weights * self.data.values().square()
         return a.new_zeros(self.shape[1]).index_add_(0, self.data.col_indices(), squares)
 
-    def magnitude(self, w: Tensor) -> float:
-        stride = 1 + len(self.data.values()) // 4096
-        values, columns = self.data.values()[::stride], self.data.col_indices()[::stride]
-        return float((values * w[columns]).abs_().sum()) * stride / self.shape[0]
+    @cached_property
+    def longest(self) -> float:
+        return float(self.data.values().norm())
+
+    def absolute(self, w: Tensor) -> Tensor:
+        return _product(self.data.abs(), w.abs())
 
     def _transpose(self) -> Tensor:
         rows = torch.repeat_interleave(self.data.crow_indices().diff())

@@ -24,13 +24,9 @@ class Norm(ABC):
         """‖v‖."""
         return torch.linalg.vector_norm(v, self.order, dim=-1)
 
-    def support(self, x: Tensor) -> Tensor:
-        """The largest v·x in the ball: the dual norm of x."""
-        return torch.linalg.vector_norm(x, self.dual_order, dim=-1)
-
     @abstractmethod
     def maximiser(self, x: Tensor) -> Tensor:
-        """A v in the ball that attains `support`, and is zero where x is."""
+        """A v in the ball with the largest v·x, which is zero where x is."""
 
     @abstractmethod
     def project(self, x: Tensor) -> Tensor:

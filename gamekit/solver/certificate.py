@@ -8,6 +8,8 @@ from torch import Tensor
 
 from gamekit.kernel import LinearLoss
 
+ROUNDOFF = torch.finfo(torch.float64).eps
+
 
 @frozen(eq=False)
 class Primal:
@@ -131,8 +133,13 @@ def rounding(problem: LinearLoss, theta: Tensor, value: float) -> float:
     It matters only where a margin is a small difference of huge terms, as when a feature's mean
     is 1e8 times its spread. Only rows with α > 0 pass an error on, and ᾱ is at most twice min U.
     """
-    terms = problem.z.magnitude(theta[:-1]) + abs(float(theta[-1]))
-    return torch.finfo(torch.float64).eps * terms * min(1.0, 2 * value)
+    w, b, leaning = theta[:-1], abs(float(theta[-1])), min(1.0, 2 * value)
+    crude = ROUNDOFF * (problem.z.longest * float(w.norm()) + b) * leaning
+    if crude <= 1e-11 * value:
+        return crude
+    errors = problem.z.absolute(w).add_(b).mul_(ROUNDOFF)
+    near = problem.margins(theta) - errors < 40  # Past that, neither loss has a slope.
+    return float(((near * problem.mass) @ errors).sum()) * leaning
 
 
 def _balanced(problem: LinearLoss, alpha: Tensor) -> Tensor:

@@ -4,21 +4,30 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
 
 from gamekit.kernel import LinearLoss
 from gamekit.solver import selection, starts
-from gamekit.solver.certificate import Dual, Iterate, Primal, Solution, dual_point, primal_point
+from gamekit.solver.certificate import (
+    ROUNDOFF,
+    Dual,
+    Iterate,
+    Primal,
+    Solution,
+    dual_point,
+    primal_point,
+    rounding,
+)
 from gamekit.solver.multipliers import stages
 from gamekit.solver.working_set import WorkingSet, fits
 
 #: A working set is left when its own gap falls to this share of the whole problem's. Once the
 #: whole problem's relative gap is itself this small, the set is trusted and solved to the end.
 GAIN = 0.02
-#: So many Newton steps that take less than a tenth off the gap mean that rounding has won.
+#: A search has stalled when so many Newton steps take less than a tenth off its gap.
 STALL = 200
 
 Test = Callable[[Solution], bool]
@@ -59,15 +68,26 @@ class Search:
         self.steps, self.max_steps = 0, max_steps
 
     def run(self) -> Solution:
-        """Search until done, out of steps or stalled."""
+        """Search until done, out of steps, or stalled by rounding."""
         if self.max_steps > 0 and not self.best.within(0.5):
             self._consult_sample()
         watch = _Watch(self.steps)
         while self.steps < self.max_steps and not self.done(self.best):
-            if watch.stalled(self.best.gap, self.steps):
+            if watch.stalled(self.best.gap, self.steps) and self._hopeless:
                 break
             self._improve()
         return self.best
+
+    @cached_property
+    def _hopeless(self) -> bool:
+        """Whether rounding could explain a stall. Otherwise it is a plateau, and will end."""
+        problem, best = self.problem, self.best
+        # The lower bound squares the error of a sum of rows, and divides it by λ.
+        noise = ROUNDOFF**2 * float(problem.z.column_squares(problem.p).sum()) / problem.lam
+        return (
+            1e4 * noise + 10 * rounding(problem, best.theta, best.upper)
+            > self.tolerance * best.upper
+        )
 
     def _consult_sample(self) -> None:
         """Move to a rough solution on a sample of the rows, if that is the better model."""
@@ -153,7 +173,7 @@ class Search:
             if kept is not None:
                 primal, dual = starts.best([primal, kept[0]], [dual, kept[1]])
             kept = primal, dual
-            if watch.stalled(primal.value - dual.value, self.steps):
+            if watch.stalled(primal.value - dual.value, self.steps) and self._hopeless:
                 break
         return Iterate(primal.theta, dual.alpha, dual.direction), primal, dual
 

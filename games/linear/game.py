@@ -166,7 +166,7 @@ class LinearGame(Game):
         """A certified upper bound on the gap, within 1e-6 of the value of the true gap."""
         thetas, shares = admit.models(self, defender)
         upper = float(self.robust.value(thetas) @ shares)
-        error = solver.rounding(self.clean, thetas.abs().amax(0), upper)
+        error = max(solver.rounding(self.robust, theta, upper) for theta in thetas)
         return max(upper - solver.solve(self.objective(adversary)).lower, 0.0) + error
 
     def scale(self, adversary: Any, defender: Any) -> float:

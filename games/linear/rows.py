@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import torch
@@ -15,24 +16,23 @@ from games import inputs
 def signed(data: Tensor, y: Tensor, dtype: torch.dtype, name: str) -> Matrix:
     """zᵢ = yᵢxᵢ on y's device. This is the game's one copy of the data."""
     if data.is_sparse:
-        _require_usable(data.values().double(), data, name)
         data = data.to(y.device)
         places, values = data.indices(), data.values() * y[data.indices()[0]]
-        return as_matrix(sparse_tensor(places, values, data.shape)).paired()
+        return _usable(as_matrix(sparse_tensor(places, values, data.shape)).paired(), data, name)
     z, sign = allocate(data.shape, dtype, y.device), y.to(dtype)[:, None]
     if data.device == z.device and data.dtype == dtype:
         torch.mul(data, sign, out=z)
     else:
         z.copy_(data).mul_(sign)
-    _require_usable(z, data, name)
-    return Dense(z)
+    return _usable(Dense(z), data, name)
 
 
-def _require_usable(entries: Tensor, data: Tensor, name: str) -> None:
+def _usable(z: Matrix, data: Tensor, name: str) -> Matrix:
     """One quick pass finds NaN, infinity and values whose squares overflow."""
-    if not torch.linalg.vector_norm(entries, dim=-1).sum().isfinite():
+    if not math.isfinite(z.longest):
         inputs.require_finite(data, name)
-        raise ValueError(f"{name} has values too large to square in {entries.dtype}: rescale it")
+        raise ValueError(f"{name} has values too large to square in {z.dtype}: rescale it")
+    return z
 
 
 def shares(sample_weight: Any, y: Tensor) -> Tensor:

@@ -75,7 +75,9 @@ class NeuralAscent:
             foot = height if left == steps - 1 else foot
             arrived = promise <= (height - foot).relu_() * (ARRIVED / steps**2)
             # Regrouping costs about a third of a step, and on a card it would wait for the card.
-            if not v.is_cuda and 3 * left * arrived.sum() > len(v):
+            # A row is not left alone, since some modules squeeze or normalise over the batch.
+            count = 0 if v.is_cuda else int(arrived.sum())
+            if 3 * left * count > len(v) and count != len(v) - 1:
                 gone, going = arrived.nonzero()[:, 0], (~arrived).nonzero()[:, 0]
                 ends.index_copy_(0, places[gone], v.index_select(0, gone))
                 if not len(going):

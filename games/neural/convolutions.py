@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-from functools import partial
 from typing import Any
 
 import torch
@@ -14,18 +13,24 @@ BATCH = 256
 
 
 def can_hasten(module: nn.Module, probe: Tensor) -> bool:
-    """Whether the module convolves on the CPU, and still runs once hastened.
+    """Whether the module convolves on the CPU, and computes the same once hastened.
 
-    One that calls `view` on a feature map does not.
+    One that calls `view` on a feature map, or otherwise relies on its layout, does not.
     """
     if probe.is_cuda or not any(isinstance(layer, nn.Conv2d) for layer in module.modules()):
         return False
+
+    def run(network: nn.Module) -> Tensor:
+        x = probe.clone().requires_grad_()
+        logits = network(x)
+        (slope,) = torch.autograd.grad(logits.square().sum(), x)
+        return torch.cat([logits.detach().flatten(), slope.flatten()])
+
     try:
-        probe = probe.clone().requires_grad_()
-        torch.autograd.grad(hasten(copy.deepcopy(module))(probe).sum(), probe)
+        plain, hastened = run(copy.deepcopy(module)), run(hasten(copy.deepcopy(module)))
     except RuntimeError:
         return False
-    return True
+    return bool((hastened - plain).norm() <= 1e-4 * plain.norm())
 
 
 def hasten(module: nn.Module) -> nn.Module:
@@ -33,8 +38,13 @@ def hasten(module: nn.Module) -> nn.Module:
     for layer in module.modules():
         grey = type(layer) is nn.Conv2d and layer.in_channels == 1
         if grey and layer.padding_mode == "zeros" and not isinstance(layer.padding, str):
-            layer.forward = partial(_Grey.apply, layer)
+            layer.__class__ = _GreyConv2d
     return module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+class _GreyConv2d(nn.Conv2d):
+    def forward(self, input: Tensor) -> Tensor:
+        return _Grey.apply(self, input)
 
 
 class _Grey(torch.autograd.Function):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from itertools import pairwise, starmap
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,11 @@ class Rows:
         return evolve(self, x=self.x[index], target=self.target[index])
 
     def batches(self, size: int) -> Iterator[slice]:
-        return (slice(start, start + size) for start in range(0, len(self), size))
+        """Slices of at most `size` rows. The last takes a row from its neighbour if it is alone."""
+        edges = [*range(0, len(self), size), len(self)]
+        if size > 2 and len(self) > size and len(self) % size == 1:
+            edges[-2] -= 1
+        return starmap(slice, pairwise(edges))
 
     def margins(
         self, function: Callable[[Tensor], Tensor], x: Tensor | None = None, soft: bool = False

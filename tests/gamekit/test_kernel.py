@@ -122,7 +122,7 @@ def test_projection_is_nearest_and_has_its_jacobian(norm, scale):
     nearest = norm.project(x)
     assert norm.size(nearest) <= 1 + 1e-12
     # Π(x) is nearest exactly when no point of the ball lies further along x - Π(x).
-    assert abs(norm.support(x - nearest) - (x - nearest) @ nearest) < 1e-12
+    assert abs((x - nearest).norm(norm.dual_order) - (x - nearest) @ nearest) < 1e-12
     flat, bend = norm.jacobian(x)
     jacobian = flat.diag() - (0 if bend is None else bend.outer(bend))
     moved = norm.project(x + 1e-7 * torch.eye(6, dtype=x.dtype))

@@ -9,7 +9,7 @@ import torch
 from sklearn.svm import LinearSVC
 
 from gamekit import ConvergenceWarning, Mixture, NoRegret, play
-from gamekit.solver import newton_system, selection, smoothed, working_set
+from gamekit.solver import newton_system, search, selection, smoothed, working_set
 from games import LinearGame, LinearModel, Shift
 from players import OAT, WorstCase
 from tests import reference
@@ -181,6 +181,20 @@ def test_rounding_never_makes_a_gap_too_small(offset, seed):
     for profile, gap in pairs:
         least = reference.best_response(centred, y, profile.adversary, lam=0.01)
         assert gap >= exact_worst_case(X, y, profile.defender, 0.1) - least - 1e-9
+
+
+@pytest.mark.parametrize("form", [np.array, scipy.sparse.csr_array])
+def test_rounding_counts_an_offset_column_but_not_a_distant_row(form):
+    X, y = blobs(200, 4)
+    with pytest.warns(ConvergenceWarning):
+        assert LinearGame(form(X + np.eye(4)[1] * 1e12), y, 0.1).solve().gap > 1e-6
+    X[0] = 1e12 * (y @ X) * y[0]
+    assert LinearGame(form(X), y, 0.1).solve().converged
+
+
+def test_a_plateau_is_not_taken_for_a_stall(monkeypatch):
+    monkeypatch.setattr(search, "STALL", 1)
+    assert_equilibrium(*blobs(200, 10), {"eps": 0.1, "lam": 1e-5})
 
 
 def spy(monkeypatch, owner, name):

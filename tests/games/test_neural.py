@@ -365,3 +365,24 @@ def test_hastened_convolutions_give_the_attack_of_plain_ones(shape):
         assert game._hastened == hastened
         assert all(p.is_contiguous() for p in game.module(module).parameters())
     torch.testing.assert_close(*attacks)
+
+
+class Strided(Viewing):
+    def forward(self, x):
+        maps = self.layers[:3](x)
+        return self.layers[-1](maps.as_strided((len(x), 8), (8, 1)))
+
+
+def test_a_module_that_relies_on_its_layout_is_left_as_it_is():
+    layers = nn.Conv2d(1, 3, 3), nn.Tanh(), nn.Conv2d(3, 2, 1), nn.Linear(8, 3)
+    module, X, y = Strided(nn.Sequential(*layers)), torch.randn(6, 1, 4, 4), torch.arange(6) % 3
+    utility = NeuralGame(module, X, y, 0.1).utility(torch.zeros_like(X), module)
+    assert utility == pytest.approx(nn.functional.cross_entropy(module(X), y).item())
+
+
+def test_no_row_passes_through_the_module_alone():
+    X, y, bowl, met = torch.full((9, 3), 5.0), torch.ones(9, dtype=int), Bowl(), []
+    X[1], y[0] = 0.1, 0
+    bowl.register_forward_hook(lambda module, args, out: met.append(len(out)))
+    respond(NeuralGame(bowl, X, y, 1.0, batch_size=4), PGD(20), bowl)
+    assert min(met) == 2 and max(met) == 4
