@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from benchmarks import data
 from benchmarks.harness import Comparison
 
-SUITES = ["linear", "shapes", "threats", "memory", "matrix", "neural", "sweeps", "cuda"]
+SUITES = ["linear", "shapes", "threats", "scaling", "memory", "matrix", "neural", "sweeps", "cuda"]
 HEADER = "| Work | Beside | gamekit | Peer | Ratio | Target | Note |\n" + "| --- " * 7 + "|"
 
 

@@ -41,5 +41,6 @@ def cases() -> Iterator[Comparison]:
 
     # Each seed draws its own data, so memory would grow if any data or run were kept.
     short = "dynamics", "--set", "rounds=3", "--set", "data.rows=1000"
-    few, many = (command(*short, "--set", f"seeds={seeds}")[1] for seeds in (25, 250))
-    yield Comparison("Peak memory of 1,000 runs", "100 runs", many, few, target=0.9, unit="MB")
+    few, many = (command(*short, "--set", f"seeds={seeds}") for seeds in (25, 250))
+    yield Comparison("1,000 runs", "10 × 100 runs", many[0], 10 * few[0], target=1)
+    yield Comparison("Peak memory of 1,000 runs", "100 runs", many[1], few[1], 0.9, unit="MB")

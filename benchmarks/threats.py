@@ -25,13 +25,14 @@ def cases() -> Iterator[Comparison]:
     }
     for name, game in threats.items():
         yield against_cvxpy(name, mnist, 20, intercept=True, **game)
-    yield path(mnist)
+    yield path("MNIST", mnist)
+    yield path("paper", data.paper())
 
 
-def path(rows: data.Data) -> Comparison:
+def path(name: str, rows: data.Data) -> Comparison:
     ours, found = timed(lambda: eps_path(LinearGame(*rows, 0, device="cpu")))
     slowest = max(
         timed(lambda eps=eps: LinearGame(*rows, eps, device="cpu").solve(), 0.3)[0]
         for eps in found.to_frame()["eps"]
     )
-    return Comparison("20-point ε path", "limit: 5 × its slowest solve", ours, 5 * slowest, 1)
+    return Comparison(f"20-point ε path, {name}", "5 × its slowest solve", ours, 5 * slowest, 1)
