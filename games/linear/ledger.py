@@ -133,6 +133,13 @@ class LinearLedger(Ledger["LinearGame"]):
         a = (scale @ classes * self.duals).to(self._dtype)
         return bounds.least(scale @ self.credits, rows.pull(a[None]) - scale @ self.pulls, rows.lam)
 
+    def _answer(self, besides: LinearModel) -> solver.Start | None:
+        """The latest model if a solver fitted it: in fictitious play, it answers the mean attack."""
+        last = self.histories[DEFENDER].last
+        return (
+            None if last is besides or last.dual is None else solver.Start(last.vector, last.dual)
+        )
+
     def _best_of(self, attacks: list[Any], model: LinearModel, dual: Tensor | None) -> Profile:
         """The model, with whichever attack is proven to hold every model to the highest loss."""
         game, scores = self.game, self._scores(model)
@@ -155,6 +162,7 @@ class LinearLedger(Ledger["LinearGame"]):
                     problem,
                     solver.Start(model.vector, dual, scores),
                     self.starts.nearest(signature),
+                    self._answer(model),
                     enough=lambda found: settled(found.lower, found.upper),
                 )
                 floor, self.starts = solution.lower, self.starts.plus(signature, solution)
