@@ -168,11 +168,13 @@ class Search:
                 leave = self.done(bounds)
             else:
                 leave = bounds.gap <= gain * min(best.gap, bounds.upper)
-            if leave or bounds.within(self.tolerance / 2):
+            if leave:
                 return iterate, primal, dual
             if kept is not None:
                 primal, dual = starts.best([primal, kept[0]], [dual, kept[1]])
             kept = primal, dual
+            if Solution.of(primal, dual).within(0.9 * self.tolerance):
+                break
             if watch.stalled(primal.value - dual.value, self.steps) and self._hopeless:
                 break
         return Iterate(primal.theta, dual.alpha, dual.direction), primal, dual

@@ -134,11 +134,11 @@ class LinearLedger(Ledger["LinearGame"]):
         return bounds.least(scale @ self.credits, rows.pull(a[None]) - scale @ self.pulls, rows.lam)
 
     def _answer(self, besides: LinearModel) -> solver.Start | None:
-        """The latest model if a solver fitted it: in fictitious play, it answers the mean attack."""
+        """The latest model, if a solver fitted it. In fictitious play it fits the mean attack."""
         last = self.histories[DEFENDER].last
-        return (
-            None if last is besides or last.dual is None else solver.Start(last.vector, last.dual)
-        )
+        if last is besides or last.dual is None:
+            return None
+        return solver.Start(last.vector, last.dual)
 
     def _best_of(self, attacks: list[Any], model: LinearModel, dual: Tensor | None) -> Profile:
         """The model, with whichever attack is proven to hold every model to the highest loss."""
