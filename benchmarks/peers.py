@@ -13,6 +13,9 @@ from sklearn.svm import LinearSVC
 
 Model = tuple[np.ndarray, float]
 
+#: The seconds after which Clarabel returns what it has.
+PATIENCE = 120
+
 
 def convex_program(X: np.ndarray, y: np.ndarray, **game: Any) -> np.ndarray:
     """The equilibrium's θ by CVXPY and Clarabel. The dual norm gets a variable of its own, which
@@ -34,7 +37,7 @@ def convex_program(X: np.ndarray, y: np.ndarray, **game: Any) -> np.ndarray:
     losses = cp.logistic(-margins) if game.get("loss") == "logistic" else cp.pos(1 - margins)
     p = game.get("sample_weight", np.ones(len(y)))
     objective = p / p.sum() @ losses + game["lam"] / 2 * cp.sum_squares(w)
-    cp.Problem(cp.Minimize(objective), constraints).solve(cp.CLARABEL)
+    cp.Problem(cp.Minimize(objective), constraints).solve(cp.CLARABEL, time_limit=PATIENCE)
     return np.append(w.value, b.value)
 
 

@@ -25,6 +25,8 @@ def against_cvxpy(work: str, data: Data, target: float | None, **game: Any) -> C
     ours, found = timed(lambda: LinearGame(*data, **game, device="cpu").solve())
     theirs, theta = timed(lambda: peers.convex_program(*data, **game))
     note = excess(found.value, LinearGame(*data, **game, device="cpu").worst_case_loss(theta))
+    if theirs > peers.PATIENCE:
+        note = f"the peer was stopped; {note}".removesuffix("; ")
     return Comparison(work, "CVXPY + Clarabel", ours, theirs, target, note)
 
 

@@ -96,7 +96,7 @@ class Dense:
 
     @cached_property
     def longest(self) -> float:
-        """At least the length of any row."""
+        """The length of the longest row."""
         return float(torch.linalg.vector_norm(self.data, dim=1).max())
 
     def absolute(self, w: Tensor) -> Tensor:
@@ -183,7 +183,8 @@ class Sparse:
 
     @cached_property
     def longest(self) -> float:
-        return float(self.data.values().norm())
+        totals = torch.nn.functional.pad(self.data.values().square().cumsum(0), (1, 0))
+        return float(totals[self.data.crow_indices()].diff().max().sqrt())
 
     def absolute(self, w: Tensor) -> Tensor:
         return _product(self.data.abs(), w.abs())

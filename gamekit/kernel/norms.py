@@ -71,7 +71,7 @@ class L2(Norm):
 
     def maximiser(self, x: Tensor) -> Tensor:
         x = x / x.abs().amax(-1, keepdim=True).clamp(min=TINY)  # The squares could underflow.
-        return x / self.size(x)[..., None].clamp(min=TINY)
+        return x.div_(self.size(x)[..., None].clamp(min=TINY))
 
     def project(self, x: Tensor) -> Tensor:
         return x / self.size(x)[..., None].clamp(min=1)

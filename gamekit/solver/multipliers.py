@@ -30,7 +30,7 @@ def stages(
     mass, base = problem.mass, problem.margins_of_shifts(theta)
     unit = None if start.direction is None else _unit_stiffness(problem, system.spreads, theta[:-1])
     anchor = theta[:0] if start.direction is None else start.direction
-    sigma = min(sigma, max(_gentle(system, alpha), sigma / 30))
+    sigma = min(sigma, max(_gentle(problem, alpha), sigma / 30))
     moved, setbacks = 0.0, 0
     while budget > 0:
         stiffness = None if unit is None else unit * tau
@@ -54,17 +54,16 @@ def stages(
         yield Iterate(model, alpha, None if unit is None else anchor), steps
 
 
-def _gentle(system: NewtonSystem, alpha: Tensor) -> float:
-    """The sigma at which one row bends the loss five times as much as the penalty does.
+def _gentle(problem: LinearLoss, alpha: Tensor) -> float:
+    """The sigma at which the longest row bends the loss twenty times as much as the penalty does.
 
     With fewer curved rows than features that is sharp enough to begin with, since the dual is
     strongly concave. A sharper kink is so narrow that steps keep jumping over it.
     """
-    problem, spreads = system.problem, system.spreads[system.spreads > 0]
-    if not problem.loss.kinked or alpha.frac().count_nonzero() >= len(spreads):
+    if not problem.loss.kinked or alpha.frac().count_nonzero() >= problem.z.shape[1]:
         return math.inf
-    bend = float(problem.mass.median()) * float(spreads.median()) * len(spreads)
-    return 5 * problem.lam / bend if bend > 0 else math.inf
+    bend = float(problem.mass.median()) * problem.z.longest**2
+    return 20 * problem.lam / bend if bend > 0 else math.inf
 
 
 def _unit_stiffness(problem: LinearLoss, spreads: Tensor, w: Tensor) -> Tensor:

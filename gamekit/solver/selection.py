@@ -85,7 +85,7 @@ def features(problem: LinearLoss, theta: Tensor, dual: Dual, spare: int) -> Tens
     # |m| / ε: above 1, the attack cannot cancel the feature.
     merit = (dual.residual.abs() / room).nan_to_num_(0).add_(dual.direction.abs())
     count, promising = int(used.sum()), int(((merit > 1) & ~used).sum())
-    wanted = count + max(spare, min(promising + 8, max(32, count // 2)))
+    wanted = count + max(spare, min(promising + 8 + count // 4, max(32, count // 2)))
     if wanted >= 0.8 * len(used):
         return None
     return merit.masked_fill_(used, math.inf).topk(wanted, sorted=False).indices.sort().values

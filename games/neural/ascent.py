@@ -104,10 +104,11 @@ class NeuralAscent:
         slope = self.slope(self._height, rows, v)[1]
         if self.budget.norm.separable:
             return slope  # Only its signs count, and ε changes none.
+        slope = slope * self.eps
         if self.budget.bounds is not None:
             # Features share the step's length: spend none of it pushing against a bound.
-            slope = slope.clamp(*((edge - v).mul_(HUGE) for edge in self.box(rows)))
-        return slope * self.eps
+            slope.clamp_(*((edge - v).mul_(HUGE) for edge in self.box(rows)))
+        return slope
 
     @torch.no_grad()
     def height(self, rows: slice, v: Tensor) -> Tensor:
