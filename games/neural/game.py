@@ -16,7 +16,7 @@ from gamekit.kernel import LOSSES
 from games import inputs
 from games.ascent import climb
 from games.linear.budget import Budget
-from games.neural import convolutions
+from games.neural import layers
 from games.neural.ascent import Function, NeuralAscent, bounds_in
 from games.neural.moves import NeuralModel, Perturbation
 from games.neural.network import Network, count_logits, differentiable
@@ -214,17 +214,18 @@ class NeuralGame(Game):
     @differentiable()
     def _hastened(self) -> bool:
         probe = self.train.x[:2].view(-1, *self.train.shape)
-        return convolutions.can_hasten(self.network.template, probe)
+        return layers.can_hasten(self.network.template, probe)
 
     @property
     def _attack_batch(self) -> int:
-        return min(self.batch_size, convolutions.BATCH) if self._hastened else self.batch_size
+        small = self._hastened and layers.convolves(self.network.template)
+        return min(self.batch_size, layers.BATCH) if small else self.batch_size
 
     @differentiable()
     def _frozen(self, model: NeuralModel) -> nn.Module:
         """The model as a module that is only run and attacked."""
         network = self.network.build(model.vector)
-        return convolutions.hasten(network) if self._hastened else network
+        return layers.hasten(network) if self._hastened else network
 
     @torch.no_grad()
     def _withstand(self, network: Function, ascent: NeuralAscent) -> tuple[float, float]:

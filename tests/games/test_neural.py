@@ -367,6 +367,20 @@ def test_hastened_convolutions_give_the_attack_of_plain_ones(shape):
     torch.testing.assert_close(*attacks)
 
 
+@pytest.mark.parametrize(
+    ("rows", "tokens", "bias"), [(300, 1, True), (100, 3, False), (5, 1, True)]
+)
+def test_a_hastened_dense_layer_gives_the_gradient_of_a_plain_one(rows, tokens, bias):
+    wide = nn.Linear(256, 260, bias=bias)
+    module = nn.Sequential(wide, nn.ELU(inplace=True), nn.Flatten(), nn.Linear(260 * tokens, 1))
+    X, y = torch.randn(rows, tokens, 256, requires_grad=True), torch.arange(rows) % 2
+    game = NeuralGame(module, X.detach(), y, 0.5, device="cpu")
+    (expected,) = torch.autograd.grad(module(X)[:, 0] @ (1.0 - 2 * y), X)
+    found = game.ascent(module).gradient(slice(None), torch.zeros(game.shape))
+    assert game._hastened and type(game.module(module)[0]) is nn.Linear
+    torch.testing.assert_close(found, expected.flatten(1))
+
+
 class Strided(Viewing):
     def forward(self, x):
         maps = self.layers[:3](x)

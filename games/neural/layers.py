@@ -1,4 +1,4 @@
-"""Quicker input gradients through frozen convolutions, on the CPU."""
+"""Quicker input gradients through frozen layers, on the CPU."""
 
 from __future__ import annotations
 
@@ -8,16 +8,22 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-#: Rows in a batch. Feature maps outgrow a cache long before a dense layer's activations do.
+#: Rows in a convolution's batch. Feature maps outgrow a cache long before dense activations do.
 BATCH = 256
+#: The fewest rows, inputs and outputs at which a dense layer is worth running as a convolution.
+WIDE = 256
+
+
+def convolves(module: nn.Module) -> bool:
+    return any(isinstance(layer, nn.Conv2d) for layer in module.modules())
 
 
 def can_hasten(module: nn.Module, probe: Tensor) -> bool:
-    """Whether the module convolves on the CPU, and computes the same once hastened.
+    """Whether the module has layers to hasten, on the CPU, and then computes the same.
 
     One that calls `view` on a feature map, or otherwise relies on its layout, does not.
     """
-    if probe.is_cuda or not any(isinstance(layer, nn.Conv2d) for layer in module.modules()):
+    if probe.is_cuda or not (convolves(module) or any(map(_wide, module.modules()))):
         return False
 
     def run(network: nn.Module) -> Tensor:
@@ -39,7 +45,25 @@ def hasten(module: nn.Module) -> nn.Module:
         grey = type(layer) is nn.Conv2d and layer.in_channels == 1
         if grey and layer.padding_mode == "zeros" and not isinstance(layer.padding, str):
             layer.__class__ = _GreyConv2d
+        elif _wide(layer):
+            layer.__class__ = _WideLinear
     return module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def _wide(layer: nn.Module) -> bool:
+    dense = type(layer) is nn.Linear and min(layer.weight.shape) >= WIDE
+    return dense and layer.weight.dtype == torch.float32
+
+
+class _WideLinear(nn.Linear):
+    """As a 1 × 1 convolution it runs in oneDNN, which uses AVX-512 on CPUs where MKL does not."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if input.shape[:-1].numel() < WIDE:
+            return super().forward(input)
+        pixels = input.reshape(1, -1, 1, input.shape[-1]).permute(0, 3, 1, 2)
+        out = nn.functional.conv2d(pixels, self.weight[..., None, None], self.bias)
+        return out.permute(0, 2, 3, 1).reshape(*input.shape[:-1], -1).contiguous()
 
 
 class _GreyConv2d(nn.Conv2d):
