@@ -41,7 +41,7 @@ def stages(
             alpha = point.alpha
             anchor = anchor if point.attack is None else point.attack.direction
             # Sharpen as fast as Newton's method can follow, and only a kink that holds things up.
-            pace = 10 if steps <= 2 else 4 if steps <= 4 else 2 if steps <= 10 else 1.5
+            pace = 10 if steps <= 2 else 4 if steps <= 4 else 1.5 if steps <= 10 else 1
             hinge, attack = smoothed.progress(point)
             pace = 1 if steps > 1 and hinge + attack < BRISK * moved else pace
             moved = hinge + attack

@@ -54,9 +54,9 @@ class Slopes:
         return evolve(self, problem=own, pairs=torch.arange(len(pairs), device=pairs.device))
 
     def single(self) -> Dense | None:
-        """A in float32, where only that fits. It is enough for a rough iterative solution."""
+        """A in float32, if it fits: half the bytes, and enough for a rough iterative solution."""
         problem, k = self.problem, len(self.pairs)
-        if self.explicit or not (isinstance(problem.z, Dense) and fits(problem, k // 2)):
+        if not (isinstance(problem.z, Dense) and fits(problem, k // 2)):
             return None
         d, device = problem.z.shape[1], self.root.device
         rows = allocate((k, d), torch.float32, device)
@@ -214,7 +214,7 @@ def _conjugate_gradients(
         r.sub_(image, alpha=size / curve)
         z = r / diagonal
         size, previous = float(r @ z), size
-        if size <= 1e-4 * start:
+        if size <= 1e-3 * start:
             return x, True
         search = z.add_(search, alpha=size / previous)
     return x, False

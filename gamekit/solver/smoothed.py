@@ -90,13 +90,17 @@ class Smoothed:
         point = self.at(theta, base)
         downhill = self._downhill(point)
         for steps in range(1, budget + 1):
-            step = self._newton_step(point, downhill, system)
+            guess = steps == 1 < budget and point.attack is None and self.problem.loss.kinked
+            basis = self._held(point) if guess else (point, downhill)
+            step = self._newton_step(*basis, system)
             rate = float(step @ downhill)
             if not rate > 0:
+                if guess:
+                    continue
                 return point, steps, rate == 0
             point, length = self._line_search(point, step, rate)
             worth = sum(self.progress(point))
-            if length == 0 or (length > 0.5 and rate <= worth / 10):
+            if not guess and (length == 0 or (length > 0.5 and rate <= worth / 10)):
                 return point, steps, True
             downhill = self._downhill(point)
             # This is what the gradient costs the certificate.
@@ -113,6 +117,17 @@ class Smoothed:
         moved = (direction - self.anchor).div_(stiffness)
         theta[:-1] -= torch.where(direction == target, theta[:-1], moved) * (room > 0)
         return theta
+
+    def _held(self, point: Point) -> tuple[Point, Tensor]:
+        """The point and its negative gradient, were the centre's curved rows to stay curved.
+
+        Just after recentring, α overshoots and many of them fall off the kink. Most belong on it,
+        and plain steps would win them back only a few at a time.
+        """
+        unclamped = torch.sub(self.centre, point.base - 1, alpha=self.sigma)
+        a = torch.where(self.centre.frac() > 0, unclamped, point.alpha).mul_(self.mass)
+        held = point._replace(alpha=self.centre, a=a)
+        return held, self._downhill(held)
 
     def _downhill(self, point: Point) -> Tensor:
         """The negative gradient, (d + 1,)."""
