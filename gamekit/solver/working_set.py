@@ -59,24 +59,26 @@ class WorkingSet:
         if not fits(large, len(pairs), columns):
             return cls.narrowed(large, columns)
         keep = slice(None) if columns is None else columns
-        z, y, p = [gather(large, pairs, columns)], [large.y[pairs % n]], [mass.view(-1)[pairs]]
+        y, p = [large.y[pairs % n]], [mass.view(-1)[pairs]]
         reach = None if threat.reach is None else threat.rows(pairs).reach
         reaches = [] if reach is None else [reach[:, keep].double()]
         rest = mass * inside
         rest.view(-1)[pairs] = 0
         groups = [rest * (large.y == sign) for sign in (1, -1)] if large.intercept else [rest]
-        merged = []
+        # Spare rows for the merged ones to overwrite: appending them would copy the whole set.
+        z = gather(large, torch.cat([pairs, pairs.new_zeros(len(groups))]), columns)
+        merged: list[Tensor] = []
         for sign, group in zip((1, -1), groups, strict=False):
             if (total := group.sum()) > 0:
+                z[len(pairs) + len(merged)] = large.pull(group)[keep] / total
                 merged.append(group)
-                z.append(large.pull(group)[None, keep] / total)
                 y.append(total.new_full((1,), sign))
                 p.append(total[None])
                 if threat.reach is not None and len(threat.reach) > 1:
                     reaches.append(threat.room(group[0])[None, keep] / total)
         small = evolve(
             large,
-            z=Dense(torch.cat(z) if merged else z[0]),
+            z=Dense(z[: len(pairs) + len(merged)]),
             y=torch.cat(y),
             p=torch.cat(p),
             threat=Threat(reach=torch.cat(reaches) if reaches else None, norm=threat.norm),
