@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import torch
 
 from benchmarks import data, peers
-from benchmarks.harness import Comparison, timed
+from benchmarks.harness import Comparison, in_turns, timed
 from benchmarks.solvers import against_cvxpy, against_svc, excess
 from gamekit import AlternatingBestResponse, Defender, Result, play, respond
 from games import LinearGame
@@ -59,11 +60,10 @@ def training(rows: data.Data, device: str) -> Iterator[Comparison]:
     X, y = (torch.tensor(part, dtype=torch.float32, device=device) for part in rows)
     epoch = SGD(steps=50, batch_size=200)
     for name, defender, target in (("AT", epoch, 4), ("OAT", OAT(epoch), 2)):
-        ours, result = timed(lambda d=defender: match((X, y), 0.02, d, device), 6)
-        theirs, w = timed(
-            lambda n=name: peers.autograd_training(X, y, 0.02, LAM, optimal=n == "OAT"), 6
-        )
-        losses = map(game(rows, 0.02).worst_case_loss, (result.last.defender, w))
+        own = partial(match, (X, y), 0.02, defender, device)
+        script = partial(peers.autograd_training, X, y, 0.02, LAM, optimal=name == "OAT")
+        ours, theirs = in_turns([own, script], 5)
+        losses = map(game(rows, 0.02).worst_case_loss, (own().last.defender, script()))
         note = "final worst-case loss {:.3g} v {:.3g}".format(*losses)
         work = f"50 epochs of {name} by Adam, paper"
         yield Comparison(
@@ -88,12 +88,12 @@ def attack(rows: data.Data) -> Comparison:
 def gradient(rows: data.Data) -> Iterator[Comparison]:
     objective = game(rows, 0.02).robust_objective().to(torch.float32)
     z, theta = objective.z.data, torch.linspace(0, 0.01, 2002)
-    ours, (value, slope) = timed(lambda: objective.value_and_gradient(theta), most=200)
-    theirs, expected = timed(lambda: peers.autograd_closed_form(z, theta[:-1], 0.02, LAM), most=200)
+    own = partial(objective.value_and_gradient, theta)
+    script = partial(peers.autograd_closed_form, z, theta[:-1], 0.02, LAM)
+    ours, theirs, read = in_turns([own, script, z.sum], 200)
+    (value, slope), expected = own(), script()
     exact = peers.autograd_closed_form(z.double(), theta[:-1].double(), 0.02, LAM)
     for found, peer, truth in zip((value, slope[:-1]), expected, exact, strict=True):
         assert (found - truth).norm() <= (peer - truth).norm() + 1e-6 * truth.norm()
     yield Comparison("Loss and gradient, paper", "autograd, closed form", ours, theirs, 2)
-    yield Comparison(
-        "Loss and gradient, paper", "one read of the data", ours, timed(z.sum, most=200)[0]
-    )
+    yield Comparison("Loss and gradient, paper", "one read of the data", ours, read)

@@ -37,7 +37,10 @@ def convex_program(X: np.ndarray, y: np.ndarray, **game: Any) -> np.ndarray:
     losses = cp.logistic(-margins) if game.get("loss") == "logistic" else cp.pos(1 - margins)
     p = game.get("sample_weight", np.ones(len(y)))
     objective = p / p.sum() @ losses + game["lam"] / 2 * cp.sum_squares(w)
-    cp.Problem(cp.Minimize(objective), constraints).solve(cp.CLARABEL, time_limit=PATIENCE)
+    program = cp.Problem(cp.Minimize(objective), constraints)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Solution may be inaccurate")  # The caller measures it.
+        program.solve(cp.CLARABEL, time_limit=PATIENCE, accept_unknown=True)
     return np.append(w.value, b.value)
 
 

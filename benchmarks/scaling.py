@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from benchmarks import data
-from benchmarks.harness import Comparison, timed
+from benchmarks.harness import Comparison, in_turns
 from gamekit import FictitiousPlay, NoRegret, play
 from games import LinearGame
 from players import SGD, ExactSVM, WorstCase
@@ -28,19 +28,18 @@ JOBS: dict[str, Callable[[LinearGame, int], object]] = {
 
 def cases() -> Iterator[Comparison]:
     for name, job in JOBS.items():
-        usual = _seconds(job)
         larger = {"rows": 10 * ROWS, "features": 10 * FEATURES, "rounds": 10 * ROUNDS}
         for axis in list(larger)[: 2 if name == "`solve()`" else 3]:
-            seconds = _seconds(job, **{axis: larger[axis]})
+            usual, seconds = in_turns([_sized(job), _sized(job, **{axis: larger[axis]})], 3)
             work = f"{name}, {larger[axis]:,} {axis}"
             yield Comparison(work, "10 × the usual job", seconds, 10 * usual, 1)
 
 
-def _seconds(
+def _sized(
     job: Callable[[LinearGame, int], object],
     rows: int = ROWS,
     features: int = FEATURES,
     rounds: int = ROUNDS,
-) -> float:
+) -> Callable[[], object]:
     game = partial(LinearGame, *data.gaussian(rows, features, 1.0), 0.05, device="cpu")
-    return timed(lambda: job(game(), rounds))[0]
+    return lambda: job(game(), rounds)

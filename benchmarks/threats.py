@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
 from benchmarks import data
-from benchmarks.harness import Comparison, timed
+from benchmarks.harness import Comparison, in_turns
 from benchmarks.solvers import against_cvxpy
 from games import LinearGame
 from games.analysis import eps_path
@@ -30,9 +31,8 @@ def cases() -> Iterator[Comparison]:
 
 
 def path(name: str, rows: data.Data) -> Comparison:
-    ours, found = timed(lambda: eps_path(LinearGame(*rows, 0, device="cpu")))
-    slowest = max(
-        timed(lambda eps=eps: LinearGame(*rows, eps, device="cpu").solve(), 0.3)[0]
-        for eps in found.to_frame()["eps"]
-    )
-    return Comparison(f"20-point ε path, {name}", "5 × its slowest solve", ours, 5 * slowest, 1)
+    game = partial(LinearGame, *rows, device="cpu")
+    solves = [lambda eps=eps: game(eps).solve() for eps in eps_path(game(0)).eps]
+    ours, *cold = in_turns([lambda: eps_path(game(0)), *solves], 7)
+    work, note = f"20-point ε path, {name}", f"all 20 from cold take {sum(cold):.2f} s"
+    return Comparison(work, "5 × its slowest solve", ours, 5 * max(cold), 1, note)
