@@ -59,7 +59,7 @@ class _WideLinear(nn.Linear):
     """As a 1 × 1 convolution it runs in oneDNN, which uses AVX-512 on CPUs where MKL does not."""
 
     def forward(self, input: Tensor) -> Tensor:
-        if input.shape[:-1].numel() < WIDE:
+        if input.shape[:-1].numel() < WIDE or input.layout != torch.strided:
             return super().forward(input)
         pixels = input.reshape(1, -1, 1, input.shape[-1]).permute(0, 3, 1, 2)
         out = nn.functional.conv2d(pixels, self.weight[..., None, None], self.bias)
