@@ -6,6 +6,7 @@ import itertools
 import time
 from collections import deque
 from collections.abc import Iterator
+from functools import partial
 
 import nashpy
 import numpy as np
@@ -13,7 +14,7 @@ import pyspiel
 from open_spiel.python.algorithms import regret_matching
 from quantecon import game_theory
 
-from benchmarks.harness import Comparison, timed
+from benchmarks.harness import Comparison, in_turns, timed
 from gamekit import FictitiousPlay, NoRegret, play, stream
 from games import MatrixGame, random_zero_sum
 from players import BestResponse, RegretMatchingPlus
@@ -76,10 +77,18 @@ def time_to_gap(game: MatrixGame) -> Iterator[Comparison]:
 
 def late_rounds(game: MatrixGame, stretch: int = 10_000) -> Comparison:
     """A ratio of one means that a round costs no more late in a match than early."""
-    rounds = stream(game, BestResponse(), BestResponse(), FictitiousPlay(), rounds=20 * stretch)
-    seconds = [_clock(deque, itertools.islice(rounds, stretch), 0)[0] for _ in range(20)]
+    start = partial(stream, game, BestResponse(), BestResponse(), FictitiousPlay())
+    rounds = start(rounds=30 * stretch)
+    deque(itertools.islice(rounds, 17 * stretch), 0)
+    late, early = in_turns(
+        [
+            lambda: deque(itertools.islice(rounds, stretch), 0),
+            lambda: deque(start(rounds=stretch), 0),
+        ],
+        5,
+    )
     title = f"Fictitious play, {stretch:,} rounds near round {20 * stretch:,}"
-    return Comparison(title, "the same at the start", min(seconds[-3:]), min(seconds[:3]))
+    return Comparison(title, "the same at the start", late, early)
 
 
 def _gap(game: MatrixGame, x: np.ndarray, y: np.ndarray) -> float:
