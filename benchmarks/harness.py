@@ -30,14 +30,14 @@ class Comparison:
         return self.theirs / self.ours
 
 
-def timed(work: Callable[[], T], budget: float = 3.0, most: int = 15) -> tuple[float, T]:
+def timed(work: Callable[[], T], budget: float = 3.0) -> tuple[float, T]:
     """The median seconds of repeated calls, and the last call's result.
 
     The first call is a warm-up, unless it alone uses up the `budget` of seconds.
     """
     time.sleep(0.3)  # Another library's idle threads may still be spinning.
     times: list[float] = []
-    while not times or (sum(times) < budget and len(times) <= most):
+    while not times or (sum(times) < budget and len(times) <= 15):
         seconds, result = _once(work)
         times.append(seconds)
     return statistics.median(times[1:] or times), result
