@@ -16,17 +16,6 @@ from games import memory
 Classes = tuple[Any, ...]
 
 
-def choose_device(device: str | torch.device) -> torch.device:
-    if device == "auto":
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-    kind = str(device).partition(":")[0]
-    if kind not in ("cpu", "cuda"):
-        raise ValueError(f"device must be 'auto', 'cpu' or 'cuda', not {device!r}")
-    if kind == "cuda" and not torch.cuda.is_available():
-        raise ValueError(f"device is {device!r}, but torch finds no CUDA card")
-    return torch.empty(0, device=device).device
-
-
 def choose_dtype(dtype: Any, data: Tensor) -> torch.dtype:
     """By default float32 data stays float32, and all else becomes float64."""
     if dtype is None:

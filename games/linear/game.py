@@ -23,7 +23,7 @@ from gamekit import (
     validate,
 )
 from gamekit.kernel import LOSSES, Dense, LinearLoss
-from games import inputs
+from games import devices, inputs
 from games.linear import admit, attacks, exact, footprint, rows, spaces
 from games.linear.ascent import LinearAscent
 from games.linear.bounds import Moments
@@ -84,7 +84,7 @@ class LinearGame(Game):
         validate.non_negative("gap_slack", gap_slack)
         self.gap_slack = gap_slack
         data = inputs.features(X)
-        self.device = inputs.choose_device(device)
+        self.device = devices.choose_device(device)
         self.dtype = inputs.choose_dtype(dtype, data)
         footprint.require_rows(data, "X", self.dtype, bounds is not None, self.device)
         self.shape = n, d = data.shape[0], data.shape[1]

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from gamekit import ADVERSARY, DEFENDER, Game, Ledger, Mixture, Profile, Role, validate
 from gamekit.kernel import LOSSES
-from games import inputs
+from games import devices, inputs
 from games.ascent import climb
 from games.linear.budget import Budget
 from games.neural import layers
@@ -75,7 +75,7 @@ class NeuralGame(Game):
         validate.count("fit_steps", fit_steps, 0)
         self.batch_size, self.attack_steps, self.fit_steps = batch_size, attack_steps, fit_steps
         self.soft = loss == "cross_entropy"
-        self.device = inputs.choose_device(device)
+        self.device = devices.choose_device(device)
         self.network = network = Network(module, self.device)
         self.dtype = network.dtype
         self._opening = NeuralModel(network.flatten(network.tensors(network.template)))
