@@ -43,6 +43,8 @@ def numbers(values: Any, name: str) -> Tensor:
         if values.is_complex():
             raise ValueError(f"{name} must hold real numbers, not {values.dtype}")
         values = values.detach()
+        if values.device.type == "mps":  # Apple's MPS has no float64.
+            values = values.cpu()
         if values.layout != torch.strided:
             values = values.to_sparse_coo().coalesce()
             if values.dense_dim():
@@ -68,6 +70,15 @@ def numbers(values: Any, name: str) -> Tensor:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The given NumPy array is not writable")
         return torch.from_numpy(array)
+
+
+def roundoff(values: Any) -> float:
+    """The relative rounding error of the coarsest floating-point type that `values` came in."""
+    if isinstance(values, Tensor):
+        return torch.finfo(values.dtype if values.is_floating_point() else torch.float64).eps
+    kinds = np.ravel(getattr(values, "dtypes", getattr(values, "dtype", [])))
+    sizes = [kind.itemsize for kind in kinds if getattr(kind, "kind", "") == "f"]
+    return float(np.finfo(f"f{min([8, *sizes])}").eps)
 
 
 def features(X: Any, name: str = "X") -> Tensor:
@@ -105,7 +116,7 @@ def vector(values: Any, length: int, name: str, per: str) -> Tensor:
 def labels(y: Any, rows: int, name: str = "y") -> np.ndarray:
     """(rows,) labels of any type, none of them missing."""
     if isinstance(y, Tensor):
-        y = (y.double() if y.is_floating_point() else y).numpy(force=True)
+        y = (y.cpu().double() if y.is_floating_point() else y).numpy(force=True)
     array = np.asarray(y)
     if array.shape not in ((rows,), (rows, 1)):
         raise ValueError(

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from attrs import field, frozen
 
-from games import inputs
+from games import alignment
 from games.linear import LinearGame
-from games.linear.rows import require_aligned
+from games.linear.budget import read_bounds
 
 
 @frozen(eq=False, repr=False)
@@ -17,7 +17,7 @@ class Dataset:
     """Training rows X, (n, d), with labels y, and optionally `test` rows as a pair (X, y)."""
 
     X: Any
-    y: np.ndarray = field(converter=np.asarray)
+    y: np.ndarray
     test: tuple[Any, np.ndarray] | None = None
     feature_names: tuple[str, ...] | None = None
     #: (d,) mask of the features that are meant to be non-robust.
@@ -44,32 +44,31 @@ class Dataset:
     def _all_test_rows(self) -> np.ndarray:
         return np.arange(len(self.test[1]) if self.test else 0) + 1
 
+    def __attrs_post_init__(self) -> None:
+        object.__setattr__(self, "y", np.asarray(alignment.per_row(self.y, self.X, "y")))
+
     def game(self, eps: Any, lam: float = 0.01, **options: Any) -> LinearGame:
         """The LinearGame on these rows. `options` are LinearGame's, and override what is here.
 
         Where the true means are known, they mark the non-robust features: those with |μ| ≤ ε.
         If the rows were standardised, `eps` is in standard deviations and `bounds` in raw units.
         """
-        bounds = options.get("bounds")
-        require_aligned(self.feature_names, eps, *(bounds if np.iterable(bounds) else ()))
-        if self.scaling is not None and bounds is not None:
+        names = options.get("feature_names", self.feature_names) or alignment.names_of(self.X)
+        if self.scaling is not None and options.get("bounds") is not None:
             centre, spread = self.scaling
-            options["bounds"] = [
-                (inputs.vector(bound, len(centre), "a bound", "feature").numpy() - centre) / spread
-                for bound in bounds
-            ]
+            ends = read_bounds(options["bounds"], names, len(centre))
+            options["bounds"] = [(end.numpy(force=True) - centre) / spread for end in ends]
         nonrobust = self.nonrobust
         if self.means is not None:
-            budget = inputs.vector(eps, len(self.means), "eps", "feature")
+            budget = alignment.per_feature(eps, names, len(self.means), "eps")
             nonrobust = np.abs(self.means) <= budget.numpy(force=True)
         known: dict[str, Any] = {
             "test": self.test,
             "sample_weight": self.sample_weight,
             "nonrobust": nonrobust,
+            "feature_names": names,
         }
-        game = LinearGame(self.X, self.y, eps, lam, **(known | options))
-        game.feature_names = self.feature_names or game.feature_names
-        return game
+        return LinearGame(self.X, self.y, eps, lam, **(known | options))
 
     def describe(self) -> str:
         """The rows, features and classes, then the notes."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
@@ -10,10 +11,12 @@ from torch import Tensor
 
 from gamekit.kernel import NORMS, Dense, LinearLoss, Norm, Threat
 from gamekit.kernel.matrices import allocate, blocks
-from games import inputs
+from games import alignment, inputs
 
 #: How far past the budget, as a share of it, a move may be and still count as rounding.
 SLACK = 1e-6
+#: How many roundings may part a value from its bound. (x - mean) / std takes five of half a unit.
+ROUNDINGS = 4
 
 
 @frozen(eq=False)
@@ -25,11 +28,20 @@ class Budget:
     bounds: tuple[Tensor, Tensor] | None  # each (d,)
 
     @classmethod
-    def of(cls, eps: Any, norm: Any, bounds: Any, width: int, device: torch.device) -> Budget:
+    def of(
+        cls,
+        eps: Any,
+        norm: Any,
+        bounds: Any,
+        width: int,
+        device: torch.device,
+        names: alignment.Names = None,
+    ) -> Budget:
+        """A budget as a user gives it. What is given by name is matched to `names`."""
         name = str(norm).removesuffix(".0").lower()
         if name not in NORMS:
             raise ValueError(f"norm must be 'inf', 2 or 1, not {norm!r}")
-        radius = inputs.vector(eps, width, "eps", "feature").to(device)
+        radius = alignment.per_feature(eps, names, width, "eps").to(device)
         if len(bad := radius[~((radius >= 0) & radius.isfinite())]):
             raise ValueError(f"eps must be finite and non-negative, not {float(bad[0])}")
         _require_workable(radius, torch.float64)
@@ -40,9 +52,7 @@ class Budget:
                 f"bounds go with norm='inf' only: within bounds, the worst case in an L{name} "
                 "ball has no closed form, so the gap could not be certified"
             )
-        if not hasattr(bounds, "__len__") or len(bounds) != 2:
-            raise ValueError(f"bounds must be a pair (low, high), not {bounds!r}")
-        low, high = (inputs.vector(b, width, "a bound", "feature").to(device) for b in bounds)
+        low, high = (end.to(device) for end in read_bounds(bounds, names, width))
         if not (low <= high).all():
             raise ValueError(
                 "bounds must be (low, high) with low ≤ high for every feature; "
@@ -87,8 +97,11 @@ class Budget:
         if (size := float(self.norm.size(self.units(u).double()).max())) > 1 + 10 * SLACK:
             raise ValueError(f"it leaves the ball: its L{self.norm.name} norm is {size:.6g} eps")
 
-    def threat(self, rows: LinearLoss, name: str) -> Threat:
-        """The worst case on these rows."""
+    def threat(self, rows: LinearLoss, name: str, roundoff: float) -> Threat:
+        """The worst case on these rows, which came with this relative rounding error.
+
+        A value that rounding has put past a bound keeps its whole budget towards the inside.
+        """
         if self.bounds is None:
             return Threat(reach=self.eps[None], norm=self.norm) if self.eps.any() else Threat()
         if not isinstance(rows.z, Dense):
@@ -97,15 +110,15 @@ class Budget:
                 "which takes a dense matrix to hold"
             )
         (low, high), device = self.bounds, self.eps.device
+        least, most = with_rounding(self.bounds, max(roundoff, torch.finfo(rows.z.dtype).eps))
         middle, reach = (allocate(rows.z.shape, torch.float64, device) for _ in range(2))
         for part in blocks(len(rows.y), len(low), device, 8):
             x = rows.z.data[part] * rows.y[part, None]
-            # Compared in the data's own precision, in which a bound such as 0.1 was rounded too.
-            if (outside := (x < low.to(rows.z.dtype)) | (x > high.to(rows.z.dtype))).any():
+            if (outside := (x < least) | (x > most)).any():
                 i, j = outside.nonzero()[0].tolist()
                 raise ValueError(
-                    f"{name} has {float(x[i, j]):.6g} at row {part.start + i}, column {j}, "
-                    f"outside the bounds [{float(low[j]):.6g}, {float(high[j]):.6g}]"
+                    f"{name} has {float(x[i, j]):.8g} at row {part.start + i}, column {j}, "
+                    f"outside the bounds [{float(low[j]):.8g}, {float(high[j]):.8g}]"
                 )
             down = torch.minimum(x - low, self.eps).clamp_(min=0)
             up = torch.minimum(high - x, self.eps).clamp_(min=0)
@@ -113,6 +126,35 @@ class Budget:
             torch.mul(down - up, rows.y[part, None] / 2, out=middle[part])
             torch.div(down + up, 2, out=reach[part])
         return Threat(shifts=middle[None], reach=reach, norm=self.norm)
+
+
+def read_bounds(bounds: Any, names: alignment.Names, width: int) -> tuple[Tensor, Tensor]:
+    """(low, high), each (width,), from such a pair or from a pair for each feature by name."""
+    ends = bounds
+    if isinstance(bounds, Mapping) or hasattr(bounds, "columns"):
+        pairs = {name: _pair(pair) for name, pair in bounds.items()}
+        ends = [{name: pair[side] for name, pair in pairs.items()} for side in (0, 1)]
+    low, high = (alignment.per_feature(end, names, width, "a bound") for end in _pair(ends))
+    return low, high
+
+
+def with_rounding(bounds: tuple[Tensor, Tensor], roundoff: float) -> tuple[Tensor, Tensor]:
+    """The range in which data counts as within the bounds, given its `inputs.roundoff`.
+
+    Data and bounds often come from one formula in two precisions. The error then goes with the
+    larger bound, even at the smaller one. float64 data may have been float32 on its way here.
+    """
+    low, high = bounds
+    size = torch.maximum(*(end.abs().nan_to_num(posinf=0) for end in bounds))
+    single = torch.finfo(torch.float32).eps * torch.fmin(size, high - low)
+    allowance = ROUNDINGS * torch.maximum(roundoff * size, single)
+    return low - allowance, high + allowance
+
+
+def _pair(bounds: Any) -> list[Any]:
+    if not hasattr(bounds, "__len__") or len(bounds) != 2:
+        raise ValueError(f"bounds must be a pair (low, high), not {bounds!r}")
+    return list(bounds)
 
 
 def _require_workable(eps: Tensor, dtype: torch.dtype) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -23,7 +24,7 @@ from gamekit import (
     validate,
 )
 from gamekit.kernel import LOSSES, Dense, LinearLoss
-from games import devices, inputs
+from games import alignment, devices, inputs
 from games.linear import admit, attacks, exact, footprint, rows, spaces
 from games.linear.ascent import LinearAscent
 from games.linear.bounds import Moments
@@ -53,6 +54,8 @@ class LinearGame(Game):
     sample_weight: a non-negative weight for each row.
     nonrobust: a (d,) mask of the non-robust features. By default, those whose class means are
         at most 2 eps apart (Balcan et al., Definition 1).
+    feature_names: the names of X's columns. By default a DataFrame's own. Whatever comes with
+        names, as a Series, a dict or a DataFrame does, is matched to them.
     gap_slack: how far above the true gap, as a share of it, a round's certified gap may be.
         It applies to data of over 65,536 entries, and never to the end of a match.
     device: "auto", "cpu" or "cuda".
@@ -74,6 +77,7 @@ class LinearGame(Game):
         test: tuple[Any, Any] | None = None,
         sample_weight: Any = None,
         nonrobust: Any = None,
+        feature_names: Sequence[str] | None = None,
         gap_slack: float = 0.03,
         device: str | torch.device = "auto",
         dtype: Any = None,
@@ -88,21 +92,25 @@ class LinearGame(Game):
         self.dtype = inputs.choose_dtype(dtype, data)
         footprint.require_rows(data, "X", self.dtype, bounds is not None, self.device)
         self.shape = n, d = data.shape[0], data.shape[1]
-        self.feature_names = rows.column_names(X)
-        budget = Budget.of(eps, norm, bounds, d, self.device)
-        ends = () if bounds is None else bounds
-        rows.require_aligned(self.feature_names, eps, nonrobust, *ends)
-        labels = inputs.labels(y, n)
+        names = alignment.names_of(X) if feature_names is None else tuple(map(str, feature_names))
+        if names is not None and len(names) != d:
+            raise ValueError(f"there are {len(names)} feature names, and X has {d} features")
+        self.feature_names = names
+        self._roundoff = inputs.roundoff(X)
+        budget = Budget.of(eps, norm, bounds, d, self.device, names)
+        labels = inputs.labels(alignment.per_row(y, X, "y"), n)
         self.classes = inputs.two_classes(labels)
         sign = inputs.signs(labels, self.classes).to(self.device)
-        shares = rows.shares(sample_weight, sign)
+        shares = rows.shares(alignment.per_row(sample_weight, X, "sample_weight"), sign)
         z = rows.signed(data, sign, self.dtype, "X")
         #: The kernel on the clean training rows.
         self.clean = LinearLoss(z, sign, shares, float(lam), LOSSES[loss], bool(intercept))
         self._test = None if test is None else self._test_rows(test, bounds is not None)
         self._marked = None
         if nonrobust is not None:
-            self._marked = inputs.vector(nonrobust, d, "nonrobust", "feature").to(self.device) != 0
+            self._marked = (
+                alignment.per_feature(nonrobust, names, d, "nonrobust").to(self.device) != 0
+            )
         self._set_budget(budget)
 
     def replace(self, *, eps: Any = None, lam: float | None = None) -> LinearGame:
@@ -112,8 +120,8 @@ class LinearGame(Game):
             validate.positive("lam", lam)
             game.clean = evolve(self.clean, lam=float(lam))
         if eps is not None:
-            rows.require_aligned(self.feature_names, eps)
-            budget = Budget.of(eps, budget.norm.name, budget.bounds, self.shape[1], self.device)
+            norm, d = budget.norm.name, self.shape[1]
+            budget = Budget.of(eps, norm, budget.bounds, d, self.device, self.feature_names)
         game.classes = (*self.classes,)  # A new tuple: moves legal here are checked again there.
         game._set_budget(budget)
         return game
@@ -300,21 +308,21 @@ class LinearGame(Game):
     def _set_budget(self, budget: Budget) -> None:
         self.budget = budget
         #: The kernel on the training rows under the worst case.
-        self.robust = self.clean.under(budget.threat(self.clean, "X"))
+        self.robust = self.clean.under(budget.threat(self.clean, "X", self._roundoff))
         if self._test is not None:
-            self._test = self._test.under(budget.threat(self._test, "the test X"))
+            self._test = self._test.under(budget.threat(self._test, "the test X", self._roundoff))
         self.__dict__.pop("nonrobust", None)
 
     def _test_rows(self, test: Any, bounded: bool) -> LinearLoss:
         if not isinstance(test, tuple | list) or len(test) != 2:
             raise ValueError("test must be a pair (X, y)")
-        data, names = inputs.features(test[0], "the test X"), rows.column_names(test[0])
+        X = alignment.columns(test[0], self.feature_names, "the test X")
+        data = inputs.features(X, "the test X")
+        self._roundoff = max(self._roundoff, inputs.roundoff(X))
         if data.shape[1] != self.shape[1]:
             raise ValueError(f"the test X has {data.shape[1]} features, and X has {self.shape[1]}")
-        if names and self.feature_names and names != self.feature_names:
-            raise ValueError("the test X must have the columns of X, in the same order")
         footprint.require_rows(data, "the test X", self.dtype, bounded, self.device)
-        labels = inputs.labels(test[1], len(data), "the test y")
+        labels = inputs.labels(alignment.per_row(test[1], X, "y"), len(data), "the test y")
         sign = inputs.signs(labels, self.classes, "the test y").to(self.device)
         z = rows.signed(data, sign, self.dtype, "the test X")
         return evolve(self.clean, z=z, y=sign, p=rows.shares(None, sign))

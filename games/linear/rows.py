@@ -47,18 +47,3 @@ def shares(sample_weight: Any, y: Tensor) -> Tensor:
     if not (weights[y > 0].any() and weights[y < 0].any()):
         raise ValueError("sample_weight is zero for a whole class, which leaves only one class")
     return weights / weights.sum()
-
-
-def column_names(X: Any) -> tuple[str, ...] | None:
-    return tuple(map(str, X.columns)) if hasattr(X, "columns") else None
-
-
-def require_aligned(names: tuple[str, ...] | None, *per_feature: Any) -> None:
-    """Values are taken by position, so a Series that names the columns must keep their order."""
-    for values in per_feature:
-        keys = tuple(map(str, values.keys())) if hasattr(values, "keys") else ()
-        if names and keys != names and set(keys) == set(names):
-            raise ValueError(
-                "a Series with a value for each feature must be in the order of X's columns: "
-                "pass series[X.columns]"
-            )

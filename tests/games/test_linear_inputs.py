@@ -90,7 +90,6 @@ def test_every_form_of_x_gives_the_same_game(form, device):
         ({"test": (X[:, :2], Y)}, "2 features"),
         ({"test": (X, Y * 2)}, "but the classes are"),
         ({"test": (holed(np.nan), Y)}, "test X has NaN at row 4"),
-        ({"X": pd.DataFrame(X), "test": (pd.DataFrame(X)[[2, 1, 0]], Y)}, "same order"),
     ],
 )
 def test_bad_input_names_its_cause(change, cause):
@@ -171,14 +170,6 @@ def test_accuracies_are_on_the_test_rows_and_a_zero_margin_is_not_robust():
     game = LinearGame([[1, 0], [-1, 0]], [1, -1], eps=[0.25, 0], test=test)
     expected = {"accuracy": 0.75, "robust_accuracy": 0.25, "nonrobust_weight": 0.2}
     assert game.evaluate([2, 1]) == pytest.approx(expected)
-
-
-def test_a_series_in_another_order_is_not_taken_by_position():
-    frame, eps = pd.DataFrame({"a": [1, -1], "b": [2, 0]}), pd.Series({"b": 0.5, "a": 0})
-    for options in {"eps": eps}, {"eps": 0, "bounds": (eps - 9, 9)}, {"eps": 0, "nonrobust": eps}:
-        with pytest.raises(ValueError, match="order of X's columns"):
-            LinearGame(frame, [1, 0], **options)
-    assert LinearGame(frame, [1, 0], eps[frame.columns]).budget.eps.tolist() == [0, 0.5]
 
 
 def test_dates_are_labels_and_a_masked_label_is_missing():
