@@ -3,12 +3,22 @@ from pathlib import Path
 import pytest
 import torch
 
+from tests.stand_in import stand_in_card
+
 DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
-        pytest.skip("needs a CUDA card")
+@pytest.fixture(autouse=True)
+def card(request):
+    """Tests marked `cuda` get the real card if there is one, and otherwise the stand-in."""
+    marker = request.node.get_closest_marker("cuda")
+    if marker is None or torch.cuda.is_available():
+        yield
+    elif marker.kwargs.get("real"):
+        pytest.skip("needs a real CUDA card")
+    else:
+        with stand_in_card():
+            yield
 
 
 @pytest.fixture(scope="session")

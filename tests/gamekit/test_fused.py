@@ -15,7 +15,7 @@ triton = pytest.importorskip("triton")
 # Triton reads this variable once, on import, so the interpreted tests run in a child process.
 INTERPRETED = os.environ.get("TRITON_INTERPRET") == "1"
 DEVICE = "cpu" if INTERPRETED else "cuda"
-runs_kernel = pytest.mark.usefixtures() if INTERPRETED else pytest.mark.cuda
+runs_kernel = pytest.mark.usefixtures() if INTERPRETED else pytest.mark.cuda(real=True)
 LAYOUTS = {
     "contiguous": lambda z: z,
     "transposed": lambda z: z.T.contiguous().T,
@@ -96,7 +96,7 @@ def test_kernel_under_every_threat(threat, loss, monkeypatch):
     torch.testing.assert_close([x.cpu() for x in found], list(expected), rtol=1e-12, atol=1e-12)
 
 
-@pytest.mark.cuda
+@pytest.mark.cuda(real=True)
 @pytest.mark.parametrize("shape", [(200_003, 131), (20_001, 2001), (1501, 20_011)])
 def test_many_tiles_for_each_program(shape, monkeypatch):
     assert_agrees(random(*shape), torch.float32, "logistic", monkeypatch)

@@ -111,7 +111,7 @@ def test_mini_batch_oat_approaches_the_exact_one(device):
     assert game.worst_case_loss(trained) == pytest.approx(game.worst_case_loss(exact), rel=0.01)
 
 
-@pytest.mark.cuda
+@pytest.mark.cuda(real=True)
 @pytest.mark.parametrize("batch_size", [None, 8])
 def test_training_steps_never_wait_for_the_card(batch_size):
     game = LinearGame(X, Y, eps=0.2, device="cuda")
