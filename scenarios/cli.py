@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from scenarios import catalog, solve_command
+from scenarios.hardware import out_of_memory
 from scenarios.loading import preload
 from scenarios.papers import EXPERIMENTS
 
@@ -26,15 +27,20 @@ _PLAYING = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    for stream in sys.stdout, sys.stderr:
+        # Windows would write a pipe or a file in its code page, and scenarios are read as UTF-8.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     args = _parser().parse_args(argv)
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: _say(f"warning: {message}")
             return args.action(args)
-    except (ValueError, OSError, ImportError, MemoryError) as error:
-        _say(str(error) or type(error).__name__)
+    except (ValueError, OSError, ImportError, MemoryError, RuntimeError) as error:
+        shortage = out_of_memory(f"{type(error).__name__}: {error}")
+        if isinstance(error, RuntimeError) and not shortage:
+            raise
+        _say(shortage or str(error) or type(error).__name__)
         return BAD_INPUT
     except KeyboardInterrupt:
         resumes = args.action is _play and args.scenario not in EXPERIMENTS
@@ -75,6 +81,7 @@ def _parser() -> argparse.ArgumentParser:
             metavar="DIR",
             help="the folder that holds the scenario's data files",
         )
+        play.add_argument("--device", help="auto, cpu or cuda (default: the scenario's, or auto)")
         engine = play.add_mutually_exclusive_group()
         engine.add_argument("--jobs", type=int, default=1, metavar="N", help="processes to use")
         engine.add_argument("--cluster", metavar="ADDRESS", help="a Dask scheduler to use")
@@ -163,7 +170,14 @@ def _play(args: argparse.Namespace) -> int:
         scenario = scenario.override({"tournament": True})
     out = args.out or (lambda plan: default_folder(scenario.name, plan.work))
     with warnings.catch_warnings(action="ignore", category=FailedRuns):
-        sweep = compare(scenario, out=out, jobs=args.jobs, cluster=args.cluster, data=args.data)
+        sweep = compare(
+            scenario,
+            out=out,
+            jobs=args.jobs,
+            cluster=args.cluster,
+            data=args.data,
+            device=args.device,
+        )
     if "file" in scenario.data:
         print(next(iter(sweep.plan.data.values())), end="\n\n")
     print(sweep)
@@ -173,6 +187,8 @@ def _play(args: argparse.Namespace) -> int:
     if sweep.failures:
         failed = f"{len(sweep.failures)} of {len(sweep.plan.runs)} runs failed"
         _say(f"{failed}; tracebacks are in {sweep.folder / 'runs'}")
+        if shortage := next(filter(None, map(out_of_memory, sweep.failures.values())), None):
+            _say(shortage)
     return FAILED_RUNS if sweep.failures else 0
 
 
@@ -183,7 +199,7 @@ def _experiment(args: argparse.Namespace) -> int:
     from scenarios import tables
     from scenarios.experiments import conduct
 
-    findings, folder = conduct(args.scenario, dict(args.set), args.out, args.data)
+    findings, folder = conduct(args.scenario, dict(args.set), args.out, args.data, args.device)
     print(*(tables.as_text(table) for table in list(findings.tables.values())[:1]))
     print(f"\n{findings.summary}")
     print(f"\nWrote {folder / 'report.html'}, with CSV files and figures beside it.")

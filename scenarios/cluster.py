@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import uuid
 from concurrent.futures import Future
-from typing import TYPE_CHECKING, Any
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import cloudpickle
+import torch
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
-from scenarios.engines import Engine, limit_threads, packed
+from scenarios.engines import Engine, packed
 from scenarios.mistakes import at
 from scenarios.worker import Step, Workplace
 
@@ -53,8 +56,8 @@ class Cluster(Engine):
                 self._release(other)
         if name not in self._users:
             self._users[name] = []
-            self._client.register_plugin(_Data(packed(source)), name=name)
-        future = self._executor.submit(_advance, name, self._threads, packed(run), saved)
+            self._client.register_plugin(_Data(packed(source), self._threads), name=name)
+        future = self._executor.submit(_advance, name, packed(run), saved)
         self._users[name].append(future)
         return future
 
@@ -71,15 +74,43 @@ class Cluster(Engine):
 
 
 class _Data(distributed.WorkerPlugin):
-    def __init__(self, source: bytes) -> None:
-        self.source = source
+    """A data set on a worker, which may be borrowed and so must get its thread limits back.
+
+    BLAS has one limit for the process, which is held while any data set is there. OpenMP and MKL
+    have one for each thread, which is held for a step.
+    """
+
+    _present: ClassVar[set[_Data]] = set()
+    _limits: ClassVar[ExitStack] = ExitStack()
+
+    def __init__(self, source: bytes, threads: int) -> None:
+        self.source, self.threads = source, threads
 
     def setup(self, worker: Any) -> None:
         self.place = Workplace(cloudpickle.loads(self.source))
         del self.source
+        # A new thread would report what a step beside it had set, so torch is asked here.
+        self._torch_threads = torch.get_num_threads()
+        self._limits.enter_context(threadpool_limits(self.threads, "blas"))
+        self._present.add(self)
+
+    def teardown(self, worker: Any) -> None:
+        self._present.discard(self)
+        if not self._present:
+            self._limits.close()
+
+    def advance(self, run: Run, saved: bytes | None) -> Step:
+        with (
+            ThreadpoolController().select(internal_api=["openmp", "mkl"]).limit(limits=self.threads)
+        ):
+            torch.get_num_threads()  # Or a new thread's first product would undo the next line.
+            torch.set_num_threads(self.threads)
+            try:
+                return self.place.advance(run, saved)
+            finally:
+                torch.set_num_threads(self._torch_threads)
 
 
-def _advance(name: str, threads: int, run: bytes, saved: bytes | None) -> Step:
-    limit_threads(threads)
+def _advance(name: str, run: bytes, saved: bytes | None) -> Step:
     data: Any = distributed.get_worker().plugins[name]
-    return data.place.advance(cloudpickle.loads(run), saved)
+    return data.advance(cloudpickle.loads(run), saved)

@@ -33,6 +33,7 @@ def compare(
     jobs: int = 1,
     cluster: Any = None,
     data: Folder | None = None,
+    device: str | None = None,
     progress: bool | None = None,
 ) -> Sweep:
     """Play every run of a scenario. A run that fails is recorded, with a warning.
@@ -43,6 +44,7 @@ def compare(
     jobs: how many processes to use, at most one for each core.
     cluster: a Dask scheduler's address, or a Dask cluster or client, to use in place of processes.
     data: the folder of the scenario's data.
+    device: "auto", "cpu" or "cuda", in place of the scenario's own choice.
     progress: whether to show a bar. By default one is shown on a terminal.
     """
     validate.count("jobs", jobs)
@@ -51,7 +53,7 @@ def compare(
     if data is not None and not Path(data).is_dir():
         raise ValueError(f"the data folder {data} does not exist, or is not a folder")
     scenario = _scenario(scenario)
-    plan = Plan(scenario, None if data is None else Path(data))
+    plan = Plan(scenario, None if data is None else Path(data), device)
     plan.release()
     if data is not None and not plan.reads_files:
         warnings.warn(f"{data} is not used: this scenario reads no data files", stacklevel=2)

@@ -8,10 +8,12 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from concurrent.futures import Future
+from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any
 
 import cloudpickle
 import loky
+import psutil
 import torch
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
@@ -42,11 +44,6 @@ class Engine(ABC):
         """Stop at once, and let go of everything."""
 
 
-def limit_threads(threads: int) -> threadpool_limits:
-    torch.set_num_threads(threads)
-    return threadpool_limits(threads)
-
-
 def packed(thing: Any) -> bytes:
     """What a worker is sent. The code of plug-ins goes with it."""
     with at("a plug-in cannot be sent to workers"):
@@ -57,7 +54,10 @@ class Here(Engine):
     """One run at a time, in this process."""
 
     def __init__(self, threads: int) -> None:
-        self._threads, self._limits = torch.get_num_threads(), limit_threads(threads)
+        self._limits = ExitStack()
+        self._limits.callback(torch.set_num_threads, torch.get_num_threads())
+        self._limits.enter_context(threadpool_limits(threads))
+        torch.set_num_threads(threads)
         self._place = Workplace(None)
 
     def submit(self, run: Run, source: Any, saved: bytes | None) -> Future[Step]:
@@ -68,8 +68,7 @@ class Here(Engine):
         return future
 
     def close(self) -> None:
-        self._limits.restore_original_limits()
-        torch.set_num_threads(self._threads)
+        self._limits.close()
 
 
 class Processes(Engine):
@@ -135,13 +134,17 @@ _place = Workplace(None)
 
 def _serve(parent: int, threads: int) -> None:
     def die_with_parent() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.5)
+        # os.getppid would not do: on Windows it never changes.
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
         os._exit(1)
 
     threading.Thread(target=die_with_parent, daemon=True).start()
     tqdm.set_lock(threading.RLock())  # Its own is a semaphore, which a killed worker would leak.
-    limit_threads(threads)
+    torch.set_num_threads(threads)
+    threadpool_limits(threads)
 
 
 def _advance(run: bytes, source: bytes | None, saved: bytes | None) -> Step:

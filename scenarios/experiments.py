@@ -12,6 +12,7 @@ from gamekit import validate
 from gamekit.storage import fingerprint, versions
 from scenarios.findings import Findings
 from scenarios.folder import claim, default_folder, require_ours
+from scenarios.hardware import require_device
 from scenarios.mistakes import at, require_known
 from scenarios.papers import EXPERIMENTS
 from scenarios.report import publish
@@ -45,7 +46,7 @@ def _checked(key: str, value: Any, annotation: str) -> Any:
 
 
 def conduct(
-    name: str, changes: dict[str, Any], out: Path | None, data: Path | None
+    name: str, changes: dict[str, Any], out: Path | None, data: Path | None, device: str | None
 ) -> tuple[Findings, Path]:
     """The findings, and the folder that they were written to."""
     (function, about), options = EXPERIMENTS[name], options_of(name, changes)
@@ -53,7 +54,11 @@ def conduct(
         options["data"] = data.resolve()
     elif data is not None:
         warnings.warn(f"{data} is not used: this experiment reads no data files", stacklevel=2)
-    work = fingerprint([name, options, versions()["gamekit"]])
+    if device is not None and "device" in options:
+        options["device"] = device
+    else:
+        require_device(None, device)
+    work = fingerprint([name, options | {"device": None}, versions()["gamekit"]])
     folder = out or default_folder(name, work)
     require_ours(folder, work)  # It is claimed later, so that a mistake leaves nothing behind.
     with at(name):

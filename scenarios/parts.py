@@ -35,19 +35,24 @@ class Recipe:
     maker: Callable[..., Game] | None
     options: dict[str, Any]
     key: str
+    #: It is no part of the key, so that work may begin on one device and end on another.
+    device: str | None = None
 
     def make(self, source: Any) -> Game:
         if self.maker is None:
             return source.replace(**self.options) if self.options else source
+        options, parameters = self.options, inspect.signature(self.maker).parameters
+        if self.device and ("device" in parameters or _takes_any_option(self.maker)):
+            options = options | {"device": self.device}
         if source is None:
-            return self.maker(**self.options)
+            return self.maker(**options)
         if self.maker is games.LinearGame:
-            return source.game(**self.options)
-        wanted = [name for name in FROM_DATA if name in inspect.signature(self.maker).parameters]
+            return source.game(**options)
+        wanted = [name for name in FROM_DATA if name in parameters]
         if not wanted:
             raise ValueError("this game takes no data: it has no parameter X or data")
         given = {name: getattr(source, name, source) for name in wanted}
-        return self.maker(**given | self.options)
+        return self.maker(**given | options)
 
 
 @define
@@ -57,6 +62,7 @@ class Workshop:
     folder: Path
     #: Where data is looked for in place of `folder`.
     data_folder: Path | None = None
+    device: str | None = None
     code: dict[Any, str] = Factory(dict)
     reads_files: bool = False
 
@@ -110,7 +116,7 @@ class Workshop:
             if source is None and "X" in inspect.signature(maker).parameters and "X" not in game:
                 raise ValueError(f'a {maker.__name__} needs data, such as data = "digits"')
             options = self._options(maker, game)
-        return Recipe(maker, options, fingerprint([source_key, maker, options]))
+        return Recipe(maker, options, fingerprint([source_key, maker, options]), self.device)
 
     def _find(self, name: Any, kind: type, home: Any) -> Any:
         """A class, a function or an object, from its name if that is what was given."""
@@ -134,7 +140,7 @@ class Workshop:
     def _options(self, maker: Any, spec: Part) -> dict[str, Any]:
         parameters = inspect.signature(maker).parameters
         options = {key: value for key, value in spec.items() if key != "name"}
-        if not any(p.kind is p.VAR_KEYWORD for p in parameters.values()):
+        if not _takes_any_option(maker):
             require_known("option", options, parameters)
         for key, value in options.items():
             parameter = parameters.get(key)
@@ -170,7 +176,7 @@ class Workshop:
         if module in self.code:
             return
         path = _path_of(module)
-        self.code[module] = path.read_text(errors="replace")
+        self.code[module] = path.read_text(encoding="utf-8", errors="replace")
         if path.is_relative_to(sysconfig.get_path("purelib")):
             return
         cloudpickle.register_pickle_by_value(module)
@@ -191,6 +197,10 @@ _EXAMPLES = {"adversary": "WorstCase", "defender": "ExactSVM", "dynamics": "NoRe
 
 def _is_maker(thing: Any) -> bool:
     return inspect.isclass(thing) or inspect.isfunction(thing)
+
+
+def _takes_any_option(maker: Callable[..., object]) -> bool:
+    return any(p.kind is p.VAR_KEYWORD for p in inspect.signature(maker).parameters.values())
 
 
 def _path_of(module: ModuleType) -> Path:

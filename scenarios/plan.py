@@ -13,6 +13,7 @@ from gamekit.match import MAX_ROUNDS
 from gamekit.player import seat
 from gamekit.storage import describe, fingerprint, versions
 from games.datasets import Dataset
+from scenarios.hardware import require_device
 from scenarios.mistakes import ScenarioError, at
 from scenarios.parts import Recipe, Workshop
 from scenarios.scenario import SIDES, Part, Scenario, or_none
@@ -44,13 +45,15 @@ class Run:
 class Plan:
     """It holds one data set and one game at a time, and builds others again when asked."""
 
-    def __init__(self, scenario: Scenario, data_folder: Path | None = None) -> None:
+    def __init__(
+        self, scenario: Scenario, data_folder: Path | None = None, device: str | None = None
+    ) -> None:
         self.scenario = scenario
         self.settings = unfold(scenario)
         self.runs: list[Run] = []
         #: What each data set says of itself, by its hash.
         self.data: dict[str, str] = {}
-        self._shop = Workshop(scenario.folder, data_folder)
+        self._shop = Workshop(scenario.folder, data_folder, device)
         self._specs: dict[str, tuple[Part, Part]] = {}
         self._source: tuple[str, Any] = ("", None)
         self._game: tuple[str, Any] = ("", None)
@@ -150,6 +153,7 @@ class Plan:
             game = self.game(run)
             if not isinstance(game, Game):
                 raise ValueError(f"{game!r:.80} is not a Game")
+            require_device(getattr(game, "device", None), recipe.device)
         if setting.solved and not game.offers(Role.DEFENDER, "solve"):
             raise ScenarioError("equilibrium: this game has no exact solver, so set it to false")
         for role in Role:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -34,8 +35,9 @@ def progress(parts: Iterable[T]) -> Iterable[T]:
 
 def network(*widths: int) -> nn.Module:
     """Linear layers with ReLUs between, made without touching the global random state."""
+    linear = partial(nn.Linear, device="cpu", dtype=torch.float32)
     with seeded(np.random.default_rng(0), torch.device("cpu")):
-        layers = [part for pair in pairwise(widths) for part in (nn.Linear(*pair), nn.ReLU())]
+        layers = [part for pair in pairwise(widths) for part in (linear(*pair), nn.ReLU())]
     return layers[0] if len(widths) == 2 else nn.Sequential(*layers[:-1])
 
 

@@ -30,12 +30,13 @@ def on_synthetic(
     distribution: str = "normal",
     rounds: int = 50,
     seeds: int = 5,
+    device: str = "auto",
 ) -> Findings:
     """Section 6.1. A round is an epoch of Adam in batches of 200, and each seed draws new data."""
     runs, weights = [], {}
     for seed in progress(repeats(seeds)):
         data = synthetic(rows, 1000, d, mu=mu, sigma=sigma, distribution=distribution, seed=seed)
-        game = data.game(eps, intercept=False, dtype="float32")
+        game = data.game(eps, intercept=False, dtype="float32", device=device)
         for method in METHODS:
             played = _train(game, method, math.ceil(rows / 200), rounds, seed, batch_size=200)
             runs.append(history(game, played, method=method, seed=seed))
@@ -71,9 +72,10 @@ def on_mnist(
     levels: Sequence[int] = (8, 16, 32, 64, 96, 128),
     rounds: int = 50,
     seeds: int = 3,
+    device: str = "auto",
 ) -> Findings:
     """Section 6.2, with ε = level / 255 in the curves by round and `levels` in the sweep."""
-    digits, runs, exact = _zero_or_one(data, rows, level), [], []
+    digits, runs, exact = _zero_or_one(data, rows, level, device), [], []
     for grey in progress(sorted({level, *levels})):
         game = digits.replace(eps=grey / 255)
         exact.append(
@@ -110,9 +112,10 @@ def by_steps(
     steps: Sequence[int] = (1, 2, 3, 5, 10, 20),
     rounds: int = 50,
     seeds: int = 3,
+    device: str = "auto",
 ) -> Findings:
     """The ablation of section 6.2: more steps bring each round closer to a best response."""
-    game = _zero_or_one(data, rows, level)
+    game = _zero_or_one(data, rows, level, device)
     frame = pd.concat(
         history(
             game, _train(game, method, count, rounds, seed), method=method, steps=count, seed=seed
@@ -134,8 +137,9 @@ def by_steps(
     )
 
 
-def _zero_or_one(folder: Path | None, rows: int, level: int) -> LinearGame:
-    return mnist(folder, (0, 1), rows, 1500).game(level / 255, intercept=False, dtype="float32")
+def _zero_or_one(folder: Path | None, rows: int, level: int, device: str) -> LinearGame:
+    digits = mnist(folder, (0, 1), rows, 1500)
+    return digits.game(level / 255, intercept=False, dtype="float32", device=device)
 
 
 def _train(

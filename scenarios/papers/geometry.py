@@ -16,18 +16,20 @@ from scenarios.findings import Findings
 from scenarios.papers.common import alternate, history
 
 
-def flips(*, rows: int = 200, mu: float = 1.0, eps: float = 2.0, rounds: int = 4) -> Findings:
+def flips(
+    *, rows: int = 200, mu: float = 1.0, eps: float = 2.0, rounds: int = 4, device: str = "cpu"
+) -> Findings:
     """Exact adversarial training on two non-robust features, and the rows that no attack hurts."""
     data = synthetic(rows, 0, 2, mu=mu, sigma=0.4)
     X, y = data.X[:, 1:], data.y
-    game = LinearGame(X, y, eps, intercept=False, device="cpu")
+    game = LinearGame(X, y, eps, intercept=False, device=device)
     played = alternate(game, WorstCase(), ExactSVM(), rounds)
     first, axes = panels(1, rounds, (3, 3), sharex=True, sharey=True)
     for ax, one in zip(axes[0], played, strict=True):
         _plane(ax, one.adversary.apply(X, y), y, one.defender, mu + eps + 1.5)
         ax.set_title(f"round {one.number}")
     table = history(game, played)
-    table[["w1", "w2"]] = np.stack([one.defender.weights.numpy() for one in played])
+    table[["w1", "w2"]] = np.stack([one.defender.weights.numpy(force=True) for one in played])
 
     model, reach = played[0].defender, mu / 4
     worst = game.replace(eps=reach).best_response(ADVERSARY, model).apply(X, y)

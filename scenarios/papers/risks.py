@@ -35,6 +35,7 @@ def training(
     rows: int = 500,
     steps: int = 300,
     seeds: int = 3,
+    device: str = "auto",
 ) -> Findings:
     """A linear f minimises R + λ·risk under the hinge loss. g is the sign of the first feature.
 
@@ -45,10 +46,13 @@ def training(
     for seed, gap in progress(product(repeats(seeds), (0, eps))):
         rng = np.random.default_rng(seed)
         (X, y), test = (_slabs(rng, n, 2, gap, positive=0.2) for n in (rows, 4 * rows))
-        plain, trainer = _linear_game(network(2, 1), X, y, eps, weight=0), SGD(lr=1.0, steps=steps)
+        plain = _linear_game(network(2, 1), X, y, eps, weight=0, device=device)
+        trainer = SGD(lr=1.0, steps=steps)
         start = plain.module(alternate(plain, NoAttack(), trainer, 1)[0].defender)
         for risk, weight in product(("R_adv", "G_adv"), weights):
-            game = _linear_game(start, X, y, eps, risk=risk, weight=weight, test=test)
+            game = _linear_game(
+                start, X, y, eps, risk=risk, weight=weight, test=test, device=device
+            )
             (one,) = alternate(game, NoAttack(), OAT(trainer), 1, seed)
             tags = {"margin": gap > 0, "risk": risk, "weight": weight, "seed": seed}
             found.append(tags | game.evaluate(one.defender))
@@ -71,7 +75,13 @@ def training(
 
 
 def subspace(
-    *, d: int = 200, eps: float = 0.3, rows: int = 200, rounds: int = 20, seeds: int = 3
+    *,
+    d: int = 200,
+    eps: float = 0.3,
+    rows: int = 200,
+    rounds: int = 20,
+    seeds: int = 3,
+    device: str = "auto",
 ) -> Findings:
     """Separable rows on one axis of ℝᵈ. No gradient of R reaches the weights off that axis, so
     they keep their random start until `rounds` of adversarial training follow as many of plain.
@@ -82,7 +92,7 @@ def subspace(
         X[:, 1:] = 0
         module = network(d, 1)
         for phase, weight in enumerate((0, 1)):
-            game = _linear_game(module, X, y, eps, weight=weight)
+            game = _linear_game(module, X, y, eps, weight=weight, device=device)
             trainer = SGD(lr=0.02, steps=10, init="default" if weight else "uniform")
             played = alternate(game, NoAttack(), OAT(trainer), rounds, seed)
             run = history(game, played, training="adversarial" if weight else "standard", seed=seed)
@@ -114,7 +124,11 @@ def subspace(
 
 
 def width(
-    *, widths: Sequence[int] = (2, 4, 8, 16, 64, 256), steps: int = 600, seeds: int = 3
+    *,
+    widths: Sequence[int] = (2, 4, 8, 16, 64, 256),
+    steps: int = 600,
+    seeds: int = 3,
+    device: str = "auto",
 ) -> Findings:
     """One hidden layer of each width, trained plainly and adversarially, on two problems:
     rings with a margin and a known g, and the ten classes of 8 × 8 digits.
@@ -124,7 +138,14 @@ def width(
     for size in progress(widths):
         games = {
             "rings": RiskGame(
-                network(2, size, 1), X, y, 0.08, base=_ring, test=test, attack_steps=3
+                network(2, size, 1),
+                X,
+                y,
+                0.08,
+                base=_ring,
+                test=test,
+                attack_steps=3,
+                device=device,
             ),
             "digits": NeuralGame(
                 network(64, size, 10),
@@ -134,6 +155,7 @@ def width(
                 bounds=(0, 1),
                 test=images.test,
                 attack_steps=3,
+                device=device,
             ),
         }
         for (problem, game), seed in product(games.items(), repeats(seeds)):

@@ -36,6 +36,7 @@ def by_steps(
     steps: Sequence[int] = (5, 20, 60, 180),
     rounds: int = 20,
     seeds: int = 2,
+    device: str = "auto",
 ) -> Findings:
     """One hidden layer on all ten digits, with `steps` of Adam in each round.
 
@@ -45,7 +46,14 @@ def by_steps(
     images = mnist(data, None, rows, 500)
     module = network(784, width, 10)
     game = NeuralGame(
-        module, images.X, images.y, eps, bounds=(0, 1), test=images.test, attack_steps=5
+        module,
+        images.X,
+        images.y,
+        eps,
+        bounds=(0, 1),
+        test=images.test,
+        attack_steps=5,
+        device=device,
     )
     runs = []
     for count, seed in progress(product(steps, repeats(seeds))):
