@@ -11,6 +11,7 @@ from attrs import asdict
 from matplotlib.colors import ListedColormap
 
 from gamekit.plots.style import panels
+from games import LinearGame
 from games.datasets import synthetic
 from games.risk import FiniteDomain
 from games.theorems import Distribution, check_theorems
@@ -69,6 +70,7 @@ def correlation(
     correlations: Sequence[float] = (0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95),
     eps: float = 0.2,
     lam: float = 0.01,
+    device: str = "cpu",
 ) -> Findings:
     """One robust and five non-robust features, each μ ± 0.8, as a whole population.
 
@@ -83,8 +85,9 @@ def correlation(
     rows = []
     for rho in progress(correlations):
         chances = (1 - rho) * apart.p + rho * together / together.sum()
-        game = Distribution(apart.z * apart.y[:, None], apart.y, chances).game.replace(
-            eps=eps, lam=lam
+        X = apart.z * apart.y[:, None]
+        game = LinearGame(
+            X, apart.y, eps, lam, intercept=False, sample_weight=chances, device=device
         )
         (shifted,) = alternate(game, MeanShift(), ExactSVM(), 1)
         for name, pair in ("mean shift", shifted), ("exact equilibrium", game.solve()):
