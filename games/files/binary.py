@@ -12,12 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from games.files import cells
+from games.files.cells import PADDING, decimal_mark, parse
 from games.files.table import MAX_BYTES, MAX_COLUMNS, Table, require_cells, some, within
 
+#: How many bytes of a binary cell are kept: enough to tell UUIDs and hashes apart.
+DIGEST_BYTES = 32
 
-def read_parquet(path: Path) -> Table:
-    with path.open("rb") as stream, _as(path, "Parquet"):
+
+def read_parquet(path: Path, decimal: str | None) -> Table:
+    with path.open("rb") as stream, _reading(path, "Parquet"):
         file = pyarrow.parquet.ParquetFile(stream)
         about = file.metadata
         within(path, about.num_columns, MAX_COLUMNS, "columns")
@@ -26,26 +29,45 @@ def read_parquet(path: Path) -> Table:
         within(path, sum(group.total_byte_size for group in groups), 2 * MAX_BYTES, "bytes")
         table = file.read()
         table.validate(full=True)
+        # A range index is only described there, and has no column.
+        levels = (table.schema.pandas_metadata or {}).get("index_columns", [])
+        in_index = [name in levels for name in table.column_names]
+        table = table.select(np.argsort(in_index, kind="stable").tolist())
+        columns = list(map(_numbers_or_text, table.columns))
+        texts = {j: column for j, column in enumerate(columns) if column.type == pa.string()}
+        decimal = decimal or decimal_mark(list(texts.values()))
         numbers, words = np.empty(table.shape, order="F"), {}
-        for j, column in enumerate(table.columns):
-            numbers[:, j], spelled = _column(column)
+        for j, column in enumerate(columns):
+            numbers[:, j], spelled = parse(column, decimal) if j in texts else (column, None)
             if spelled is not None:
                 words[j] = spelled
         names = [name.strip() for name in table.column_names]
-    return Table(path, numbers, names, words, notes=("layout: Parquet",))
+    return Table(path, "Parquet", numbers, names, words, decimal, sum(in_index))
 
 
-def _column(column: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray | None]:
-    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
-        return column.cast(pa.float64(), safe=False).to_numpy(), None
-    if pa.types.is_nested(column.type) or pa.types.is_binary(column.type):
-        return np.full(len(column), np.nan), np.full(len(column), str(column.type), object)
-    return cells.parse(pc.utf8_trim(column.cast(pa.string()).fill_null(""), cells.PADDING))
+def _numbers_or_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Every column has a reading, so that none can spoil a file from which it is left out."""
+    kind = column.type
+    if isinstance(kind, pa.BaseExtensionType):
+        return _numbers_or_text(column.cast(kind.storage_type))
+    if pa.types.is_dictionary(kind):
+        return _numbers_or_text(column.cast(kind.value_type))
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
+        return column
+    if pa.types.is_decimal(kind):
+        return column.cast(pa.string()).cast(pa.float64())  # A direct cast rounds twice.
+    try:
+        return pc.utf8_trim(column.cast(pa.string()).fill_null(""), PADDING)
+    except pa.ArrowException:
+        if "binary" not in str(kind) or pa.types.is_nested(kind):
+            return pa.chunked_array([pa.repeat(str(kind), len(column))])
+        starts = pc.binary_slice(column.cast(pa.binary()).fill_null(b""), 0, DIGEST_BYTES)
+        return pa.chunked_array([[f"bytes {start.hex()}" for start in starts.to_numpy()]])
 
 
 def read_npz(path: Path) -> Table:
     """Arrays X and y (or X_train and y_train), and optionally X_test, y_test and feature_names."""
-    with path.open("rb") as stream, _as(path, ".npz"):
+    with path.open("rb") as stream, _reading(path, ".npz"):
         size = sum(member.file_size for member in zipfile.ZipFile(stream).infolist())
         within(path, size, 2 * MAX_BYTES, "bytes")
         stream.seek(0)
@@ -53,6 +75,7 @@ def read_npz(path: Path) -> Table:
             keys = {key.lower().removesuffix("_train"): key for key in file.files}
             wanted = {"x", "y", "x_test", "y_test", "feature_names"} & set(keys)
             arrays = {key: np.asarray(file[keys[key]]) for key in wanted}
+        arrays |= {key: np.char.decode(a) for key, a in arrays.items() if a.dtype.kind == "S"}
     if "x" not in arrays:
         raise ValueError(f"{path} must hold arrays named X and y; it has {some(keys.values())}")
     names = arrays.get("feature_names")
@@ -74,22 +97,23 @@ def read_npz(path: Path) -> Table:
                 )
             y = y.ravel()
         unused = [key for short, key in keys.items() if short not in wanted]
-        note = "layout: .npz" + f", without the arrays {some(unused)}" * bool(unused)
+        layout = ".npz" + f", without the arrays {some(unused)}" * bool(unused)
+        labels = np.empty(0) if y is None else y
         return Table(
             path,
+            layout,
             X,
             header,
-            labels=np.empty(0) if y is None else y,
+            labels=labels,
             test=test,
-            place=lambda row: f"row {row + 1} of {name}",
-            notes=(note,),
+            place=lambda i: f"row {i + 1} of {name}",
         )
 
     return table("", table("_test", None) if "x_test" in arrays else None)
 
 
 @contextmanager
-def _as(path: Path, kind: str) -> Iterator[None]:
+def _reading(path: Path, kind: str) -> Iterator[None]:
     """A damaged file makes these libraries raise errors of a dozen types."""
     try:
         yield

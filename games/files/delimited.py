@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
@@ -15,14 +16,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from games.files import cells
-from games.files.header import is_header
-from games.files.table import MAX_COLUMNS, Table, require_cells, within
+from games.files.cells import (
+    PADDING,
+    SURVEY_CELLS,
+    SURVEY_MIN_ROWS,
+    SURVEY_ROWS,
+    decimal_mark,
+    is_number,
+    parse,
+)
+from games.files.header import is_header, is_title
+from games.files.table import MAX_BYTES, MAX_COLUMNS, Table, require_cells, whole, within
 
 #: In order of precedence: a file with semicolons often has commas too, in its numbers.
-SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
-#: How many rows and cells show a file's layout. The limit on cells applies from row 20 on.
-SURVEY_ROWS, SURVEY_CELLS = 500, 50_000
+SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
+#: How much of a file is searched for a separator, or for spaces that align its cells.
+HEAD_BYTES = 2**20
 
 
 class Record(NamedTuple):
@@ -30,55 +39,37 @@ class Record(NamedTuple):
     cells: list[str]
 
 
-def read(
+def read_delimited(
     path: Path, text: bytes, header: bool | None, separator: str | None, decimal: str | None
 ) -> Table:
-    """The table in UTF-8 `text`. An option that is None is worked out from the first rows."""
+    """The table in UTF-8 `text`. An option that is None is worked out from the file."""
     separator = separator or _separator(path, text)
+    text = _unaligned(text, separator)
     head = _survey(path, text, separator)
+    within(path, max((len(record.cells) for record in head), default=0), MAX_COLUMNS, "columns")
     width = _usual_width(head)
-    within(path, width, MAX_COLUMNS, "columns")
-    start = next((k for k, record in enumerate(head) if not _is_title(record.cells, width)), 0)
-    titles, head = head[:start], head[start:]
-    if len(head) < 2:
-        raise ValueError(f"{path} has fewer than two rows")
+    titles = next((k for k, record in enumerate(head) if not is_title(record.cells, width)), 0)
+    if not (head := head[titles:]):
+        raise ValueError(f"{path} is empty")
     first, where = head[0], f"{path}, line {head[0].line}"
     if header is None:
         header = is_header(first.cells, [record.cells for record in head[1:]], where)
-    body = head[1:] if header else head
-    width = _usual_width(body)
-    decimal = decimal or cells.decimal_mark(path, body, separator)
+    if not (body := head[1:] if header else head):
+        raise ValueError(f"{path} has fewer than two rows")
+    start, width = body[0].line, _usual_width(body)
+    columns, used = _columns(path, text, separator, start, width)
 
-    def records(strict: bool = False) -> Iterator[Record]:
-        return (r for r in _records(path, text, separator, strict) if r.line >= body[0].line)
-
-    def check_widths(strict: bool = False) -> None:
-        for line, row in records(strict):
-            if len(row) != width:
-                raise ValueError(f"{path}, line {line} has {len(row)} cells, and most have {width}")
-
-    if text.count(b'"') % 2:
-        check_widths(strict=True)  # An open quote would swallow the rows after it.
-    try:
-        columns = _columns(path, text, separator, body[0].line - 1, width)
-    except pa.ArrowInvalid as cause:
-        check_widths()
-        raise ValueError(f"{path} cannot be read as a table: {cause}") from cause
-
-    names = first.cells if header else []
-    used = [j for j, column in enumerate(columns) if pc.any(pc.not_equal(column, "")).as_py()]
+    names = first.cells if header else [""] * width
+    if len(names) == max(used, default=0) and _are_row_names(columns[0]):
+        names = ["", *names]  # R's write.table gives row names no cell in the header.
     named = [j for j, name in enumerate(names) if name]
-    if header and (len(names) <= max(used, default=0) or width <= max(named, default=0)):
+    if len(names) <= max(used, default=0) or width <= max(named, default=0):
         raise ValueError(f"{where}: the header has {len(names)} cells, and the rows have {width}")
     kept = sorted({*used, *named})
-    numbers, words = np.empty((len(columns[0]), len(kept)), order="F"), {}
-    for at, j in enumerate(kept):
-        numbers[:, at], spelled = cells.parse(columns[j], decimal)
-        if spelled is not None:
-            words[at] = spelled
+    decimal = decimal or decimal_mark(columns, separator)
 
     def place(row: int) -> str:
-        record = next(islice(records(), row, None), None)
+        record = next(islice(_records(path, text, separator, start), row, None), None)
         return f"line {record.line}" if record else f"row {row + 1}"
 
     layout = [
@@ -88,48 +79,82 @@ def read(
         *[f"the title above line {first.line} skipped"] * bool(titles),
         *[f"{kept[-1] + 1 - len(kept)} empty columns not counted"] * (kept[-1] >= len(kept)),
     ]
+    numbers, words = np.empty((len(columns[0]), len(kept)), order="F"), {}
+    for at, j in enumerate(kept):
+        numbers[:, at], spelled = parse(columns[j], decimal)
+        if spelled is not None:
+            words[at] = spelled
     found = [names[j] for j in kept] if header else None
-    return Table(path, numbers, found, words, place=place, notes=(f"layout: {', '.join(layout)}",))
+    return Table(path, ", ".join(layout), numbers, found, words, decimal, place=place)
 
 
-def _records(path: Path, text: bytes, separator: str, strict: bool = False) -> Iterator[Record]:
-    """The rows that are not blank, each with the line on which it starts."""
+def _records(
+    path: Path, text: bytes, separator: str, start: int = 1, strict: bool = False
+) -> Iterator[Record]:
+    """The rows from line `start` on that are not blank, each with the line on which it starts."""
     lines = io.TextIOWrapper(io.BytesIO(text), "utf-8", newline="")
-    reader, line = csv.reader(lines, delimiter=separator, strict=strict), 1
+    reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict), 1
+    cell_limit = csv.field_size_limit(MAX_BYTES)
     try:
         for row in reader:
-            if any(row := [cell.strip(cells.PADDING) for cell in row]):
+            if line >= start and any(row := [cell.strip(PADDING) for cell in row]):
                 yield Record(line, row)
             line = reader.line_num + 1
     except csv.Error as cause:
-        raise ValueError(f"{path}, line {line}: an open quote or a huge cell ({cause})") from cause
+        raise ValueError(f"{path}, line {line}: an open quote ({cause})") from cause
+    finally:
+        csv.field_size_limit(cell_limit)
 
 
 def _survey(path: Path, text: bytes, separator: str) -> list[Record]:
     head, size = [], 0
     for record in islice(_records(path, text, separator), SURVEY_ROWS):
         head.append(record)
-        within(path, len(record.cells), MAX_COLUMNS, "columns")
-        if (size := size + len(record.cells)) > SURVEY_CELLS and len(head) >= 20:
+        size += len(record.cells)
+        if len(record.cells) > MAX_COLUMNS or (
+            size > SURVEY_CELLS and len(head) >= SURVEY_MIN_ROWS
+        ):
             break
     return head
 
 
 def _separator(path: Path, text: bytes) -> str:
-    """The first separator that most of the first lines have."""
-    lines = [line for line in text[: 2**22].splitlines()[:SURVEY_ROWS] if line.strip()]
-    if not lines:
-        raise ValueError(f"{path} is empty")
-    for separator in SEPARATORS:
-        if 2 * sum(separator.encode() in line for line in lines) <= len(lines):
-            continue
-        # It may stand only inside quoted text.
-        if separator == "," or _usual_width(_survey(path, text, separator)) > 1:
-            return separator
+    """Of the separators that split most rows, the one that splits all of them alike.
+
+    Between several such, or none, it is the one that leaves more of the text in numbers.
+    """
+    present = [separator for separator in SEPARATORS if separator.encode() in text[:HEAD_BYTES]]
+    heads: dict[str, list[Record]] = {}
+    for separator in present:
+        if not (separator == " " and heads):  # Spaces stand beside every other separator.
+            head = _survey(path, text, separator)
+            heads |= {separator: head} if _usual_width(head) > 1 else {}
+
+    def fit(separator: str) -> tuple[bool, int]:
+        rows = [record.cells for record in heads[separator]]
+        cells = (cell for row in rows[-SURVEY_MIN_ROWS:] for cell in row)
+        return len(set(map(len, rows))) == 1, sum(len(cell) for cell in cells if is_number(cell))
+
+    if heads:
+        return max(heads, key=fit) if len(heads) > 1 else next(iter(heads))
+    head = _survey(path, text, ",")
+    if not head or any(is_number(record.cells[0]) for record in head) or "," in present:
+        return ","  # It has one column, or no two rows alike.
     raise ValueError(
         f"{path} is not in LIBSVM format, and has no columns separated by "
         f"{', '.join(SEPARATORS.values())}; for another character, use --separator"
     )
+
+
+def _unaligned(text: bytes, separator: str) -> bytes:
+    """The text without spaces that Arrow would take for cells, or that would hide a quote."""
+    if separator == " ":
+        sign, spare = rb"(?m)^ | $|  ", rb"^ +| +$|(?<= ) +"
+    else:
+        mark = re.escape(separator.encode())
+        sign, spare = rb'%b +"[^"\n%b]' % (mark, mark), rb'(?<=%b) +(?=")' % mark
+    aligned = re.search(sign, text[:HEAD_BYTES])
+    return re.sub(rb'(?m)("[^"]*")|' + spare, rb"\1", text) if aligned else text
 
 
 def _usual_width(records: list[Record]) -> int:
@@ -137,32 +162,46 @@ def _usual_width(records: list[Record]) -> int:
     return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
-def _is_title(row: list[str], width: int) -> bool:
-    """Whether the row is a few words, too few to name the columns."""
-    filled = [cell for cell in row if cell]
-    few = len(filled) <= max(1, width // 2)
-    return few and bool(row[0]) and not any(map(cells.is_number, filled))
+def _are_row_names(column: pa.ChunkedArray) -> bool:
+    values, words = parse(column, ".")
+    fractions = not whole(values) if words is None else is_number(str(words[0]))
+    return not fractions and len(column.unique()) == len(column)
 
 
-def _columns(path: Path, text: bytes, separator: str, skip: int, width: int) -> list:
-    """The trimmed text of each column, without blank rows."""
+def _columns(
+    path: Path, text: bytes, separator: str, start: int, width: int
+) -> tuple[list[pa.ChunkedArray], list[int]]:
+    """The trimmed text of each column without blank rows, and which columns are not empty."""
+
+    def check_widths(strict: bool) -> None:
+        for line, row in _records(path, text, separator, start, strict):
+            if len(row) != width:
+                raise ValueError(f"{path}, line {line} has {len(row)} cells, and most have {width}")
+
     require_cells(path, text.count(separator.encode()))
-    names, blank = [str(j) for j in range(width)], cells.PADDING + separator
-    table = pyarrow.csv.read_csv(
-        pa.BufferReader(text),
-        pyarrow.csv.ReadOptions(
-            column_names=names, skip_rows=skip, block_size=2**26, use_threads=False
-        ),
-        pyarrow.csv.ParseOptions(
-            delimiter=separator,
-            newlines_in_values=True,
-            invalid_row_handler=lambda row: "error" if row.text.strip(blank) else "skip",
-        ),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
-    )
-    columns, filled = table.columns, np.zeros(len(table), bool)
-    del table
+    if text.count(b'"') % 2:
+        check_widths(strict=True)  # An open quote would swallow the rows after it.
+    names, blank = [str(j) for j in range(width)], PADDING + separator + '"'
+    try:
+        columns = pyarrow.csv.read_csv(
+            pa.BufferReader(text),
+            pyarrow.csv.ReadOptions(
+                column_names=names, skip_rows=start - 1, block_size=2**26, use_threads=False
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=separator,
+                newlines_in_values=True,
+                invalid_row_handler=lambda row: "error" if row.text.strip(blank) else "skip",
+            ),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+        ).columns
+    except pa.ArrowInvalid as cause:
+        check_widths(strict=False)
+        raise ValueError(f"{path} cannot be read as a table: {cause}") from cause
+    filled = np.empty((width, len(columns[0])), bool)
     for j in range(width):
-        columns[j] = pc.utf8_trim(columns[j], cells.PADDING)
-        filled |= pc.not_equal(columns[j], "").to_numpy()
-    return columns if filled.all() else [column.filter(filled) for column in columns]
+        columns[j] = pc.utf8_trim(columns[j], PADDING)
+        filled[j] = pc.binary_length(columns[j]).to_numpy()
+    if not (rows := filled.any(axis=0)).all():
+        columns = [column.filter(rows) for column in columns]
+    return columns, np.flatnonzero(filled.any(axis=1)).tolist()

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 import pyarrow as pa
 
 from gamekit import validate
-from games.files import binary, delimited, libsvm
+from games.files.binary import read_npz, read_parquet
+from games.files.delimited import HEAD_BYTES, read_delimited
+from games.files.libsvm import ROW, read_libsvm
 from games.files.table import MAX_BYTES, Table, within
 
-BINARY = {".npz": binary.read_npz, ".parquet": binary.read_parquet, ".pq": binary.read_parquet}
-UNREAD = {".xls", ".xlsx", ".ods", ".npy", ".pkl", ".pickle", ".zip", ".json", ".arff", ".xz"}
+COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
+PARQUET = {".parquet", ".parq", ".pq"}
+UNREAD = re.compile(r"\.(xls[xmb]?|ods|npy|pkl|pickle|zip|xz|tar|jsonl?|arff|feather|h5|mat|rds)")
 
 
 def read_table(
@@ -26,37 +30,36 @@ def read_table(
     validate.one_of("header", header, None, True, False)
     validate.one_of("decimal", decimal, None, ".", ",")
     if separator is not None and not (
-        isinstance(separator, str)
-        and len(separator) == 1
-        and separator.isascii()
-        and separator not in '"\r\n\0'
+        isinstance(separator, str) and re.fullmatch(r'(?!["\r\n])[\x01-\x7f]', separator)
     ):
         raise ValueError(f"separator must be one ASCII character, not {separator!r}")
     path = Path(path).expanduser()
     if not path.is_file():
         raise FileNotFoundError(f"{path} is not a file" if path.exists() else f"{path} not found")
-    if (suffix := path.suffix.lower()) in UNREAD:
+    suffixes = [suffix for suffix in map(str.lower, path.suffixes) if suffix not in COMPRESSIONS]
+    if UNREAD.fullmatch(suffix := "".join(suffixes[-1:])):
         raise ValueError(f"{path}: {suffix} files are not read; use CSV, LIBSVM, .npz or Parquet")
-    if suffix in BINARY:
-        table = BINARY[suffix](path)
+    if suffix == ".npz":
+        table = read_npz(path)
+    elif suffix in PARQUET:
+        table = read_parquet(path, decimal)
     else:
         text = _text(path, encoding)
-        is_table = separator or {".csv", ".tsv"} & {suffix.lower() for suffix in path.suffixes}
-        if not is_table and libsvm.ROW.search(text[: 2**16]):
-            table = libsvm.read(path, text)
+        if separator or {".csv", ".tsv"} & set(suffixes) or not ROW.search(text, 0, HEAD_BYTES):
+            table = read_delimited(path, text, header, separator, decimal)
         else:
-            table = delimited.read(path, text, header, separator, decimal)
+            table = read_libsvm(path, text)
     if 0 in table.numbers.shape:
         raise ValueError(f"{path} has no rows or no columns")
     return table
 
 
 def _text(path: Path, encoding: str) -> bytes:
-    """The file as UTF-8 with plain newlines. Arrow unpacks .gz, .bz2 and .zst."""
+    """The file as UTF-8 with plain newlines."""
     within(path, path.stat().st_size, MAX_BYTES, "bytes")
     raw = bytearray()
     try:
-        with pa.input_stream(path) as stream:
+        with pa.input_stream(path, COMPRESSIONS.get(path.suffix.lower())) as stream:
             while block := stream.read(2**22):
                 raw += block
                 within(path, len(raw), MAX_BYTES, "bytes")

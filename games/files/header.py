@@ -1,14 +1,20 @@
-"""Tells a header from a first row of data."""
+"""Tells a title and a header from a first row of data."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import pairwise
 
-from games.files.cells import is_number
-from games.files.table import MISSING
+import numpy as np
+import pyarrow as pa
 
-TRUTHS = ("true", "false")
+from games.files.cells import MISSING, TRUTHS, UNIT, is_number, parse
+
+
+def is_title(row: Sequence[str], width: int) -> bool:
+    """Whether the row is a few words, too few to name the columns."""
+    filled = [cell for cell in row if cell]
+    few = width > 1 and len(filled) <= width // 2
+    return few and bool(row[0]) and not any(map(is_number, filled))
 
 
 def is_header(first: Sequence[str], body: Sequence[Sequence[str]], where: str) -> bool:
@@ -19,16 +25,17 @@ def is_header(first: Sequence[str], body: Sequence[Sequence[str]], where: str) -
         numeric += (holds_numbers := 2 * sum(map(_is_value, below[:9])) > len(below[:9]))
         if cell.lower() in MISSING:
             continue
-        if holds_numbers and not _is_value(cell):
+        # A name may look like a number, as "25%" does above plain numbers.
+        if holds_numbers and (not _is_value(cell) or _has_unit([cell]) > _has_unit(below[:9])):
             words += 1
             strangers.append(j)
         elif len(set(below)) <= 2 < len(below) and cell not in below:
             strangers.append(j)  # A column of two classes, and this is neither.
-    numbers = [float(cell.replace(",", ".")) for cell in first if is_number(cell)]
+    numbers = [cell.replace(",", ".") for cell in first if is_number(cell)]
     if 2 * words > numeric or not numbers:
         return words > 0 or not numeric
-    counts = len(numbers) > 1 and all(b - a == 1 for a, b in pairwise(numbers))
-    if counts and strangers:
+    counts = len(numbers) > 1 and all(np.diff(parse(pa.chunked_array([numbers]), ".")[0]) == 1)
+    if counts and (strangers or (not first[0] and numbers[0] == "0")):
         return True
     if odd := [j for j in strangers if not _is_value(first[j])]:
         doubt = f"column {odd[0] + 1} has {first[odd[0]][:40]!r}, unlike the rows below"
@@ -41,3 +48,7 @@ def is_header(first: Sequence[str], body: Sequence[Sequence[str]], where: str) -
 
 def _is_value(cell: str) -> bool:
     return is_number(cell) or cell.lower() in TRUTHS
+
+
+def _has_unit(cells: Sequence[str]) -> bool:
+    return any(map(UNIT.search, cells))

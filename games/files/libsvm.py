@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import io
+import math
 import re
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import scipy.sparse
@@ -17,59 +18,58 @@ from games.files.table import MAX_INDEX, Table
 ROW = re.compile(rb"^[ \t]*[^\s,;|#]+[ \t]+(qid:\d+[ \t]+)?\d+:[^\s,;|:]+(\s|$)", re.MULTILINE)
 
 
-def read(path: Path, text: bytes) -> Table:
+def read_libsvm(path: Path, text: bytes) -> Table:
     """Each feature is named by its index, which may start at 0 or 1."""
-    try:
-        X, y = _parse(text)
-    except ValueError as cause:
-        raise ValueError(f"{path}, {_first_fault(text.splitlines(True)) or cause}") from cause
-    first = 0 if (X.indices == 0).any() else 1
-    X = scipy.sparse.csr_array(X)[:, first:]
-
-    def place(row: int) -> str:
-        lines = enumerate(io.BytesIO(text), 1)
-        rows = (number for number, line in lines if line.partition(b"#")[0].strip())
-        return f"line {next(islice(rows, row, None))}"
-
-    names = [str(index) for index in range(first, first + X.shape[1])]
-    note = f"layout: LIBSVM, {X.nnz:,} entries, indices {first} to {first + X.shape[1] - 1}"
-    return Table(path, X, names, labels=y, place=place, notes=(note,))
-
-
-def _parse(text: bytes) -> tuple[Any, np.ndarray]:
     from sklearn.datasets import load_svmlight_file
 
     try:
         X, y = load_svmlight_file(io.BytesIO(text), zero_based=True)
-    except OverflowError:
-        X = None
-    if X is None or X.shape[1] > MAX_INDEX + 1:
-        raise ValueError(f"an index passes the limit of {MAX_INDEX:,}")
-    if not (finite := np.isfinite(X.data)).all():
-        raise ValueError(f"feature {X.indices[finite.argmin()]} is not a finite number")
-    return X, y
+        sound = X.shape[1] <= MAX_INDEX + 1 and np.isfinite(X.data).all()
+    except (ValueError, OverflowError):
+        sound = False
+    if not sound:  # scikit-learn needs sorted indices, and does not say where it stopped.
+        rows = (_sorted_row(row, f"{path}, line {line}") for line, row in _rows(text))
+        X, y = load_svmlight_file(io.BytesIO(b"\n".join(rows)), zero_based=True)
+    first = 0 if (X.indices == 0).any() else 1
+    X = scipy.sparse.csr_array(X)[:, first:]
+
+    def place(row: int) -> str:
+        return f"line {next(islice(_rows(text), row, None))[0]}"
+
+    names = [str(index) for index in range(first, first + X.shape[1])]
+    layout = f"LIBSVM, {X.nnz:,} entries, indices {first} to {first + X.shape[1] - 1}"
+    return Table(path, layout, X, names, labels=y, place=place)
 
 
-def _fault(text: bytes) -> str | None:
+def _rows(text: bytes) -> Iterator[tuple[int, list[bytes]]]:
+    """The line and the words of each row, without comments."""
+    for number, line in enumerate(io.BytesIO(text), 1):
+        if words := line.partition(b"#")[0].split():
+            yield number, words
+
+
+def _sorted_row(words: list[bytes], where: str) -> bytes:
+    label, entries = words[0], [word for word in words[1:] if not word.startswith(b"qid:")]
+    if _value(label) is None:
+        raise ValueError(f"{where}: the label {label.decode()[:40]!r} is not a number")
+    by_index: dict[int, bytes] = {}
+    for entry in entries:
+        index, _, text = entry.partition(b":")
+        if not index.isdigit() or (value := _value(text)) is None or not math.isfinite(value):
+            fault = "is not an index and a finite number, as in 3:0.5"
+        elif float(index) > MAX_INDEX:
+            fault = f"has an index past the limit of {MAX_INDEX:,}"
+        elif int(index) in by_index:
+            fault = "has an index that the row has had already"
+        else:
+            by_index[int(index)] = entry
+            continue
+        raise ValueError(f"{where}: {entry.decode()[:40]!r} {fault}")
+    return b" ".join([label, *(by_index[index] for index in sorted(by_index))])
+
+
+def _value(text: bytes) -> float | None:
     try:
-        _parse(text)
-    except ValueError as cause:
-        return str(cause)[:200]
-    return None
-
-
-def _first_fault(lines: list[bytes]) -> str | None:
-    """scikit-learn does not say where it stopped, so the lines are halved until one is left."""
-    low, high = 0, len(lines)
-    while high - low > 1:
-        middle = (low + high) // 2
-        low, high = (low, middle) if _fault(b"".join(lines[low:middle])) else (middle, high)
-    if not (fault := _fault(lines[low])):
+        return float(text)
+    except ValueError:
         return None
-    label, *entries = lines[low].partition(b"#")[0].split()
-    if _fault(label):
-        return f"line {high}: the label {label.decode()[:40]!r} is not a number"
-    for entry in entries[:1000]:
-        if _fault(b"0 " + entry):
-            return f"line {high}: {entry.decode()[:40]!r} is not a valid index:value ({fault})"
-    return f"line {high}: {fault}"

@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import scipy.sparse
 from attrs import evolve
 
 from gamekit import validate
 from games.datasets.dataset import Dataset, counted
-from games.files.cells import NUMBER
-from games.files.table import Table, some
+from games.files.cells import parse
+from games.files.table import Label, Matrix, Table, some
 
 RAW_UNITS = "units: eps is in the units of the file"
 
 
 def two_classes(
-    table: Table, y: np.ndarray, column: int | None, asked: Sequence[Any] | None
-) -> list[Any]:
+    table: Table, y: np.ndarray, column: int | None, asked: Sequence[Label] | None
+) -> list[Label]:
     """The two labels to use, as the file spells them."""
     values, firsts, counts = np.unique(y, return_index=True, return_counts=True)
     found = values.tolist()
@@ -39,21 +39,17 @@ def two_classes(
         raise ValueError(f"classes must be a pair of labels, not {asked!r}")
     pair = []
     for label in asked:
-        if not (matches := [value for value in found if _spells(str(label).strip(), value)]):
+        text = str(label).strip()
+        value = text if isinstance(found[0], str) else parse(pa.chunked_array([[text]]), ".")[0][0]
+        if value not in found:
             raise table.error(f"no row has the label {label!r}; there are {listed}", column=column)
-        pair.append(matches[0])
+        pair.append(found[found.index(value)])
     if pair[0] == pair[1]:
         raise ValueError(f"classes must be two different labels, not {asked!r}")
     return pair
 
 
-def _spells(text: str, value: Any) -> bool:
-    if isinstance(value, str):
-        return text == value
-    return float(text) == value if NUMBER["."].match(text) else text.title() == str(value)
-
-
-def require_known(table: Table, y: np.ndarray, pair: list[Any]) -> None:
+def require_known(table: Table, y: np.ndarray, pair: list[Label]) -> None:
     if not (known := _among(y, pair)).all():
         row = int(known.argmin())
         raise table.error(
@@ -61,7 +57,7 @@ def require_known(table: Table, y: np.ndarray, pair: list[Any]) -> None:
         )
 
 
-def only(data: Dataset, pair: list[Any]) -> Dataset:
+def only_classes(data: Dataset, pair: list[Label]) -> Dataset:
     """The rows of two classes."""
     chosen = _among(data.y, pair)
     if data.test is not None:
@@ -104,7 +100,7 @@ def standardized(data: Dataset) -> Dataset:
     return noted(data, units + " (sparse, so not centred)" * sparse)
 
 
-def mapped(data: Dataset, change: Callable[[Any], Any]) -> Dataset:
+def mapped(data: Dataset, change: Callable[[Matrix], Matrix]) -> Dataset:
     """The same change to the training rows and the test rows."""
     return evolve(data, X=change(data.X), test=data.test and (change(data.test[0]), data.test[1]))
 
@@ -113,7 +109,7 @@ def noted(data: Dataset, note: str) -> Dataset:
     return evolve(data, notes=(*data.notes, note))
 
 
-def _among(y: np.ndarray, pair: list[Any]) -> np.ndarray:
+def _among(y: np.ndarray, pair: list[Label]) -> np.ndarray:
     return (y == pair[0]) | (y == pair[1])
 
 

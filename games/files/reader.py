@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,20 @@ import numpy as np
 import scipy.sparse
 
 from gamekit import validate
-from games.datasets import Dataset
-from games.files import prepare, roles
+from games.datasets.dataset import Dataset
 from games.files.formats import read_table
-from games.files.table import MAX_CELLS, Table, some, within
+from games.files.prepare import (
+    RAW_UNITS,
+    hold_out,
+    mapped,
+    noted,
+    only_classes,
+    require_known,
+    standardized,
+    two_classes,
+)
+from games.files.roles import identifiers, index_columns, label_column, refuse_suspects
+from games.files.table import MAX_CELLS, Label, Matrix, Table, some, within
 
 Column = str | int
 
@@ -25,7 +36,7 @@ def read_dataset(
     drop: Column | Sequence[Column] = (),
     keep: Column | Sequence[Column] = (),
     weight: Column | None = None,
-    classes: Sequence[Any] | None = None,
+    classes: Sequence[Label] | None = None,
     test: str | Path | None = None,
     split: float | None = None,
     seed: int = 0,
@@ -41,8 +52,8 @@ def read_dataset(
     A column is given by its name, or by its number: 1 is the first and -1 the last.
 
     label: the column of labels. By default it is found, if only one column could be it.
-    drop: columns to leave out. Columns that are named like an ID are left out too.
-    keep: columns to train on although they look like an ID.
+    drop: columns to leave out. An index and columns that are named like an ID are left out too.
+    keep: columns to train on although they are an index or look like an ID.
     weight: a column of sample weights.
     classes: the two labels to use, out of many.
     test, split: a file of test rows, or the share of each class to hold out, drawn with `seed`.
@@ -52,21 +63,18 @@ def read_dataset(
     """
     validate.flag("standardize", standardize)
     validate.flag("dense", dense)
-    layout: dict[str, Any] = {
-        "header": header,
-        "separator": separator,
-        "decimal": decimal,
-        "encoding": encoding,
-    }
-    table = read_table(path, **layout)
-    held = table.test if test is None else read_table(test, **layout)
+    read = partial(
+        read_table, header=header, separator=separator, decimal=decimal, encoding=encoding
+    )
+    table = read(path)
+    held = table.test if test is None else read(test)
     if held is not None and split is not None:
         raise ValueError(f"split cannot go with the test rows of {held.path}")
 
-    notes = list(table.notes)
-    target, weights, columns = _parts(table, label, drop, keep, weight, classes is not None, notes)
+    notes = [f"layout: {table.layout}"]
+    target, weights, columns = _roles(table, label, drop, keep, weight, classes is not None, notes)
     y = table.classes(target)
-    pair = prepare.two_classes(table, y, target, classes)
+    pair = two_classes(table, y, target, classes)
     X, shares, test_rows = table.features(columns), None, None
     if weights is not None:
         shares = table.features([weights])[:, 0]
@@ -75,20 +83,20 @@ def read_dataset(
     if held is not None:
         test_rows = _test_rows(held, table, columns, target, notes)
         if classes is None:
-            prepare.require_known(held, test_rows[1], pair)
+            require_known(held, test_rows[1], pair)
     names = tuple(table.names[j] for j in columns)
     data = Dataset(
         X, y, test_rows, names, sample_weight=shares, name=str(table.path), notes=tuple(notes)
     )
     if classes is not None:
-        data = prepare.only(data, pair)
+        data = only_classes(data, pair)
     if split is not None:
-        data = prepare.hold_out(data, split, seed)
+        data = hold_out(data, split, seed)
     data = _stored(data, table.path, dense)
-    return prepare.standardized(data) if standardize else prepare.noted(data, prepare.RAW_UNITS)
+    return standardized(data) if standardize else noted(data, RAW_UNITS)
 
 
-def read_features(path: str | Path, names: Sequence[str], **layout: Any) -> Any:
+def read_features(path: str | Path, names: Sequence[str], **layout: Any) -> Matrix:
     """The rows of a file, labelled or not, as a matrix of the features with these names."""
     table = read_table(path, **layout)
     if table.sparse:
@@ -98,11 +106,11 @@ def read_features(path: str | Path, names: Sequence[str], **layout: Any) -> Any:
     return table.features(table.named(names))
 
 
-def _parts(
+def _roles(
     table: Table,
     label: Column | None,
-    drop: Any,
-    keep: Any,
+    drop: Column | Sequence[Column],
+    keep: Column | Sequence[Column],
     weight: Column | None,
     many: bool,
     notes: list[str],
@@ -123,16 +131,18 @@ def _parts(
         raise table.error(f"{twice} is given to more than one of label, weight, drop and keep")
     free = [j for j in range(len(table.names)) if j not in others]
     if table.labels is None:
-        ids = roles.identifiers(table, free)
+        index = index_columns(table, free)
+        ids = identifiers(table, free := [j for j in free if j not in index])
         free, why = [j for j in free if j not in ids], "as asked"
         if target is None and free:
-            target, why = roles.label_column(table, free, many)
+            target, why = label_column(table, free, many)
             free.remove(target)
-        roles.refuse_suspects(table, free)
+        refuse_suspects(table, free)
         if target is not None:
             notes.append(f"label: {table.title(target)}, {why}")
-        if ids:
-            notes.append(f"left out as an ID: {some(ids, table.title)}; --keep trains on it")
+        for kind, found in ("an index", index), ("an ID", ids):
+            if found:
+                notes.append(f"left out as {kind}: {some(found, table.title)}; --keep trains on it")
     if dropped:
         notes.append(f"left out as asked: {some(sorted(dropped), table.title)}")
     if weights is not None:
@@ -144,7 +154,7 @@ def _parts(
 
 def _test_rows(
     held: Table, table: Table, columns: list[int], target: int | None, notes: list[str]
-) -> tuple[Any, np.ndarray]:
+) -> tuple[Matrix, np.ndarray]:
     """The test file's rows, in the training file's columns."""
     if held.sparse != table.sparse or (held.labels is None) != (table.labels is None):
         raise held.error(f"the test file must be in the format of {table.path}")
@@ -157,12 +167,12 @@ def _test_rows(
     if held.header and table.header:
         columns = held.named(names)
         target = None if target is None else held.named([table.names[target]])[0]
-    elif len(held.names) != len(table.names):
-        raise held.error(f"it has {len(held.names)} columns, and {table.path} {len(table.names)}")
+    elif held.width != table.width or max(*columns, target or 0) >= held.width:
+        raise held.error(f"it has {held.width} columns, and {table.path} {len(table.names)}")
     return held.features(columns), held.classes(target)
 
 
-def _by_index(table: Table, names: Sequence[str]) -> Any:
+def _by_index(table: Table, names: Sequence[str]) -> Matrix:
     """These features of a LIBSVM file. One that the file never mentions is zero."""
     if not all(name.isdecimal() for name in names):
         raise table.error(f"a LIBSVM file has no features named {some(names)}")
@@ -181,4 +191,4 @@ def _stored(data: Dataset, path: Path, dense: bool) -> Dataset:
     if not dense and (2 * data.X.nnz < rows * width or cells > MAX_CELLS):
         return data
     within(path, cells, MAX_CELLS, "dense cells")
-    return prepare.mapped(data, lambda X: X.toarray())
+    return mapped(data, lambda X: X.toarray())

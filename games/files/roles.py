@@ -4,19 +4,23 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 
 import numpy as np
 import pandas as pd
 
-from games.files.table import MISSING, Table, some, whole
+from games.files.cells import MISSING
+from games.files.table import Table, some, whole
 
 LABEL_NAMES = {"label", "labels", "class", "target", "y"}
 #: The most distinct values of a column that is taken to hold classes.
 MAX_CLASSES = 20
 #: "id", "ID number", "user_id", "PassengerId", but not "acid".
 ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|identifier)($|[\W_]))|[a-z]I[dD]$")
-#: Names of a row number, as people and pandas write them.
-INDEX_NAME = re.compile(r"(?i)|#|index|row|no\.?|name|key|unnamed: \d+|__index_level_\d+__")
+#: Names that a row number may have, and a feature too.
+ROW_NAME = re.compile(r"(?i)|#|index|row|rownames|no\.?|name|key|unnamed: \d+|level_\d+")
+#: What pandas, Arrow, Dask and R call an index that had no name.
+INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)*|__index_level_\d+__|__null_dask_index__|\.\.\.1")
 #: With fewer rows, a real feature's values are often distinct integers by chance.
 MIN_ROWS = 20
 
@@ -41,16 +45,29 @@ def label_column(table: Table, columns: Sequence[int], many: bool) -> tuple[int,
     return likely[0], why
 
 
+def index_columns(table: Table, columns: Sequence[int]) -> list[int]:
+    """The columns that hold the index of a data frame, whatever their values are."""
+    names = table.header or ()
+    # In a CSV file the levels come first, and those that have no name get none.
+    levels = len(list(takewhile(re.compile(r"|Unnamed: \d+").fullmatch, names)))
+    return [
+        j
+        for j in (columns if names else ())
+        if j < levels or j >= table.width or INDEX_NAME.fullmatch(names[j])
+    ]
+
+
 def identifiers(table: Table, columns: Sequence[int]) -> list[int]:
     """The columns that their names and values both show to be identifiers."""
-    found = []
-    for j in columns if table.header else ():
-        name, cells = table.header[j], table.cells(j)  # type: ignore[index]
-        if not (ID_NAME.search(name) or INDEX_NAME.fullmatch(name)):
-            continue
-        least = 3 if ID_NAME.search(name) else len(cells)
-        if (j in table.words or whole(cells)) and len(pd.unique(cells)) >= least:
-            found.append(j)
+    found, names = [], table.header or ()
+    for j in columns if names else ():
+        # reset_index() puts "index" first, and it repeats if frames were joined.
+        may_repeat = ID_NAME.search(names[j]) or (j, names[j]) == (0, "index")
+        if may_repeat or ROW_NAME.fullmatch(names[j]):
+            cells = table.cells(j)
+            least = 3 if may_repeat else len(cells)
+            if (j in table.words or whole(cells)) and len(pd.unique(cells)) >= least:
+                found.append(j)
     return found
 
 

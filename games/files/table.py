@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import difflib
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias, TypeVar
 
 import numpy as np
+import pandas as pd
 import scipy.sparse
 from attrs import field, frozen
 
 from games import memory
+from games.files.cells import MISSING, why_not_a_number
 
 #: The most bytes of a file, once it is uncompressed.
 MAX_BYTES = 2**30
@@ -20,8 +23,10 @@ MAX_BYTES = 2**30
 MAX_CELLS = 2**28
 #: The most columns of a CSV or Parquet file, and the largest index of a LIBSVM file.
 MAX_COLUMNS, MAX_INDEX = 100_000, 5_000_000
-#: How people write a missing value, in lower case.
-MISSING = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "<na>", "null"})
+
+Matrix: TypeAlias = np.ndarray | scipy.sparse.csr_array
+Label: TypeAlias = str | int | float
+Item = TypeVar("Item")
 
 
 @frozen(eq=False)
@@ -29,19 +34,24 @@ class Table:
     """The cells of one file, before any column is given a part to play."""
 
     path: Path
+    #: The format, and each choice that was made in reading it.
+    layout: str
     #: (n, d) float64, dense or CSR, with NaN for a cell that is not a number.
-    numbers: Any
+    numbers: Matrix
     #: What the file calls its columns, if it names them.
     header: Sequence[str] | None = None
     #: The (n,) cells of each column that holds text or truth values.
     words: dict[int, np.ndarray] = field(factory=dict)
+    #: The decimal mark of numbers that were text, or None if the file leaves it open.
+    decimal: str | None = "."
+    #: How many of the last columns hold a pandas index. They have names, but no numbers.
+    index_levels: int = 0
     #: The labels, in a format that keeps them apart from the features.
     labels: np.ndarray | None = None
     #: The test rows, in a format that can hold them too.
     test: Table | None = None
     #: Where a row, counted from 0, is in the file.
     place: Callable[[int], str] = lambda row: f"row {row + 1}"
-    notes: tuple[str, ...] = ()
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -62,6 +72,10 @@ class Table:
         return f"feature {name}" if self.sparse else f"column {j + 1} ({name})"
 
     @property
+    def width(self) -> int:
+        return len(self.names) - self.index_levels
+
+    @property
     def sparse(self) -> bool:
         return scipy.sparse.issparse(self.numbers)
 
@@ -69,22 +83,21 @@ class Table:
         """The column with this name in any letter case, or else with this number from 1 or -1."""
         if (j := self._places.get(name := str(key).strip())) is not None:
             return j
-        alike = [j for j, other in enumerate(self.names) if other.casefold() == name.casefold()]
+        alike = [j for j, other in enumerate(self.names) if _folded(other) == _folded(name)]
         if len(alike) == 1:
             return alike[0]
-        width = len(self.names)
         if isinstance(key, int) or name.removeprefix("-").isdecimal():
-            if 0 < abs(number := int(name)) <= width:
-                return number - 1 if number > 0 else width + number
-            raise self.error(f"there is no column {number}: they count from 1 to {width}")
+            if 0 < abs(number := int(name)) <= self.width:
+                return number - 1 if number > 0 else self.width + number
+            raise self.error(f"there is no column {number}: they count from 1 to {self.width}")
         close = difflib.get_close_matches(name, self.names[:1000], 1)
         hint = f"did you mean {close[0]!r}?" if close else f"the columns are {some(self.names)}"
         raise self.error(f"there is no column {name!r}; {hint}")
 
     def named(self, names: Sequence[str]) -> list[int]:
         """The columns with these names, in any letter case."""
-        folded = {name.casefold(): j for name, j in self._places.items()}
-        found = [self._places.get(name, folded.get(name.casefold(), -1)) for name in names]
+        folded = {_folded(name): j for name, j in self._places.items()}
+        found = [self._places.get(name, folded.get(_folded(name), -1)) for name in names]
         if absent := [name for name, j in zip(names, found, strict=True) if j < 0]:
             raise self.error(f"it lacks the columns {some(absent)}; it has {some(self.names)}")
         return found
@@ -92,7 +105,7 @@ class Table:
     def cells(self, j: int) -> np.ndarray:
         return self.words[j] if j in self.words else self.numbers[:, j]
 
-    def features(self, columns: Sequence[int]) -> Any:
+    def features(self, columns: Sequence[int]) -> Matrix:
         """These columns as a matrix. Each cell must be a finite number."""
         if self.sparse:
             return self.numbers[:, columns]
@@ -100,10 +113,7 @@ class Table:
         if (finite := np.isfinite(X)).all():
             return X
         row, at = divmod(int(finite.argmin()), X.shape[1])
-        cell = str(self.cells(j := columns[at])[row])
-        fault = f"{cell[:40]!r} is not a finite number"
-        if cell.lower() in MISSING:
-            fault = "the value is missing"
+        fault = why_not_a_number(str(self.cells(j := columns[at])[row]), self.decimal)
         if not finite[:, at].any():
             fault += "; to leave this column out, use --drop"
         raise self.error(fault, row, j)
@@ -116,7 +126,7 @@ class Table:
         if y.dtype.kind == "f":
             missing = ~np.isfinite(y)
         else:
-            missing = np.fromiter((str(cell).lower() in MISSING for cell in y), bool, len(y))
+            missing = np.isin(y, [cell for cell in pd.unique(y) if str(cell).lower() in MISSING])
         if missing.any():
             raise self.error("the label is missing", int(missing.argmax()), j)
         return y.astype(np.int64) if y.dtype.kind == "f" and whole(y) else y
@@ -132,12 +142,17 @@ class Table:
         return {name: j for j, name in enumerate(self.names)}
 
 
+def _folded(name: str) -> str:
+    """What is left of a name once it has been through other programs."""
+    return " ".join(unicodedata.normalize("NFC", name).casefold().strip(' "').split())
+
+
 def whole(values: np.ndarray) -> bool:
     """Whether all the values are integers that a float holds exactly."""
     return bool(((values == np.round(values)) & (np.abs(values) <= 2**53)).all())
 
 
-def some(items: Iterable[Any], show: Callable[[Any], str] = repr, most: int = 6) -> str:
+def some(items: Iterable[Item], show: Callable[[Item], str] = repr, most: int = 6) -> str:
     """The first few items, for a message."""
     items = list(items)
     more = f" and {len(items) - most:,} more" if len(items) > most else ""

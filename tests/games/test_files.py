@@ -117,7 +117,7 @@ def test_the_description_states_each_choice(write):
         ("a;y\n1.250;0\n3.500;1\n", {}, r"line 2.*thousands.*--decimal \."),
         (CLEAN.encode("cp1252"), {}, "line 1 is not utf-8.*--encoding"),
         (CLEAN, {"encoding": "klingon"}, "not known"),
-        (CLEAN.replace(",", " "), {}, "--separator"),
+        (CLEAN.replace(",", ":"), {}, "--separator"),
         ("", {}, "empty"),
         (HEADER, {}, "fewer than two rows"),
         (CLEAN.replace("yes", "no"), {"label": "sick"}, "only one class"),
@@ -208,7 +208,7 @@ def test_a_split_is_standardised_by_its_training_rows(write):
 
 @pytest.mark.parametrize("zero_based", [False, True])
 def test_libsvm_stays_sparse_and_fits_its_test_file(tmp_path, zero_based):
-    wide = scipy.sparse.random_array((24, 40), density=0.2, rng=0).toarray()
+    wide = scipy.sparse.random_array((24, 40), density=0.2, random_state=0).toarray()
     wide[0, [0, 29, 39]] = 1
     for name, width in ("train", 30), ("wider", 40), ("narrower", 9):
         rows = wide[:, :width]
@@ -227,7 +227,7 @@ def test_libsvm_stays_sparse_and_fits_its_test_file(tmp_path, zero_based):
         ("1 2:abc", "'2:abc'"),
         ("1 2:1 3:nan", "'3:nan'"),
         ("1 2", "'2'"),
-        ("1 3:1 2:1", "sorted"),
+        ("1 3:1 2:1 3:2", "'3:2'.*already"),
         ("spam 2:1", "the label 'spam'"),
         ("nan 2:1", "the label is missing"),
         ("1 900000000:1", "limit"),

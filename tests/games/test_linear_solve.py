@@ -289,7 +289,7 @@ def test_empty_columns_count_only_where_an_attack_fills_them(norm, device):
 def test_sparse_data_too_large_to_be_dense():
     """Dense, this would take 32 GB. Only 300 of the columns hold anything."""
     rng = np.random.default_rng(0)
-    used = scipy.sparse.random_array((20_000, 300), density=0.02, rng=rng, format="csr")
+    used = scipy.sparse.random_array((20_000, 300), density=0.02, random_state=rng, format="csr")
     y = used @ rng.normal(size=300) > 0
     X = torch.sparse_csr_tensor(
         used.indptr, used.indices * 600, used.data, (20_000, 200_000), check_invariants=True
