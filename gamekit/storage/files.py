@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,16 +15,22 @@ PARTIAL = ".partial"
 
 
 @contextmanager
-def atomic(path: str | os.PathLike) -> Iterator[BinaryIO]:
+def atomic(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A file to write, which takes the place of `path` only once it is complete and on disk."""
     path = Path(path)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{secrets.token_hex(8)}{PARTIAL}")
+    draft = path.parent / f".{secrets.token_hex(8)}{PARTIAL}"
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         with draft.open("xb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
+    except OSError as cause:
+        # The system names the draft, a folder, or for a full disk nothing.
+        other = "" if cause.filename in (None, str(draft)) else f" ({cause.filename})"
+        reason = f"{cause.strerror or cause}{other}, so this file was not written"
+        raise OSError(cause.errno or errno.EIO, reason, str(path)) from cause
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):
+            draft.unlink()

@@ -5,7 +5,6 @@ from __future__ import annotations
 import gzip
 import hashlib
 import math
-import tempfile
 import urllib.request
 import zlib
 from http.client import HTTPException
@@ -13,24 +12,26 @@ from pathlib import Path
 
 import numpy as np
 
+from gamekit.storage.files import atomic
+
 #: The most uncompressed bytes that are read from one file.
 MAX_BYTES = 2**30
 UNSIGNED_BYTES = b"\0\0\x08"
 
 
-def find(folder: Path, name: str) -> Path:
+def find_idx(folder: Path, name: str) -> Path:
     """The file, gzipped or not. Some copies are named train-images.idx3-ubyte."""
+    files = {path.name.lower(): path for path in folder.glob("*") if path.is_file()}
     for stem in (name, name.replace("-idx", ".idx")):
-        for path in (folder / stem, folder / f"{stem}.gz"):
-            if path.is_file():
-                return path
+        if path := files.get(stem) or files.get(f"{stem}.gz"):
+            return path
     raise FileNotFoundError(f"{folder} has neither {name} nor {name}.gz")
 
 
-def read(path: Path, axes: int) -> np.ndarray:
+def read_idx(path: Path, axes: int) -> np.ndarray:
     """The array of unsigned bytes in the file: labels have 1 axis, and images 3."""
     try:
-        with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
             header = file.read(4 + 4 * axes)
             if header[:4] != UNSIGNED_BYTES + bytes([axes]) or len(header) < 4 + 4 * axes:
                 raise ValueError(f"{path} is not an idx file of bytes with {axes} axes")
@@ -61,8 +62,6 @@ def fetch(url: str, path: Path, sha256: str) -> Path:
         ) from cause
     if hashlib.sha256(content).hexdigest() != sha256:
         raise ValueError(f"{url} does not match its checksum, so it was not kept")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    # Another process may be reading the same cache, so the file appears whole or not at all.
-    with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-        (part := Path(scratch, path.name)).write_bytes(content)
-        return part.replace(path)
+    with atomic(path) as cached:  # Another process may be reading the same cache.
+        cached.write(content)
+    return path

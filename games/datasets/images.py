@@ -9,8 +9,8 @@ import numpy as np
 import platformdirs
 
 from gamekit import validate
-from games.datasets import idx
 from games.datasets.dataset import Dataset
+from games.datasets.idx import fetch, find_idx, read_idx
 
 Images = tuple[np.ndarray, np.ndarray]  # (n, height, width) pixels and (n,) labels
 
@@ -82,12 +82,12 @@ def _load(name: str, folder: str | Path | None, mirror: str) -> tuple[Images, Im
     if folder is None:
         cache = platformdirs.user_cache_path("gamekit") / name
         paths = [
-            idx.fetch(f"{mirror.rstrip('/')}/{file}.gz", cache / file, checksum)
+            fetch(f"{mirror.rstrip('/')}/{file}.gz", cache / file, checksum)
             for file, checksum in zip(FILES, CHECKSUMS[name], strict=True)
         ]
     else:
-        paths = [idx.find(Path(folder).expanduser(), file) for file in FILES]
-    X, y, test_X, test_y = map(idx.read, paths, (3, 1, 3, 1))
+        paths = [find_idx(Path(folder).expanduser(), file) for file in FILES]
+    X, y, test_X, test_y = map(read_idx, paths, (3, 1, 3, 1))
     if len(X) != len(y) or len(test_X) != len(test_y) or X.shape[1:] != test_X.shape[1:]:
         raise ValueError(
             f"the idx files in {paths[0].parent} do not belong together: their shapes are "

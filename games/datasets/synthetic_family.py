@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gamekit import validate
 from games import inputs, memory
@@ -30,8 +31,8 @@ def synthetic(
     test_rows: int = 1000,
     d: int = 2000,
     p: float = 0.7,
-    mu: Any = 0.01,
-    sigma: Any = 0.01,
+    mu: ArrayLike = 0.01,
+    sigma: ArrayLike = 0.01,
     distribution: Any = "normal",
     seed: int = 0,
 ) -> Dataset:

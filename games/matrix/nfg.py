@@ -6,7 +6,7 @@ import math
 import re
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from games.matrix.game import MatrixGame
 MAX_BYTES = 2**26
 #: A quoted text, a brace or a bare word. Commas only separate.
 TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[{}"]|[^\s{}",]+', re.DOTALL)
+
+Token: TypeAlias = "str | list[Token]"
+Item = TypeVar("Item")
 
 
 def read_nfg(path: str | PathLike[str]) -> MatrixGame:
@@ -33,9 +36,9 @@ def read_nfg(path: str | PathLike[str]) -> MatrixGame:
         raise ValueError(f"{path}: {cause}") from cause
 
 
-def _nest(text: str) -> list[Any]:
+def _nest(text: str) -> list[Token]:
     """The tokens, with a list for each pair of braces."""
-    stack: list[list[Any]] = [[]]
+    stack: list[list[Token]] = [[]]
     for token in TOKEN.findall(text):
         if token == '"':
             raise ValueError("a quotation mark is never closed")
@@ -53,7 +56,7 @@ def _nest(text: str) -> list[Any]:
     return stack[0]
 
 
-def _game(tokens: list[Any]) -> MatrixGame:
+def _game(tokens: list[Token]) -> MatrixGame:
     if " ".join(map(str, tokens[:3])).upper() not in ("NFG 1 R", "NFG 1 D"):
         raise ValueError("it is not a Gambit normal-form file, which begins with NFG 1 R")
     match tokens[3:]:
@@ -80,13 +83,13 @@ def _game(tokens: list[Any]) -> MatrixGame:
     return MatrixGame(A, B, rows=rows, columns=columns, title=_text(title))
 
 
-def _counted(tokens: list[Any], count: int, what: str) -> list[Any]:
+def _counted(tokens: list[Item], count: int, what: str) -> list[Item]:
     if len(tokens) != count:
         raise ValueError(f"its strategies call for {count} {what}, and it has {len(tokens)}")
     return tokens
 
 
-def _outcomes(outcomes: list[Any], chosen: list[int]) -> list[Any]:
+def _outcomes(outcomes: list[Token], chosen: list[int]) -> list[float]:
     payoffs = [(0.0, 0.0)]  # Outcome 0 pays nothing.
     for outcome in outcomes:
         match outcome:
@@ -96,11 +99,11 @@ def _outcomes(outcomes: list[Any], chosen: list[int]) -> list[Any]:
                 raise ValueError(f'outcome {len(payoffs)} must be {{ "name" payoff, payoff }}')
     if (highest := max(chosen, default=0)) > len(outcomes):
         raise ValueError(f"it uses outcome {highest}, and lists only {len(outcomes)}")
-    return [payoffs[number] for number in chosen]
+    return [payoff for number in chosen for payoff in payoffs[number]]
 
 
-def _number(token: Any) -> float:
-    numerator, slash, denominator = str(token).partition("/")
+def _number(token: Token) -> float:
+    numerator, slash, denominator = str(token).replace("−", "-").partition("/")
     try:
         value = int(numerator) / int(denominator) if slash else float(numerator)
     except (ValueError, ArithmeticError):
@@ -110,19 +113,19 @@ def _number(token: Any) -> float:
     return value
 
 
-def _whole(token: Any) -> int:
+def _whole(token: Token) -> int:
     if not str(token).isdecimal():
         raise ValueError(f"{token} stands where a whole number belongs")
-    return int(token)
+    return int(str(token))
 
 
 def _text(token: str) -> str:
     return re.sub(r'\\(["\\])', r"\1", token.removeprefix('"').removesuffix('"'))
 
 
-def _names(side: Any, count: int) -> list[str]:
+def _names(side: Token, count: int) -> list[str]:
     """Gambit counts from 1, and lets names be blank or repeat."""
-    names = [_text(name) for name in side] if isinstance(side, list) else [""] * count
+    names = [_text(str(name)) for name in side] if isinstance(side, list) else [""] * count
     if all(names) and len(set(names)) == count:
         return names
     return [f"{number} {name}".strip() for number, name in enumerate(names, 1)]
