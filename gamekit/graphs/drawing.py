@@ -22,6 +22,8 @@ def draw(graph: nx.DiGraph, ax: Axes | None = None) -> Axes:
     from matplotlib.figure import Figure
     from matplotlib.patches import Patch
 
+    from gamekit.plots.fonts import add_fonts, drawable
+
     if len(graph) > MAX_NODES:
         raise ValueError(
             f"the graph has {len(graph)} moves, and at most {MAX_NODES} can be drawn: "
@@ -37,7 +39,14 @@ def draw(graph: nx.DiGraph, ax: Axes | None = None) -> Axes:
         box = {"boxstyle": f"{shape},pad=0.4", "facecolor": fill, "edgecolor": edge}
         size = 10 if len(graph) <= 16 else 7
         boxes[node] = ax.text(
-            x, y, node[1], ha="center", va="center", size=size, bbox=box, parse_math=False
+            x,
+            y,
+            drawable(str(node[1])),
+            ha="center",
+            va="center",
+            size=size,
+            bbox=box,
+            parse_math=False,
         ).get_bbox_patch()
     for tail, head in graph.edges:
         arrow = {
@@ -55,6 +64,7 @@ def draw(graph: nx.DiGraph, ax: Axes | None = None) -> Axes:
     ax.set_title(f"Best responses end in {' or '.join(kinds)}", wrap=True)
     ax.set(xlim=(-1.35, 1.35), ylim=(-1.35, 1.2))
     ax.set_axis_off()
+    add_fonts(ax)
     return ax
 
 
