@@ -59,9 +59,20 @@ def look_up(name: str, kind: type, builtins: ModuleType | None, folder: str | Pa
     points = {} if colon else installed(kind)
     if name in points:
         return points[name].load()
+    if not colon and (cause := hidden(getattr(builtins, "__name__", ""))):
+        raise ValueError(f"{name!r} cannot be found, because {cause}")
     fitting = [other for other in names if may_give(getattr(home, other), kind)]
     advice = "" if colon else ". Name your own as module:Class or file.py:Class"
     raise ValueError(unknown("name", attribute, [*fitting, *points], advice))
+
+
+def hidden(package: str) -> str | None:
+    """What to say if a user's file is imported in place of this package of gamekit's."""
+    spec = importlib.util.find_spec(package) if package in _TAKEN else None
+    ours = Path(__file__).resolve().parents[1] / package / "__init__.py"
+    if spec is None or spec.origin is None or Path(spec.origin).resolve() == ours:
+        return None
+    return f"{spec.origin} hides gamekit's package {package!r}: rename yours, as in my_{package}.py"
 
 
 def may_give(thing: Any, kind: type) -> bool:
