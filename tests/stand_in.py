@@ -4,7 +4,7 @@ All arithmetic is the CPU's. A mark on a tensor's storage makes it claim to be o
 views and parameters share their base's place. The rules and messages about mixing are CUDA's.
 
 It knows nothing of Triton, cuDNN, CUDA's rounding or waiting. It does not reach into other threads
-and processes, into a pickle, or into the backward pass.
+and processes, a pickle, TorchScript or the backward pass.
 """
 
 from contextlib import ExitStack, contextmanager
@@ -205,6 +205,7 @@ def stand_in_card():
     mode = StandIn()
     cuda = {
         "is_available": lambda: True,
+        "is_initialized": lambda: True,
         "device_count": lambda: 1,
         "current_device": lambda: 0,
         "synchronize": lambda device=None: None,
@@ -213,6 +214,7 @@ def stand_in_card():
         "manual_seed": mode.generator.manual_seed,
         "manual_seed_all": mode.generator.manual_seed,
         "get_rng_state": lambda device=0: mode.generator.get_state(),
+        "get_rng_state_all": lambda: [mode.generator.get_state()],
         "set_rng_state": lambda state, device=0: mode.generator.set_state(state),
     }
     with ExitStack() as stack:
