@@ -52,14 +52,15 @@ def decimal_mark(columns: Sequence[pa.ChunkedArray], separator: str = ",") -> st
     for rows in (max(SURVEY_MIN_ROWS, SURVEY_CELLS // (len(marked) or 1)), None):
         chunks = [chunk for column in marked for chunk in column[:rows].chunks]
         cells = pa.chunked_array(chunks, pa.string()).unique()
+        whole = separator != "," and pc.any(pc.ascii_is_decimal(cells)).as_py()
         cells = cells.filter(_match(cells, "[.,]"))
         point, comma = (_match(cells, NUMBER[mark].pattern) for mark in ".,")
         comma &= ~_match(cells, r"^[-(]?[$£¥] *[0-9]+,[0-9]{3}\)?$")  # $1,250 is in thousands.
         if separator == ",":
             comma &= point | _match(cells, ",")  # 192.168.100.200 is more likely an address.
         doubtful, needed = point & comma, {".": (point > comma).sum(), ",": (comma > point).sum()}
-        # 1.250 is what every program writes for 1¼, but not beside semicolons or a currency.
-        suspect = doubtful & _match(cells, f",|{CURRENCY}")
+        # Programs write 1¼ as 1.250, but not beside a currency, nor in a column that has 987.
+        suspect = doubtful if whole else doubtful & _match(cells, f",|{CURRENCY}")
         if needed[unusual] > needed[usual]:
             if SLIP_RATIO * needed[unusual] >= (doubtful & _match(cells, f"[{usual}]")).sum():
                 return unusual

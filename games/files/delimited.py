@@ -198,6 +198,11 @@ def _columns(
     except pa.ArrowInvalid as cause:
         check_widths(strict=False)
         raise ValueError(f"{path} cannot be read as a table: {cause}") from cause
+    # Many tools write TSV with no regard for quotes, so two open ones may swallow rows too.
+    if separator == "\t" and b'"' in text and len(columns[0]) <= text.count(b"\n") - start:
+        swallowed = (pc.match_substring_regex(column, r"\t.*\n|\n.*\t") for column in columns)
+        if any(pc.any(cells).as_py() for cells in swallowed):
+            check_widths(strict=True)
     filled = np.empty((width, len(columns[0])), bool)
     for j in range(width):
         columns[j] = pc.utf8_trim(columns[j], PADDING)

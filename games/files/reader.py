@@ -177,7 +177,7 @@ def _by_index(table: Table, names: Sequence[str]) -> Matrix:
     if not all(name.isdecimal() for name in names):
         raise table.error(f"a LIBSVM file has no features named {some(names)}")
     wanted = np.array(names, dtype=np.int64) - int(table.names[0])
-    X, width = table.numbers, len(table.names)
+    X, width = scipy.sparse.csr_array(table.numbers), len(table.names)
     padded = scipy.sparse.csr_array((X.data, X.indices, X.indptr), (X.shape[0], width + 1))
     return padded[:, np.where((wanted >= 0) & (wanted < width), wanted, width)]
 
@@ -191,4 +191,4 @@ def _stored(data: Dataset, path: Path, dense: bool) -> Dataset:
     if not dense and (2 * data.X.nnz < rows * width or cells > MAX_CELLS):
         return data
     within(path, cells, MAX_CELLS, "dense cells")
-    return mapped(data, lambda X: X.toarray())
+    return mapped(data, scipy.sparse.csr_array.toarray)

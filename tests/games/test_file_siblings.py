@@ -128,6 +128,17 @@ def test_long_cells_and_lists_of_numbers_are_cells(write):
         assert_clean(read_dataset(write(saved), drop="note"))
 
 
+def test_two_open_quotes_do_not_swallow_rows(write):
+    rows = 'a\tnote\ty\n1.5\t"So\tno\n2.5\tb\tyes\n3.5\t"And\tyes\n4.5\tb\tno'
+    with pytest.raises(ValueError, match="line 2: an open quote"):
+        read_dataset(write(rows, "data.tsv"), drop="note")
+
+
+def test_classes_are_asked_for_as_the_file_spells_them(write):
+    path = write("a,y\n1.5,10%\n2.5,20%\n3.5,30%\n")
+    assert read_dataset(path, label="y", classes=("10%", "30%")).X.tolist() == [[1.5], [3.5]]
+
+
 def test_names_keep_their_quotes_and_line_breaks(write):
     names = ['size 5"', "mass\n(kg)"]
     path = write(FRAME.set_axis([*names, "sick"], axis=1).to_csv(index=False))
@@ -168,6 +179,7 @@ def test_numbers_as_spreadsheets_save_them(write, cells, values):
     [
         (table(["987", "1,219"]), r"line 3, column 1.*'1,219'.*--decimal ,.*--decimal \."),
         (table(["987", "1.219"], ";"), r"line 3, column 1.*'1\.219'.*--decimal"),
+        (table(["987", "1.219"], "\t"), r"line 3, column 1.*'1\.219'.*--decimal"),
         (table(["1.219 €", "5 €"]), r"line 2, column 1.*'1\.219 €'.*--decimal"),
         (table([f"{i}.250" for i in range(1, 20)] + ["1,5"]), "line 2, column 1.*--decimal"),
         (table(["0.5", "0.7", "1,5"]), "line 4, column 1.*'1,5'.*--decimal ,"),
@@ -178,7 +190,7 @@ def test_numbers_as_spreadsheets_save_them(write, cells, values):
             for cell in ("1,21.9", "1 2", "(-5)", "(5", "5-7", "-", "1,219 000.5")
         ],
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_a_doubtful_number_is_refused_with_its_place(write, content, message):
     with pytest.raises(ValueError, match=message):
