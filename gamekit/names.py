@@ -3,7 +3,12 @@
 from __future__ import annotations
 
 import difflib
+import importlib.util
 from collections.abc import Iterable
+from pathlib import Path
+
+#: gamekit's packages whose names a user's own file is likely to have.
+PACKAGES = ("games", "players", "scenarios")
 
 
 def unknown(kind: str, name: object, known: Iterable[str], advice: str = "") -> str:
@@ -13,3 +18,12 @@ def unknown(kind: str, name: object, known: Iterable[str], advice: str = "") -> 
         return f"unknown {kind} {name!r}; did you mean {choices[near[0]]!r}?"
     listed = f"choose from {', '.join(choices.values())}" if choices else "there are none"
     return f"unknown {kind} {name!r}; {listed}{advice}"
+
+
+def hidden(package: str) -> str | None:
+    """What to say if a user's file is imported in place of this package of gamekit's."""
+    spec = importlib.util.find_spec(package) if package in PACKAGES else None
+    ours = Path(__file__).resolve().parents[1] / package / "__init__.py"
+    if spec is None or spec.origin is None or Path(spec.origin).resolve() == ours:
+        return None
+    return f"{spec.origin} hides gamekit's package {package!r}: rename yours, as in my_{package}.py"

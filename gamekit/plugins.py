@@ -15,13 +15,11 @@ from typing import Any
 
 from gamekit.dynamics import Dynamics
 from gamekit.game import Game
-from gamekit.names import unknown
+from gamekit.names import PACKAGES, hidden, unknown
 from gamekit.player import Player
 
 #: The entry-point group of each kind of plug-in.
 GROUPS = {Player: "gamekit.players", Game: "gamekit.games", Dynamics: "gamekit.dynamics"}
-#: A file of one of these names cannot be imported, because gamekit's package stands in its way.
-_TAKEN = ("games", "players", "scenarios")
 
 
 def installed(kind: type = Player) -> dict[str, EntryPoint]:
@@ -66,15 +64,6 @@ def look_up(name: str, kind: type, builtins: ModuleType | None, folder: str | Pa
     raise ValueError(unknown("name", attribute, [*fitting, *points], advice))
 
 
-def hidden(package: str) -> str | None:
-    """What to say if a user's file is imported in place of this package of gamekit's."""
-    spec = importlib.util.find_spec(package) if package in _TAKEN else None
-    ours = Path(__file__).resolve().parents[1] / package / "__init__.py"
-    if spec is None or spec.origin is None or Path(spec.origin).resolve() == ours:
-        return None
-    return f"{spec.origin} hides gamekit's package {package!r}: rename yours, as in my_{package}.py"
-
-
 def may_give(thing: Any, kind: type) -> bool:
     """Whether this is an object or a class of the kind, or a function that may return one."""
     if inspect.isfunction(thing):
@@ -92,7 +81,7 @@ def _module(source: str, folder: Path) -> ModuleType:
         raise ValueError(f"{source!r} is neither a module's name nor a .py file")
     beside = folder / f"{source.replace('.', '/')}.py"
     # As for a script, the folder comes first. A module in a package must be imported as such.
-    if beside.is_file() and "." not in source and (source in _TAKEN or source not in sys.modules):
+    if beside.is_file() and "." not in source and (source in PACKAGES or source not in sys.modules):
         return _file(beside)
     try:
         return importlib.import_module(source)
