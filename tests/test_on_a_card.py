@@ -114,7 +114,7 @@ def test_every_player(name, device):
     for player in every_player():
         for role in Role:
             try:
-                check_player(player, game, role=role, rounds=2)
+                check_player(player, game, role=role, dynamics=[FictitiousPlay()], rounds=2)
                 checked += 1
             except Unsupported:
                 pass
