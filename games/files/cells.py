@@ -53,7 +53,7 @@ def decimal_mark(columns: Sequence[pa.ChunkedArray], separator: str = ",") -> st
         chunks = [chunk for column in marked for chunk in column[:rows].chunks]
         cells = pa.chunked_array(chunks, pa.string()).unique()
         whole = separator != "," and pc.any(pc.ascii_is_decimal(cells)).as_py()
-        cells = cells.filter(_match(cells, "[.,]"))
+        cells = cells.filter(pc.match_substring_regex(cells, "[.,]"))
         point, comma = (_match(cells, NUMBER[mark].pattern) for mark in ".,")
         comma &= ~_match(cells, r"^[-(]?[$£¥] *[0-9]+,[0-9]{3}\)?$")  # $1,250 is in thousands.
         if separator == ",":
@@ -85,11 +85,11 @@ def parse(column: pa.ChunkedArray, mark: str | None) -> tuple[np.ndarray, np.nda
         return truth.astype(float), truth
     values = _floats(_pointed(cells, mark))
     formatted = np.isnan(values)
-    formatted[formatted] = _match(cells.filter(formatted), NUMBER[mark or "."].pattern)
+    formatted[formatted] = _match(pc.filter(cells, formatted), NUMBER[mark or "."].pattern)
     if mark is None:
         formatted &= ~_match(cells, "[0-9][.,][0-9]")
     if formatted.any():
-        values[formatted], unit = _amounts(cells.filter(formatted), mark or ".")
+        values[formatted], unit = _amounts(pc.filter(cells, formatted), mark or ".")
         if unit == "%":
             values[(values != 0) & ~_match(cells, "%")] = np.nan  # Beside 5%, 7 may mean 7%.
     return values[rows], cells.to_numpy(False)[rows] if np.isnan(values).any() else None

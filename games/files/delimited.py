@@ -208,5 +208,5 @@ def _columns(
         columns[j] = pc.utf8_trim(columns[j], PADDING)
         filled[j] = pc.binary_length(columns[j]).to_numpy()
     if not (rows := filled.any(axis=0)).all():
-        columns = [column.filter(rows) for column in columns]
+        columns = [pc.filter(column, rows) for column in columns]
     return columns, np.flatnonzero(filled.any(axis=1)).tolist()
