@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from typing import Any, Protocol
 
 import numpy as np
@@ -18,7 +19,9 @@ class Ascent(Protocol):
     One whose legal moves are not a whole ball may add `direction(rows, v)`, a step of unit length
     to take in place of the steepest. One that is `straight`, a plane within a box, takes all its
     steps as one, since they end at the same point. One that is `adaptive` chooses each row's steps
-    in `settle(rows, v, steps)`, unless their length is given.
+    in `settle(rows, v, steps)`, unless their length is given. One that draws random numbers has a
+    context `seeded(rng)`. One whose gradient may be of no use has `improve(v, rng, steps)`, which
+    goes on without it.
     """
 
     @property
@@ -55,7 +58,24 @@ def climb(
     random_start: bool = True,
     restarts: int = 1,
 ) -> Any:
-    """The move in which each row stands at the highest end of its `restarts` climbs."""
+    """The move that PGD finds, and then a search wherever the gradient is of no use."""
+    with getattr(ascent, "seeded", nullcontext)(rng):
+        v = pgd(ascent, rng, steps, step=step, random_start=random_start, restarts=restarts)
+        if hasattr(ascent, "improve"):
+            v = ascent.improve(v, rng, steps * restarts)
+    return ascent.move(v)
+
+
+def pgd(
+    ascent: Ascent,
+    rng: np.random.Generator,
+    steps: int,
+    *,
+    step: float | None = None,
+    random_start: bool = True,
+    restarts: int = 1,
+) -> Tensor:
+    """(n, d): each row's v at the highest end of its `restarts` climbs."""
     norm = ascent.budget.norm
     lengths = np.broadcast_to(step or ascent.default_step(steps), steps).tolist()
     if getattr(ascent, "straight", False):
@@ -81,4 +101,4 @@ def climb(
             higher = ascent.height(rows, other) > ascent.height(rows, best)
             best = torch.where(higher[:, None], other, best)
         attack[rows] = best
-    return ascent.move(attack)
+    return attack

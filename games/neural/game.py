@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import math
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -13,16 +14,21 @@ from torch import Tensor, nn
 
 from gamekit import ADVERSARY, DEFENDER, Game, Ledger, Mixture, Profile, Role, validate
 from gamekit.kernel import LOSSES
-from games import devices, inputs
-from games.ascent import climb
-from games.linear.budget import Budget
-from games.neural import layers
-from games.neural.ascent import Function, NeuralAscent, bounds_in
-from games.neural.moves import NeuralModel, Perturbation
-from games.neural.network import Network, count_logits, differentiable
+from games import alignment, devices, inputs
+from games.ascent import climb, pgd
+from games.neural import rows as reader
+from games.neural.ascent import Networks, NeuralAscent, bounds_in
+from games.neural.copies import alike
+from games.neural.judge import QUICK_STEPS, Judge
+from games.neural.moves import NeuralModel, OtherModel, Perturbation
+from games.neural.network import Network, dtype_of
 from games.neural.objective import NeuralObjective
-from games.neural.rows import Rows, name_classes, read_inputs
+from games.neural.rows import Function, Rows, require_numbers, spread
+from games.neural.state import differentiable, seeded
 from games.sketch import sketch
+
+#: The most rows on which a module is tried, to learn what it returns.
+TRIAL_ROWS = 16
 
 
 class NeuralGame(Game):
@@ -32,18 +38,20 @@ class NeuralGame(Game):
 
     Neither side has an exact best response, so the gap and robust accuracy are estimates.
 
-    module: f, and the opening θ. It gives one logit for two classes, or one for each class.
-        It is copied, and never changed.
+    module: f, and the opening θ. It gives one logit or probability for two classes, or one for
+        each class. It is copied, and never changed.
     X: (n, ...) inputs as the module takes them.
-    y: labels. The logits stand for them in sort order, or labels number the logits from 0.
-    eps: the budget, one number or one per entry of a flattened input.
+    y: labels. The logits stand for them in sort order, or labels number the logits from 0, or
+        they are one-hot.
+    eps: the budget, one number, or an array that broadcasts to an input, or numbers by name.
     lam: λ ≥ 0. It leaves out biases and other parameters with one axis.
     norm: "inf", 2 or 1.
     loss: "cross_entropy" or "hinge".
     bounds: (low, high) that no entry may leave.
     test: (X, y) on which to report accuracies. By default they are on the training rows.
     batch_size: the most rows that pass through the module at once.
-    attack_steps: the PGD steps behind the estimates and `robust_objective`.
+    attack_steps: the PGD steps of the attack that `robust_objective` trains against.
+    judge: the attack behind the robust accuracy. By default it is `Judge()`.
     fit_steps: the L-BFGS steps with which the gap looks for a better θ.
     device: "auto", "cpu" or "cuda".
     """
@@ -65,6 +73,7 @@ class NeuralGame(Game):
         test: tuple[Any, Any] | None = None,
         batch_size: int = 512,
         attack_steps: int = 10,
+        judge: Judge | None = None,
         fit_steps: int = 10,
         device: str | torch.device = "auto",
     ) -> None:
@@ -74,31 +83,39 @@ class NeuralGame(Game):
         validate.count("attack_steps", attack_steps)
         validate.count("fit_steps", fit_steps, 0)
         self.batch_size, self.attack_steps, self.fit_steps = batch_size, attack_steps, fit_steps
-        self.soft = loss == "cross_entropy"
-        self.device = devices.choose_device(device)
-        self.network = network = Network(module, self.device)
-        self.dtype = network.dtype
-        self._opening = NeuralModel(network.flatten(network.tensors(network.template)))
-        inputs.require_finite(self._opening.vector, "the module")
-        self.decay = lam * network.penalised()
+        if not isinstance(judge, Judge | None):
+            raise TypeError(f"judge must be a Judge, such as Judge(steps=100), not {judge!r}")
+        self.judge, self.lam, self.soft = judge or Judge(), lam, loss == "cross_entropy"
+        self.device, self.dtype = devices.choose_device(device), dtype_of(module)
 
-        data = read_inputs(X, network, "X")
-        self.shape = n, d = len(data), data[0].numel()
-        box = Budget.of(0, "inf", bounds, d, self.device).bounds
-        self.budget = evolve(Budget.of(eps, norm, None, d, self.device), bounds=box)
+        names, data = alignment.names_of(X), reader.read_inputs(X, self.dtype, self.device, "X")
+        self.shape = len(data), data[0].numel()
+        self.budget = reader.read_budget(eps, norm, bounds, data, names)
         self._bounds = bounds_in(self.budget, self.dtype)
-        self.logits = count_logits(network.template, data, "the module")
-        self.classes = name_classes(inputs.labels(y, n), self.logits)
-        self.train = self.test = Rows.of(data, y, self.classes, self._bounds, "")
+        reader.require_within(self.budget, data, inputs.roundoff(X), "X")
+        held, labels = data, reader.read_labels(y, X, len(data), "y")
+        held_labels = labels
         if test is not None:
             if not isinstance(test, tuple | list) or len(test) != 2:
                 raise ValueError("test must be a pair (X, y)")
-            held = read_inputs(test[0], network, "the test X")
+            table = alignment.columns(test[0], names, "the test X")
+            held = reader.read_inputs(table, self.dtype, self.device, "the test X")
             if held.shape[1:] != data.shape[1:]:
                 raise ValueError(
                     f"a test input has shape {tuple(held.shape[1:])}, not {tuple(data.shape[1:])}"
                 )
-            self.test = Rows.of(held, test[1], self.classes, self._bounds, "the test ")
+            reader.require_within(self.budget, held, inputs.roundoff(table), "the test X")
+            held_labels = reader.read_labels(test[1], table, len(held), "the test y")
+
+        self._labels = inputs.distinct(labels), inputs.distinct(held_labels)
+        sample = data[spread(len(data), min(TRIAL_ROWS, batch_size), self.device)]
+        self._adopt(Network(module, sample, self._labels[0]))
+        inputs.require_finite(self._opening.vector, "the module")
+        self.logits = self.network.reading.width
+        self.classes = reader.name_classes(*self._labels, self.logits)
+        self.train = self.test = Rows.of(data, labels, self.classes, "y")
+        if test is not None:
+            self.test = Rows.of(held, held_labels, self.classes, "the test y")
 
     def __repr__(self) -> str:
         return (
@@ -120,38 +137,43 @@ class NeuralGame(Game):
     @torch.no_grad()
     def utility(self, adversary: Any, defender: Any) -> float:
         """U of two moves, or its mean over mixtures."""
-        attacks = self._mixed(ADVERSARY, adversary)
-        return float(
-            sum(
-                share
-                * chance
-                * (self._row_losses(model, attack).mean() + self.penalty(model.vector))
-                for model, share in self._mixed(DEFENDER, defender)
-                for attack, chance in attacks
-            )
-        )
+        attacks, total = self._mixed(ADVERSARY, adversary), 0.0
+        with seeded(np.random.default_rng(0), self.device):
+            for model, share in self._mixed(DEFENDER, defender):
+                game = self._playing(model)
+                network, penalty = game.network.classifier(model.vector), game.penalty(model.vector)
+                for attack, chance in attacks:
+                    total += share * chance * float(self._mean_loss(network, attack) + penalty)
+        return total
+
+    def loss(self, role: Role, move: Any, opponent: Any) -> float:
+        return -self.utility(move, opponent) if role is ADVERSARY else self.utility(opponent, move)
 
     def gap(self, adversary: Any, defender: Any) -> float:
         """An estimate from below: what PGD gains for one side, and L-BFGS for the other."""
-        faced = self.utility(adversary, defender)
-        attack = climb(self.ascent(defender), np.random.default_rng(0), self.attack_steps)
+        attack = climb(self.ascent(defender), np.random.default_rng(0), QUICK_STEPS)
         start = max(self._mixed(DEFENDER, defender), key=lambda pair: pair[1])[0]
-        return max(self.utility(attack, defender), faced) - min(
-            self._refit(adversary, start), faced
+        model = self._playing(start)._refit(adversary, start)
+        sides = (ADVERSARY, adversary, attack, defender), (DEFENDER, defender, model, adversary)
+        return sum(
+            max(self.loss(role, own, other) - self.loss(role, better, other), 0.0)
+            for role, own, better, other in sides
         )
 
     def metrics(self, adversary: Any, defender: Any) -> dict[str, float]:
-        rows = [(self.evaluate(model), share) for model, share in self._mixed(DEFENDER, defender)]
-        return {name: sum(row[name] * share for row, share in rows) for name in rows[0][0]}
+        return self.evaluate(defender)
 
     def blend(self, role: Role, mean: Any, move: Any, share: float) -> Any:
         if role is ADVERSARY:
             return evolve(move, delta=mean.delta.lerp(move.delta, share))
-        return NeuralModel(mean.vector.lerp(move.vector, share))
+        ours, theirs = self._network_of(mean), self._network_of(move)
+        if ours is not theirs and not (ours.same_layers(theirs) and ours.learnt == theirs.learnt):
+            raise ValueError("the defender's modules in one match must all have the same layers")
+        return evolve(move, vector=mean.vector.lerp(move.vector, share))
 
     def signature(self, role: Role, move: Any) -> np.ndarray:
         if role is DEFENDER:
-            return sketch(move.vector[: self.network.trainable])
+            return sketch(move.vector[: self._network_of(move).trainable])
         return sketch(torch.cat([move.delta.sum(0), move.delta.sum(1)]))
 
     def ledger(self, keep_moves: bool) -> NeuralLedger:
@@ -169,9 +191,7 @@ class NeuralGame(Game):
 
     def ascent(self, defender: Any) -> NeuralAscent:
         """What a gradient attack on this model, or mixture of models, climbs."""
-        models = self._mixed(DEFENDER, defender)
-        networks = [(self._frozen(model), share) for model, share in models]
-        return self._ascent(list(networks), self.train)
+        return self.ascent_on(self._classifiers(self._mixed(DEFENDER, defender), True), self.train)
 
     def random_model(self, rng: np.random.Generator) -> NeuralModel:
         """The network with each trainable layer initialised afresh, in its own way."""
@@ -181,13 +201,17 @@ class NeuralGame(Game):
 
     def module(self, defender: Any) -> nn.Module:
         """A new torch module that holds the defender's move, in evaluation mode."""
-        return self.network.build(self._admit_model(defender).vector, trainable=True)
+        if isinstance(defender, Mixture):
+            raise ValueError("a mixture of networks is not one network: take one of its `moves`")
+        model = self.admit(DEFENDER, defender)
+        return self._network_of(model).build(model.vector, trainable=True)
 
     def evaluate(self, defender: Any) -> dict[str, float]:
-        """Clean accuracy, and the accuracy that survives PGD: at least the true robust accuracy."""
-        network = self._frozen(self._admit_model(defender))
-        ascent = NeuralAscent([(network, 1.0)], self.test, self.budget, False, self._attack_batch)
-        right, survives = self._withstand(network, ascent)
+        """Clean accuracy, and the accuracy that survives the judge: at least the true robust one.
+
+        The attacker of a mixture knows its networks and their chances, but not which is drawn.
+        """
+        right, survives = self._withstand(defender, self._plain_ascent)
         return {"accuracy": right, "estimated_robust_accuracy": survives}
 
     # What the objective uses, and a game with another loss overrides
@@ -201,74 +225,88 @@ class NeuralGame(Game):
     def penalty(self, theta: Tensor) -> Tensor:
         return (self.decay * theta) @ theta / 2
 
-    def attack(self, network: Function, rows: Rows, rng: np.random.Generator) -> Perturbation:
-        """The game's own attack on some rows."""
-        return climb(self._ascent([(network, 1.0)], rows), rng, self.attack_steps)
+    def penalty_gradient(self, theta: Tensor) -> Tensor:
+        if type(self).penalty is NeuralGame.penalty:
+            return self.decay * theta
+        with differentiable():
+            theta = theta.detach().clone().requires_grad_()
+            return torch.autograd.grad(self.penalty(theta), theta)[0]
 
-    def _ascent(self, networks: list[tuple[Function, float]], rows: Rows) -> NeuralAscent:
-        return NeuralAscent(networks, rows, self.budget, self.soft, self._attack_batch)
+    def attack(self, network: Function, rows: Rows, rng: np.random.Generator) -> Perturbation:
+        """The attack that training meets on some rows."""
+        ascent = self.ascent_on([(network, 1.0)], rows)
+        return ascent.move(pgd(ascent, rng, self.attack_steps))
+
+    def ascent_on(self, networks: Networks, rows: Rows) -> NeuralAscent:
+        """What an attack on these networks and rows climbs."""
+        return self._plain_ascent(networks, rows, self.soft)
 
     # Internals
 
-    @cached_property
+    def _adopt(self, network: Network) -> None:
+        self.network, self.decay = network, self.lam * network.penalised()
+        self._opening = NeuralModel(network.flatten(network.tensors(network.template)))
+
+    def _network_of(self, model: NeuralModel) -> Network:
+        return model.network if isinstance(model, OtherModel) else self.network
+
+    def _playing(self, model: NeuralModel) -> Self:
+        """This game, with the architecture of the model."""
+        if self._network_of(model) is self.network:
+            return self
+        game = copy.copy(self)
+        game._adopt(self._network_of(model))
+        return game
+
+    def _classifiers(self, models: list[tuple[NeuralModel, float]], quick: bool) -> Networks:
+        return [(self._network_of(m).classifier(m.vector, quick), share) for m, share in models]
+
+    def _plain_ascent(self, networks: Networks, rows: Rows, soft: bool = False) -> NeuralAscent:
+        size = self.network.attack_batch(self.batch_size)
+        return NeuralAscent(networks, rows, self.budget, soft, size)
+
+    def _withstand(
+        self, defender: Any, ascent: Callable[[Networks, Rows], NeuralAscent]
+    ) -> tuple[float, float]:
+        """The share of the test rows that are right, and that stay right under attack."""
+        models = self._mixed(DEFENDER, defender)
+        scored, attacked = (self._classifiers(models, quick) for quick in (False, True))
+        return self.judge.accuracies(scored, ascent(attacked, self.test))
+
+    def _mean_loss(self, network: Function, attack: Perturbation) -> Tensor:
+        rows = self.train
+        losses = [
+            self.losses(network, rows[b], attack.displace(rows.x[b], b))
+            for b in rows.batches(self.batch_size)
+        ]
+        return require_numbers(torch.cat(losses).mean())
+
     @differentiable()
-    def _hastened(self) -> bool:
-        probe = self.train.x[:2].view(-1, *self.train.shape)
-        return layers.can_hasten(self.network.template, probe)
-
-    @property
-    def _attack_batch(self) -> int:
-        small = self._hastened and layers.convolves(self.network.template)
-        return min(self.batch_size, layers.BATCH) if small else self.batch_size
-
-    @differentiable()
-    def _frozen(self, model: NeuralModel) -> nn.Module:
-        """The model as a module that is only run and attacked."""
-        network = self.network.build(model.vector)
-        return layers.hasten(network) if self._hastened else network
-
-    @torch.no_grad()
-    def _withstand(self, network: Function, ascent: NeuralAscent) -> tuple[float, float]:
-        """The share of the ascent's rows that are right, and that stay right under attack."""
-        # The seed is fixed, so that measuring neither varies nor disturbs a match.
-        rows, attack = ascent.data, climb(ascent, np.random.default_rng(0), self.attack_steps)
-        before, after = (
-            torch.cat([rows[b].margins(network, x[b]) for b in ascent.batches()]) > 0
-            for x in (rows.x, attack.displace(rows.x))
-        )
-        return float(before.double().mean()), float((before & after).double().mean())
-
-    def _row_losses(self, model: NeuralModel, attack: Perturbation) -> Tensor:
-        network, rows = self._frozen(model), self.train
-        return torch.cat(
-            [
-                self.losses(network, rows[b], attack.displace(rows.x[b], b))
-                for b in rows.batches(self.batch_size)
-            ]
-        )
-
-    @differentiable()
-    def _refit(self, adversary: Any, start: NeuralModel) -> float:
-        """The least loss met on a short descent from `start`."""
+    def _refit(self, adversary: Any, start: NeuralModel) -> NeuralModel:
+        """The model of least loss that a short descent from `start` meets."""
         if not (self.fit_steps and self.network.learnt):
-            return math.inf
-        objective = NeuralObjective(self, self._mixed(ADVERSARY, adversary), training=False)
-        theta, met = start.vector.clone(), []
+            return start
+        objective = self.objective(adversary)
+        objective.training = False
+        theta, best, least = start.vector.clone(), start, math.inf
 
         def closure() -> float:
-            value, theta.grad = objective.value_and_gradient(theta)
-            met.append(float(value))
-            return met[-1]
+            nonlocal best, least
+            value, gradient = objective.value_and_gradient(theta)
+            theta.grad = gradient.nan_to_num_(0)
+            if value < least:
+                best, least = evolve(start, vector=theta.clone()), float(value)
+            return float(value)
 
         torch.optim.LBFGS([theta], max_iter=self.fit_steps, line_search_fn="strong_wolfe").step(
             closure
         )
-        return min(met)
+        return best
 
     def _mixed(self, role: Role, strategy: Any) -> list[tuple[Any, float]]:
         parts = strategy if isinstance(strategy, Mixture) else [(strategy, 1.0)]
         own = Perturbation if role is ADVERSARY else NeuralModel
-        return [(m if isinstance(m, own) else self.admit(role, m), share) for m, share in parts]
+        return [(m if isinstance(m, own) else self.admit(role, m), p) for m, p in parts if p]
 
     def _admit_attack(self, move: Any) -> Perturbation:
         own = isinstance(move, Perturbation)
@@ -283,12 +321,32 @@ class NeuralGame(Game):
         if isinstance(move, Mixture):
             raise ValueError("a mixture of networks is not one network: take one of its `moves`")
         if isinstance(move, nn.Module):
-            move = self.network.flatten(self.network.tensors(move))
+            move = self._read_module(move)
+        if isinstance(move, OtherModel):
+            inputs.require_finite(move.vector, "θ")
+            return move
         theta = move.vector if isinstance(move, NeuralModel) else inputs.numbers(move, "θ")
         if theta.shape != self._opening.vector.shape:
             raise ValueError(f"θ has {len(self._opening.vector)} numbers, not {tuple(theta.shape)}")
         inputs.require_finite(theta, "θ")
         return NeuralModel(theta.to(self.device, self.dtype, copy=True))
+
+    def _read_module(self, module: nn.Module) -> NeuralModel:
+        """θ alone if the game's architecture computes the same with it. Else the whole module."""
+        own = self.network
+        if alike(module, own.template):
+            return NeuralModel(own.flatten(own.tensors(module)))
+        other = Network(module, own.sample, self._labels[0])
+        parts = [self.train] if self.test is self.train else [self.train, self.test]
+        batches = [r.x[b].view(-1, *r.shape) for r in parts for b in r.batches(self.batch_size)]
+        if own.computes(other, batches):
+            return NeuralModel(own.flatten(own.tensors(other.template)))
+        classes = reader.name_classes(*self._labels, other.reading.width)
+        if any(ours != theirs for ours, theirs in zip(self.classes, classes, strict=False)):
+            raise ValueError(f"this module's logits stand for {classes}, not for {self.classes}")
+        if len(classes) <= int(self.test.target.max()):
+            raise ValueError(f"this module has too few logits for the classes {self.classes}")
+        return OtherModel(other.flatten(other.tensors(other.template)), other)
 
 
 @define(eq=False)
@@ -297,5 +355,9 @@ class NeuralLedger(Ledger[NeuralGame]):
 
     def measure(self, outcome: Profile) -> dict[str, float]:
         models = self.histories[DEFENDER]
-        change = (models.last.vector - models.previous.vector)[: self.game.network.trainable]
-        return super().measure(outcome) | {"weight_change": float(change.norm())}
+        last, previous = (
+            model.vector[: self.game._network_of(model).trainable]
+            for model in (models.last, models.previous)
+        )
+        change = float((last - previous).norm()) if len(last) == len(previous) else math.nan
+        return super().measure(outcome) | {"weight_change": change}

@@ -8,6 +8,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from games.neural.copies import has_hooks
+from games.neural.outputs import Classifier, Reading
+from games.neural.state import differentiable
+
 #: Rows in a convolution's batch. Feature maps outgrow a cache long before dense activations do.
 BATCH = 256
 #: The fewest rows, inputs and outputs at which a dense layer is worth running as a convolution.
@@ -18,22 +22,30 @@ def convolves(module: nn.Module) -> bool:
     return any(isinstance(layer, nn.Conv2d) for layer in module.modules())
 
 
-def can_hasten(module: nn.Module, probe: Tensor) -> bool:
+@differentiable()
+def can_hasten(module: nn.Module, reading: Reading, probe: Tensor) -> bool:
     """Whether the module has layers to hasten, on the CPU, and then computes the same.
 
     One that calls `view` on a feature map, or otherwise relies on its layout, does not.
     """
     if probe.is_cuda or not (convolves(module) or any(map(_wide, module.modules()))):
         return False
+    if any(map(has_hooks, module.modules())):  # A hook could tell that its layer has changed.
+        return False
+    # A layer that starts at zero would hide a difference that training brings out.
+    filled, generator = copy.deepcopy(module), torch.Generator().manual_seed(0)
+    for parameter in filled.parameters():
+        if parameter.is_floating_point() and not parameter.any():
+            parameter.normal_(std=0.1, generator=generator)
 
     def run(network: nn.Module) -> Tensor:
         x = probe.clone().requires_grad_()
-        logits = network(x)
+        logits = Classifier(network, reading)(x)
         (slope,) = torch.autograd.grad(logits.square().sum(), x)
         return torch.cat([logits.detach().flatten(), slope.flatten()])
 
     try:
-        plain, hastened = run(copy.deepcopy(module)), run(hasten(copy.deepcopy(module)))
+        plain, hastened = run(copy.deepcopy(filled)), run(hasten(filled))
     except RuntimeError:
         return False
     return bool((hastened - plain).norm() <= 1e-4 * plain.norm())

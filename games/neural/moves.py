@@ -10,6 +10,7 @@ from torch import Tensor
 
 from gamekit.kernel.matrices import allocate, blocks
 from games import inputs
+from games.neural.network import Network
 from games.rounding import no_further
 
 
@@ -56,3 +57,10 @@ class NeuralModel:
     """
 
     vector: Tensor
+
+
+@frozen(eq=False)
+class OtherModel(NeuralModel):
+    """A module that is not the game's own with other numbers. It brings its architecture along."""
+
+    network: Network

@@ -1,117 +1,95 @@
-"""A torch module as a function of one flat vector, and its margins."""
+"""A torch module as a function of one flat vector."""
 
 from __future__ import annotations
 
-import copy
-import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-
-@contextmanager
-def differentiable() -> Iterator[None]:
-    """Lets autograd work, also for a caller inside `no_grad` or `inference_mode`."""
-    with torch.inference_mode(False), torch.enable_grad():
-        yield
+from games.neural import layers
+from games.neural.copies import duplicate, frozen_copy, tensors_of
+from games.neural.outputs import Classifier, far_and_near, read
+from games.neural.state import differentiable, seeded
 
 
-@contextmanager
-def seeded(rng: np.random.Generator, device: torch.device) -> Iterator[None]:
-    """Layers draw from torch's global generators: seed them from `rng`, then put them back."""
-    cards = [device.index] if device.type == "cuda" else []
-    seed = int(rng.integers(2**63))
-    with torch.random.fork_rng(cards):
-        for generator in [
-            torch.default_generator,
-            *(torch.cuda.default_generators[c] for c in cards),
-        ]:
-            generator.manual_seed(seed)
-        yield
-
-
-def margins(
-    function: Callable[[Tensor], Tensor], x: Tensor, target: Tensor, soft: bool = False
-) -> Tensor:
-    """(b,): how far the logit of class `target` leads its best rival. One logit scores class 1.
-
-    With `soft` it leads the log-sum-exp of its rivals, and its logistic loss is the cross-entropy.
-    """
-    logits = function(x).reshape(len(x), -1)
-    if logits.shape[1] == 1:
-        return logits[:, 0] * (2 * target - 1)
-    rivals = logits.scatter(1, target[:, None], -math.inf)
-    return logits.gather(1, target[:, None])[:, 0] - (
-        rivals.logsumexp(1) if soft else rivals.amax(1)
-    )
-
-
-@differentiable()
-def count_logits(function: Callable[[Tensor], Tensor], data: Tensor, name: str) -> int:
-    """How many logits the function gives for each input. It is refused if it gives none."""
-    probe = data[:2].clone().requires_grad_().clone()
-    try:
-        logits = function(probe)
-    except RuntimeError as cause:
-        shape = tuple(data.shape[1:])
-        raise ValueError(f"{name} cannot take inputs of shape {shape}: {cause}") from cause
-    if probe._version:
-        raise ValueError(f"{name} writes to its input: use `x = x - m`, not `x -= m`")
-    if not isinstance(logits, Tensor) or logits.ndim > 2 or logits.shape[:1] != probe.shape[:1]:
-        raise ValueError(f"{name} must return one tensor of logits, (rows,) or (rows, classes)")
-    last = logits.grad_fn
-    while last and last.name().startswith(("View", "Squeeze")):
-        last = last.next_functions[0][0]
-    if last and last.name().startswith(("Sigmoid", "Softmax")):
-        raise ValueError(
-            f"{name} must give a logit, not a chance: remove its last sigmoid or softmax"
-        )
-    return logits[0].numel()
-
-
-@torch.no_grad()
-def frozen_copy(module: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Module:
-    """A copy in evaluation mode, whose parameters neither have nor need gradients."""
-    twin = copy.deepcopy(module).to(device, dtype).eval()
-    for parameter in twin.parameters():
-        parameter.requires_grad_(False).grad = None
-    return twin
+def dtype_of(module: nn.Module) -> torch.dtype:
+    """The precision in which a module is played. Half precision would round small moves away."""
+    if not isinstance(module, nn.Module):
+        raise TypeError(f"the model must be a torch.nn.Module, not {type(module).__name__}")
+    wide = any(p.dtype == torch.float64 for p in module.parameters())
+    return torch.float64 if wide else torch.float32
 
 
 class Network:
-    """An architecture. It keeps a private copy of the module, and hands out copies of that."""
+    """An architecture. It keeps a private copy of the module, and hands out copies of that.
 
-    def __init__(self, module: nn.Module, device: torch.device) -> None:
-        if not isinstance(module, nn.Module):
-            raise TypeError(f"the model must be a torch.nn.Module, not {type(module).__name__}")
-        wide = any(p.dtype == torch.float64 for p in module.parameters())
-        # Half precision would round small moves away.
-        self.dtype, self.device = torch.float64 if wide else torch.float32, device
-        self.template = frozen_copy(module, device, self.dtype)
-        layers = module.named_modules()
+    sample: a few inputs, in the dtype and on the device of the game.
+    labels: the distinct labels.
+    """
+
+    @differentiable()
+    def __init__(self, module: nn.Module, sample: Tensor, labels: tuple[Any, ...]) -> None:
+        self.sample, self.dtype, self.device = sample, sample.dtype, sample.device
+        self.template = frozen_copy(module, self.device, self.dtype)
+        if any(map(nn.parameter.is_lazy, tensors_of(self.template).values())):
+            with seeded(np.random.default_rng(0), self.device), torch.no_grad():
+                self.template(sample.clone())
+        layers = self.template.named_modules()
         self._recurrent = {name: m.dropout for name, m in layers if isinstance(m, nn.RNNBase)}
-        tensors = _tensors(module)
-        learnt = [name for name, tensor in tensors.items() if tensor.requires_grad]
+        trial = self.switch(duplicate(self.template), training=False)
+        self.reading = read(trial, sample, labels, "the module")
+        tensors = tensors_of(self.template)
+        parameters = zip(self.template.named_parameters(), module.parameters(), strict=True)
+        learnt = [name for (name, _), given in parameters if given.requires_grad]
         # A buffer that holds infinities is a fixed mask, which no average could carry.
-        rest = [n for n, t in tensors.items() if not t.requires_grad and t.isfinite().all()]
+        rest = [n for n, t in tensors.items() if n not in learnt and t.isfinite().all()]
         self.shapes = {name: tensors[name].shape for name in learnt + rest}
         self.sizes = [shape.numel() for shape in self.shapes.values()]
         self.learnt = len(learnt)
         #: θ[:trainable] are the trainable parameters.
         self.trainable = sum(self.sizes[: self.learnt])
 
+    @differentiable()
+    def classifier(self, theta: Tensor, quick: bool = False) -> Classifier:
+        """The logits that θ gives. A `quick` one only guides attacks: no figure is read from it."""
+        module = self.build(theta)
+        return Classifier(
+            layers.hasten(module) if quick and self.hastened else module, self.reading
+        )
+
+    @cached_property
+    def hastened(self) -> bool:
+        return layers.can_hasten(self.template, self.reading, self.sample[:2])
+
+    def attack_batch(self, size: int) -> int:
+        """How many rows, of at most `size`, are quickest to attack together."""
+        return (
+            min(size, layers.BATCH) if self.hastened and layers.convolves(self.template) else size
+        )
+
+    def same_layers(self, other: Network) -> bool:
+        """Whether the two have layers of the same types, with tensors of the same shapes."""
+        kinds = ([type(layer) for layer in one.template.modules()] for one in (self, other))
+        return self.shapes == other.shapes and next(kinds) == next(kinds)
+
+    @torch.no_grad()
+    def computes(self, other: Network, batches: list[Tensor]) -> bool:
+        """Whether the other's numbers give the other's logits, on and off these inputs."""
+        if not self.same_layers(other):
+            return False
+
+        def logits(network: Network) -> Tensor:
+            run = network.classifier(network.flatten(network.tensors(other.template)))
+            return torch.cat([far_and_near(run, self.sample), *map(run, batches)]).nan_to_num()
+
+        return logits(self).equal(logits(other))
+
     def tensors(self, module: nn.Module) -> list[Tensor]:
         """The module's tensors in θ's order. The first `learnt` are trainable."""
-        found = _tensors(module)
-        for name, shape in self.shapes.items():
-            if name not in found or found[name].shape != shape:
-                raise ValueError(
-                    f"this module has no {name} of shape {tuple(shape)}, as the game's has"
-                )
+        found = tensors_of(module)
         return [found[name] for name in self.shapes]
 
     def flatten(self, tensors: list[Tensor]) -> Tensor:
@@ -126,7 +104,7 @@ class Network:
     @differentiable()
     def build(self, theta: Tensor, trainable: bool = False) -> nn.Module:
         """A new module that holds θ: in evaluation mode to train or keep, else ready to attack."""
-        module = copy.deepcopy(self.template)
+        module = duplicate(self.template)
         tensors = self.tensors(module)
         self.write(tensors, theta)
         for tensor in tensors[: self.learnt]:
@@ -162,7 +140,3 @@ class Network:
         marks = [i < self.learnt and len(s) > 1 for i, s in enumerate(self.shapes.values())]
         mask = torch.from_numpy(np.repeat(np.array(marks, dtype=bool), self.sizes))
         return mask.to(self.device, self.dtype)
-
-
-def _tensors(module: nn.Module) -> dict[str, Tensor]:
-    return dict(module.named_parameters()) | dict(module.named_buffers())

@@ -13,7 +13,9 @@ from torch import Tensor
 
 from gamekit import DEFENDER
 from games.neural.moves import Perturbation
-from games.neural.network import differentiable, seeded
+from games.neural.outputs import Classifier
+from games.neural.rows import Rows
+from games.neural.state import differentiable, ensure_seeded, seeded
 
 if TYPE_CHECKING:
     from games.neural.game import NeuralGame
@@ -31,7 +33,10 @@ class NeuralObjective:
         self.game, self.attacks, self.training = game, attacks, training
         self.module = game.network.build(game.opening(DEFENDER).vector, trainable=True)
         self.tensors = game.network.tensors(self.module)
+        self.classifier = Classifier(self.module, game.network.reading)
         self.rng = np.random.default_rng(0)
+        #: Whether fresh attacks need more than the gradient. The first batch shows it.
+        self._blind: bool | None = None
 
     def to(self, dtype: torch.dtype) -> Self:
         return self
@@ -55,27 +60,45 @@ class NeuralObjective:
             raise ValueError("the module has no parameter that requires grad, so it cannot learn")
         network.write(self.tensors, theta)
         index = torch.arange(game.shape[0], device=game.device) if batch is None else batch
-        value, gradient = game.penalty(theta), game.decay * theta
+        value, gradient = game.penalty(theta), game.penalty_gradient(theta)
         pieces = math.ceil(len(index) / game.batch_size)
         for piece in range(pieces):
             # Every piece spans the batch, so that sorted rows do not skew BatchNorm.
-            loss, slopes = self._piece(index[piece::pieces], len(index))
+            with ensure_seeded(self.rng, game.device):
+                loss, slopes = self._piece(index[piece::pieces], len(index))
             value = value + loss
             gradient[: network.trainable] += network.flatten(slopes)
         if self.training and network.learnt < len(self.tensors):
             theta[network.trainable :] = network.flatten(self.tensors[network.learnt :])
         return value, gradient
 
+    def _attack(self, rows: Rows) -> Perturbation:
+        attack = self.game.attack(self.classifier, rows, self.rng)
+        if self._blind is False:
+            return attack
+        ascent = self.game.ascent_on([(self.classifier, 1.0)], rows)
+        self._blind = self._blind or bool(ascent.sample().doubtful().all())
+        if not self._blind:
+            return attack
+        start = self.game.budget.units(attack.delta).clamp_(-1, 1)
+        return ascent.move(ascent.improve(start, self.rng, self.game.attack_steps))
+
     @differentiable()
     def _piece(self, index: Tensor, total: int) -> tuple[Tensor, list[Tensor]]:
         game, rows = self.game, self.game.train[index]
         if self.attacks is None:
-            attack = game.attack(game.network.switch(self.module, False), rows, self.rng)
-            points = [(attack.displace(rows.x), 1.0)]
+            game.network.switch(self.module, False)
+            points = [(self._attack(rows).displace(rows.x), 1.0)]
         else:
             points = [(attack.displace(rows.x, index), share) for attack, share in self.attacks]
         # One row has no batch statistics.
         game.network.switch(self.module, self.training and len(rows) > 1)
-        losses = [game.losses(self.module, rows, x).sum() * (share / total) for x, share in points]
+        losses = [
+            game.losses(self.classifier, rows, x).sum() * (share / total) for x, share in points
+        ]
         loss, learnt = sum(losses[1:], losses[0]), self.tensors[: game.network.learnt]
+        if not loss.requires_grad:
+            if self.training:
+                raise ValueError("no gradient reaches the module's parameters, so it cannot learn")
+            return loss, [torch.zeros_like(tensor) for tensor in learnt]
         return loss.detach(), list(torch.autograd.grad(loss, learnt, materialize_grads=True))

@@ -10,7 +10,9 @@ from attrs import define
 from torch import Tensor
 
 from gamekit.kernel.norms import TINY
-from games.neural.ascent import Function, NeuralAscent
+from games.neural.ascent import NeuralAscent
+from games.neural.rows import Function
+from games.neural.search import corner
 
 #: Halvings in the search for the last point on a ray at which g is unchanged.
 RETREATS = 10
@@ -52,7 +54,12 @@ class RespectingAscent(NeuralAscent):
     base: Function
     #: How far from zero g's logit stays, so that rounding cannot change its sign.
     floor: float
-    halvings: int
+    #: Whether f and g are both known to be linear.
+    linear: bool
+
+    @property
+    def exact(self) -> bool:
+        return self.linear
 
     @property
     def adaptive(self) -> bool:
@@ -63,7 +70,9 @@ class RespectingAscent(NeuralAscent):
         lead, slope = self.slope(self._lead, rows, v)
         cost, box, norm = -slope * self.eps, self.box(rows), self.budget.norm
         room = (lead - self.floor + (cost * v).sum(1))[:, None]
-        goal = best_within(gain, cost, room, lambda a: norm.maximiser(a).clamp(*box), self.halvings)
+        # Exact for a linear pair. A tangent plane is only a guide, so it needs few digits.
+        halvings = (50 if v.dtype == torch.float64 else 22) if self.linear else 8
+        goal = best_within(gain, cost, room, lambda a: corner(norm, a, *box), halvings)
         return (goal - v) / 2  # A step as long as the ball's diameter goes all the way.
 
     def default_step(self, steps: int) -> list[float]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 import torch
@@ -10,11 +11,13 @@ from torch import Tensor, nn
 
 from gamekit import validate
 from games import inputs
-from games.neural.ascent import Function, NeuralAscent
+from games.neural.ascent import Networks, NeuralAscent
+from games.neural.copies import frozen_copy, has_hooks
 from games.neural.game import NeuralGame
 from games.neural.moves import Perturbation
-from games.neural.network import count_logits, differentiable, frozen_copy
-from games.neural.rows import Rows
+from games.neural.outputs import Classifier, Forward, far_and_near, read
+from games.neural.rows import Function, Rows
+from games.neural.state import differentiable
 from games.risk.ascent import RespectingAscent
 
 RISKS = ("R_adv", "G_adv")
@@ -29,8 +32,8 @@ class RiskGame(NeuralGame):
 
     Under R_adv an attack that changes g is illegal, and PGD keeps to that rule.
 
-    base: g, a module or a function of a batch of inputs. It gives one logit, which is positive
-        for the later class.
+    base: g, a module or a function of a batch of inputs. It gives the logit or the
+        probability of the later class, or one for each class.
     risk: "R_adv" or "G_adv".
     weight: the paper's λ.
     options: those of NeuralGame.
@@ -44,7 +47,7 @@ class RiskGame(NeuralGame):
         y: Any,
         eps: Any,
         *,
-        base: Function,
+        base: Forward,
         risk: str = "R_adv",
         weight: float = 1.0,
         **options: Any,
@@ -53,29 +56,28 @@ class RiskGame(NeuralGame):
         validate.non_negative("weight", weight)
         super().__init__(module, X, y, eps, **options)
         self.risk, self.weight = risk, weight
-        if isinstance(base, nn.Module):
-            base = frozen_copy(base, self.device, self.dtype)
-        self.base = base
         if self.logits > 2:
             raise ValueError(f"these risks are for two classes, and the module has {self.logits}")
-        if count_logits(base, self.train.x.view(-1, *self.train.shape), "base") != 1:
-            raise ValueError("base must give one logit for each row")
+        sample, trial = self.network.sample, base
+        if isinstance(base, nn.Module):
+            base = frozen_copy(base, self.device, self.dtype)
+            trial = copy.deepcopy(base)
+        self.base, self._base_reading = base, read(trial, sample, self.classes, "base")
+        if self._base_reading.width > 2:
+            raise ValueError(f"base must tell two classes apart, not {self._base_reading.width}")
         logits = self._base_logits(self.train)
         inputs.require_finite(logits, "the output of base")
-        if logits.min() >= 0 and not self.train.target.all():
-            raise ValueError(
-                "base is never negative: it must give a logit, not a label or a chance"
-            )
+        one_sided = (
+            self._base_reading.width == 1 and logits.min() >= 0 and not self.train.target.all()
+        )
+        if one_sided and not (far_and_near(self._g, sample) < 0).any():
+            raise ValueError("base is never negative, so it is neither a logit nor a probability")
         self._floor = float(logits.abs().mean()) * torch.finfo(self.dtype).eps ** (2 / 3)
-        linear = type(base) is type(module) is nn.Linear
-        # Exact for a linear pair. A tangent plane is only a guide, so it needs few digits.
-        self._halvings = (50 if self.dtype == torch.float64 else 22) if linear else 8
 
     def evaluate(self, defender: Any) -> dict[str, float]:
         """Adds the three risks under the 0-1 loss. An attack can only underestimate two of them."""
         figures = super().evaluate(defender)
-        network = self._frozen(self._admit_model(defender))
-        agrees, stays = self._withstand(network, self._respecting([(network, 1.0)], self.test))
+        agrees, stays = self._withstand(defender, self._respecting)
         return figures | {
             "R": 1 - figures["accuracy"],
             "estimated_G_adv": 1 - figures["estimated_robust_accuracy"],
@@ -92,14 +94,20 @@ class RiskGame(NeuralGame):
         excess = loss(network, judged, x) - loss(network, judged, rows.x)
         return standard + self.weight * excess.relu()
 
-    def _ascent(self, networks: list[tuple[Function, float]], rows: Rows) -> NeuralAscent:
+    def ascent_on(self, networks: Networks, rows: Rows) -> NeuralAscent:
         if self.risk == "G_adv":
-            return super()._ascent(networks, rows)
+            return super().ascent_on(networks, rows)
         return self._respecting(networks, rows)
 
-    def _respecting(self, networks: list[tuple[Function, float]], rows: Rows) -> RespectingAscent:
-        plain = networks, self._judged(rows), self.budget, False, self._attack_batch
-        return RespectingAscent(*plain, self.base, self._floor, self._halvings)
+    def _respecting(self, networks: Networks, rows: Rows) -> RespectingAscent:
+        size = self.network.attack_batch(self.batch_size)
+        linear = len(networks) == 1 and _linear(self._g) and _linear(networks[0][0])
+        plain = networks, self._judged(rows), self.budget, False, size
+        return RespectingAscent(*plain, self._g, self._floor, linear)
+
+    @property
+    def _g(self) -> Classifier:
+        return Classifier(self.base, self._base_reading)
 
     def _admit_attack(self, move: Any) -> Perturbation:
         attack, rows = super()._admit_attack(move), self.train
@@ -117,5 +125,11 @@ class RiskGame(NeuralGame):
 
     @torch.no_grad()
     def _base_logits(self, rows: Rows) -> Tensor:
-        x = rows.x.view(-1, *rows.shape)
-        return torch.cat([self.base(x[b]).flatten() for b in rows.batches(self.batch_size)])
+        """(n,): how far g prefers the later class."""
+        later = evolve(rows, target=torch.ones_like(rows.target))
+        return torch.cat([later[b].margins(self._g) for b in rows.batches(self.batch_size)])
+
+
+def _linear(function: Function) -> bool:
+    layer = getattr(function, "forward", None)
+    return type(layer) is nn.Linear and not has_hooks(layer)

@@ -215,11 +215,6 @@ def test_unusual_modules_learn(build):
     assert result.to_frame().accuracy.iloc[-1] > 0.8
 
 
-def test_a_module_that_overwrites_its_input_is_refused():
-    with pytest.raises(ValueError, match="writes to its input"):
-        NeuralGame(nn.Sequential(nn.ReLU(inplace=True), noisy()), *blobs(), 0.1)
-
-
 def test_labels_may_be_text_or_some_of_the_logits():
     X, y = blobs()
     module = noisy().eval()
@@ -259,15 +254,6 @@ def test_players_that_need_a_linear_game_and_illegal_moves_are_refused():
 
     with pytest.raises(IllegalMove, match="round 1: it leaves the ball"):
         play(game, Cheat(), SGD(), ALTERNATE)
-
-
-@pytest.mark.parametrize(
-    ("logits", "last"),
-    [(1, [nn.Sigmoid()]), (1, [nn.Sigmoid(), nn.Flatten(0)]), (2, [nn.Softmax(1)])],
-)
-def test_a_module_that_gives_chances_is_refused(logits, last):
-    with pytest.raises(ValueError, match="remove its last sigmoid or softmax"):
-        NeuralGame(nn.Sequential(nn.Linear(4, logits), *last), *blobs(classes=2), 0.1)
 
 
 def test_a_fresh_start_keeps_frozen_layers_and_redraws_the_rest():
@@ -362,7 +348,7 @@ def test_hastened_convolutions_give_the_attack_of_plain_ones(shape):
     for module, hastened in (layers, True), (Viewing(layers), False):
         game = NeuralGame(module, X, y, 0.5, norm=2, device="cpu")
         attacks.append(respond(game, PGD(), module).delta)
-        assert game._hastened == hastened
+        assert game.network.hastened == hastened
         assert all(p.is_contiguous() for p in game.module(module).parameters())
     torch.testing.assert_close(*attacks)
 
@@ -377,7 +363,7 @@ def test_a_hastened_dense_layer_gives_the_gradient_of_a_plain_one(rows, tokens, 
     game = NeuralGame(module, X.detach(), y, 0.5, device="cpu")
     (expected,) = torch.autograd.grad(module(X)[:, 0] @ (1.0 - 2 * y), X)
     found = game.ascent(module).gradient(slice(None), torch.zeros(game.shape))
-    assert game._hastened and type(game.module(module)[0]) is nn.Linear
+    assert game.network.hastened and type(game.module(module)[0]) is nn.Linear
     torch.testing.assert_close(found, expected.flatten(1))
 
 

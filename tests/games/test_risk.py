@@ -45,14 +45,15 @@ def test_the_attack_on_a_linear_pair_solves_the_linear_program(seed, steps, boun
     assert binding > 3
 
 
+@pytest.mark.parametrize("edge", [1, np.inf])
 @pytest.mark.parametrize("norm", [1, 2])
-def test_it_is_exact_in_round_balls_too(norm):
+def test_it_is_exact_in_round_balls_too(norm, edge):
     X, w, v, g = linear_pair(3, rows=12)
-    game = RiskGame(layer(w), X, g, 0.8, base=layer(v, 0.1), norm=norm)
+    game = RiskGame(layer(w), X, g, 0.8, base=layer(v, 0.1), norm=norm, bounds=(-edge, edge))
     moved = respond(game, PGD(1), layer(w)).apply(X)
     Z = cp.Variable(X.shape)
     legal = [cp.norm(Z - X, norm, axis=1) <= 0.8, cp.multiply(g, Z @ v + 0.1) >= 0]
-    cp.Problem(cp.Minimize(g @ Z @ w), legal).solve()
+    cp.Problem(cp.Minimize(g @ Z @ w), [*legal, cp.abs(Z) <= min(edge, 9)]).solve()
     np.testing.assert_allclose(g * (moved @ w), g * (Z.value @ w), atol=1e-5)
 
 
@@ -111,8 +112,8 @@ def test_changing_the_base_and_a_base_that_is_no_logit_are_refused():
     X, y = [[-0.1], [0.9]], [0, 1]
     with pytest.raises(ValueError, match="changes the base classifier's answer at row 0"):
         RiskGame(layer([1]), X, y, 0.5, base=layer([1])).admit(ADVERSARY, [[0.2], [0.2]])
-    with pytest.raises(ValueError, match="must give a logit"):
-        RiskGame(layer([1]), X, y, 0.5, base=torch.sigmoid)
+    with pytest.raises(ValueError, match="base is never negative"):
+        RiskGame(layer([1]), X, y, 0.5, base=torch.exp)
 
 
 SPIKE = FiniteDomain(range(7), [1] * 7, [0, 0, 0, 1, 0, 0, 0], 1)

@@ -1,0 +1,51 @@
+"""The global state on which running a module depends: autograd's mode and the random generators."""
+
+from __future__ import annotations
+
+import random
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
+
+import numpy as np
+import torch
+
+#: All the threads of a process share the global generators, so they take turns with them.
+_TURN = threading.RLock()
+_SEEDED = ContextVar("seeded", default=False)
+
+
+@contextmanager
+def differentiable() -> Iterator[None]:
+    """Lets autograd work, also for a caller inside `no_grad` or `inference_mode`."""
+    with torch.inference_mode(False), torch.enable_grad():
+        yield
+
+
+@contextmanager
+def seeded(rng: np.random.Generator, device: torch.device) -> Iterator[None]:
+    """Seed the global generators of torch, NumPy and Python from `rng`, then put them back."""
+    cards = [device.index] if device.type == "cuda" else []
+    generators = [torch.default_generator, *(torch.cuda.default_generators[c] for c in cards)]
+    seed = int(rng.integers(2**63))
+    with _TURN, torch.random.fork_rng(cards):
+        numpys, pythons = np.random.get_state(legacy=False), random.getstate()  # noqa: NPY002
+        for generator in generators:
+            generator.manual_seed(seed)
+        np.random.seed(seed % 2**32)  # noqa: NPY002
+        random.seed(seed)
+        token = _SEEDED.set(True)
+        try:
+            yield
+        finally:
+            _SEEDED.reset(token)
+            np.random.set_state(numpys)  # noqa: NPY002
+            random.setstate(pythons)
+
+
+def ensure_seeded(
+    seed: int | np.random.Generator, device: torch.device
+) -> AbstractContextManager[None]:
+    """`seeded`, unless the caller is inside it already."""
+    return nullcontext() if _SEEDED.get() else seeded(np.random.default_rng(seed), device)
