@@ -45,7 +45,8 @@ def order(given: Names, wanted: Names, what: str, *, others: bool = False) -> li
     given, wanted = ([name.strip() for name in names] for names in (given, wanted))
     places = {name: j for j, name in enumerate(given)}
     missing = [name for name in wanted if name not in places]
-    if given == wanted or (missing and _only_numbered(given, wanted)):
+    numbered = missing and (_only_numbered(given, wanted) or _only_numbered(wanted, given))
+    if given == wanted or numbered:
         return None
     known = set(wanted)
     if not others and (strange := [name for name in given if name not in known]):
@@ -71,13 +72,21 @@ def per_feature(values: Any, names: Names, width: int, what: str) -> Tensor:
     given = names_of(values)
     if given is None:
         return inputs.vector(values, width, what, "feature")
-    if names is None and (text := [name for name in given if not name.isdecimal()]):
+    names = names or [str(j) for j in range(width)]
+    if all(map(str.isdecimal, names)) and (
+        text := [name for name in given if not name.isdecimal()]
+    ):
         raise ValueError(
             f"{what} names features, such as {text[0]!r}, but the columns of X have no names. "
             "Pass X as a DataFrame (in a Pipeline, call set_output(transform='pandas')), or "
             f"{what} as an array in the order of the columns"
         )
-    places = order(given, names or [str(j) for j in range(width)], what)
+    if set(given) != set(names) == set(map(str, range(width))):
+        raise ValueError(
+            f"{what} is for the features {', '.join(given[:10])}, but the columns of X are "
+            f"numbered from 0 to {width - 1}"
+        )
+    places = order(given, names, what)
     data = inputs.numbers(unnamed(values), what)
     if hasattr(values, "columns") and len(data) == 1:
         data = data[0]

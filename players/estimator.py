@@ -5,15 +5,20 @@ from __future__ import annotations
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse
+import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gamekit import validate
-from games import inputs
+from games import alignment, inputs
 from games.analysis import Ball
 from games.linear import LinearGame
+from games.linear.budget import Budget
+
+#: Rows keep their precision, which says how far rounding may have put them past a bound.
+FLOATS = [np.float64, np.float32, np.float16]
 
 
 class RobustClassifier(ClassifierMixin, BaseEstimator):
@@ -25,6 +30,9 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
     After `fit`: `classes_`, `coef_` (k, d), `intercept_` (k,), and the `value_` and `gap_` (k,)
     of each game, where k is 1 for two classes.
     """
+
+    #: Unlike `feature_names_in_`, it also holds names that are not text.
+    _names: alignment.Names = None
 
     def __init__(
         self,
@@ -48,7 +56,9 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         self.device = device
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=[np.float64, np.float32])
+        self._names, y = alignment.names_of(X), alignment.per_row(y, X, "y")
+        sample_weight = alignment.per_row(sample_weight, X, "sample_weight")
+        X, y = validate_data(self, X, y, accept_sparse="csr", dtype=FLOATS)
         check_classification_targets(y)
         classes = np.unique(y)
         if sample_weight is not None and len(classes) > 2:
@@ -70,6 +80,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
                 intercept=self.fit_intercept,
                 bounds=self.bounds,
                 sample_weight=sample_weight,
+                feature_names=self._names,
                 device=self.device,
             )
             found = game.solve(tolerance=self.tol)
@@ -88,6 +99,11 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         scores = self.decision_function(X)
         return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on clean rows."""
+        weights = alignment.per_row(sample_weight, X, "sample_weight")
+        return super().score(X, alignment.per_row(y, X, "y"), weights)
+
     def certified_radius(self, X: Any, y: Any = None) -> np.ndarray:
         """Each row's least move, in the units of `eps`, that lets another class tie with its own.
 
@@ -95,29 +111,19 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         Each rival class is attacked along the difference of the two classes' weights, so the
         radius is exact. The one-against-the-rest margins alone would not give it.
         """
-        rows = self._rows(X)
-        own = self.predict(X) if y is None else inputs.labels(y, rows.shape[0])
-        unique_labels(own.tolist(), self.classes_)  # It refuses text where labels are numbers.
-        W, b = self.coef_, self.intercept_
-        if len(self.classes_) == 2:
-            W, b = np.vstack([0 * W, W]), np.append(0, b)
-        radii = np.zeros(len(own))
-        for c, label in enumerate(self.classes_):
-            part = rows[own == label]
-            rivals = [(W[c] - W[k], b[c] - b[k]) for k in range(len(W)) if k != c]
-            each = [self.ball_.radii(part, w, part @ w + lead) for w, lead in rivals]
-            radii[own == label] = np.min(each, axis=0)
-        return radii
+        own = self.predict(X) if y is None else alignment.per_row(y, X, "y")
+        return _radii(self, self.ball_, self._rows(X), own)
 
     def robust_score(self, X: Any, y: Any, sample_weight: Any = None, eps: Any = None) -> float:
         """Certified robust accuracy: the share of rows that no move within `eps` gets wrong.
 
-        By default `eps` is the budget that was fitted.
+        `eps` replaces the fitted budget: one number for every feature, or one for each.
         """
-        radii = self.certified_radius(X, y)
-        size = self.ball_.eps if eps is None else eps
-        validate.non_negative("eps", size)
-        return float(np.average(radii > size, weights=sample_weight))
+        rows = self._rows(X)
+        ball = self.ball_ if eps is None else self.ball_.resized(eps, self._names)
+        robust = _radii(self, ball, rows, alignment.per_row(y, X, "y")) > ball.eps
+        weights = alignment.per_row(sample_weight, X, "sample_weight")
+        return float(np.average(robust, weights=weights))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -126,15 +132,87 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
 
     def _rows(self, X: Any) -> Any:
         check_is_fitted(self, "coef_")
+        X = alignment.columns(X, self._names)
         return validate_data(self, X, accept_sparse="csr", reset=False)
 
 
-def robust_scorer(estimator: Any, X: Any, y: Any, *, eps: float | None = None) -> float:
-    """`robust_score` as a `scoring=` for a RobustClassifier, or a Pipeline that ends in one.
+def robust_scorer(
+    estimator: Any, X: Any, y: Any, *, eps: Any = None, norm: str | float | None = None
+) -> float:
+    """Certified robust accuracy as a `scoring=`, for any linear classifier or Pipeline of one.
 
-    In a Pipeline the budget applies to the rows as they reach the last step.
+    `eps` and `norm` replace a RobustClassifier's own. Any other classifier needs `eps`, and its
+    norm is "inf" by default. In a Pipeline the budget applies to the rows that reach the last step.
     """
-    while hasattr(estimator, "steps"):
-        X = estimator[:-1].transform(X) if len(estimator) > 1 else X
+    y, named = np.asarray(alignment.per_row(y, X, "y")), alignment.names_of(eps) is not None
+    classifier, X, names = _last_step(estimator, X, named)
+    _require_linear(classifier)
+    own = isinstance(classifier, RobustClassifier)
+    fitted = classifier._names if own else getattr(classifier, "feature_names_in_", None)
+    names = names if fitted is None else tuple(fitted)
+    if named:
+        eps = alignment.per_feature(eps, names, classifier.n_features_in_, "eps")
+    if own and norm is None:
+        return classifier.robust_score(X, y, eps=eps)
+    if eps is None:
+        raise ValueError(
+            f"to score a {type(classifier).__name__} under the norm {norm or 'inf'!r}, give a "
+            "budget, as in functools.partial(robust_scorer, eps=0.1)"
+        )
+    rows = validate_data(classifier, alignment.columns(X, names), accept_sparse="csr", reset=False)
+    bounds, cpu = classifier.bounds if own else None, torch.device("cpu")
+    ball = Ball.of(Budget.of(eps, norm or "inf", bounds, rows.shape[1], cpu, names))
+    return float(np.mean(_radii(classifier, ball, rows, y) > ball.eps))
+
+
+def _last_step(estimator: Any, X: Any, named: bool) -> tuple[Any, Any, alignment.Names]:
+    """The classifier inside searches and pipelines, its rows and, if `named`, their names."""
+    names = alignment.names_of(X)
+    while hasattr(estimator := getattr(estimator, "best_estimator_", estimator), "steps"):
+        if len(estimator) > 1:
+            X = estimator[:-1].transform(X)
+            known = named and all(map(_names_its_output, estimator[:-1]))
+            carried = tuple(estimator[:-1].get_feature_names_out()) if known else None
+            names = alignment.names_of(X) or carried
         estimator = estimator[-1]
-    return estimator.robust_score(X, y, eps=eps)
+    return estimator, X, names
+
+
+def _names_its_output(step: Any) -> bool:
+    return step in (None, "passthrough") or hasattr(step, "get_feature_names_out")
+
+
+def _weights(classifier: Any) -> tuple[np.ndarray, np.ndarray]:
+    """W, (classes, d), and b, (classes,). Of two classes, the first scores zero."""
+    W = classifier.coef_
+    W = np.atleast_2d(W.toarray() if scipy.sparse.issparse(W) else W).astype(float)
+    b = np.broadcast_to(classifier.intercept_, len(W))
+    return (np.vstack([0 * W, W]), np.append(0, b)) if len(W) == 1 else (W, b)
+
+
+def _require_linear(classifier: Any) -> None:
+    """The certificate is for the rule that the highest of the scores Wx + b wins."""
+    kind = type(classifier).__name__
+    if not all(hasattr(classifier, name) for name in ("coef_", "intercept_", "classes_")):
+        raise ValueError(
+            "robust accuracy can be certified only for a fitted linear classifier, with coef_, "
+            f"intercept_ and classes_, and this {kind} is not one"
+        )
+    # Its weights cannot tell: three classes make three pairs.
+    if hasattr(classifier, "decision_function_shape") and len(classifier.classes_) > 2:
+        raise ValueError(
+            f"this {kind} lets pairs of classes vote, which has no certificate: use LinearSVC"
+        )
+
+
+def _radii(classifier: Any, ball: Ball, rows: Any, y: Any) -> np.ndarray:
+    """Each row's least move at which another class ties with its class `y`."""
+    own, (W, b) = inputs.labels(y, rows.shape[0]), _weights(classifier)
+    unique_labels(own.tolist(), classifier.classes_)  # It refuses text where labels are numbers.
+    radii = np.zeros(len(own))
+    for c, label in enumerate(classifier.classes_):
+        part = rows[own == label]
+        rivals = [(W[c] - W[k], b[c] - b[k]) for k in range(len(W)) if k != c]
+        each = [ball.radii(part, w, part @ w + lead) for w, lead in rivals]
+        radii[own == label] = np.min(each, axis=0)
+    return radii

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from attrs import converters, field, frozen
 
 from gamekit import Adversary, View
 from gamekit.validate import one_of, rule
-from games import Shift, inputs
+from games import Shift, alignment, inputs
 
 
 @frozen
@@ -36,9 +36,14 @@ class WorstCase(Adversary):
         return Shift(torch.where(tied, view.last.u, shift.u))
 
 
-def _floats(means: Any) -> tuple[float, ...] | float:
-    data = inputs.numbers(means, "means")
+Means: TypeAlias = dict[str, float] | tuple[float, ...] | float
+
+
+def _floats(means: Any) -> Means:
+    data = inputs.numbers(alignment.unnamed(means), "means")
     inputs.require_finite(data, "means")
+    if (names := alignment.names_of(means)) is not None:
+        return dict(zip(names, data.flatten().tolist(), strict=True))
     return float(data) if data.ndim == 0 else tuple(np.ravel(data.numpy(force=True)).tolist())
 
 
@@ -47,10 +52,11 @@ class MeanShift(Adversary):
     """Cancels as much of the class means as it can: u = clip(μ, ±ε) (Balcan et al., Theorem 4).
 
     means: μ, half the difference of the class means. By default it is estimated from the data.
+        A Series or a dict is matched to the features by name.
     """
 
-    means: tuple[float, ...] | float | None = field(
-        default=None, converter=converters.optional(_floats), repr=False
+    means: Means | None = field(
+        default=None, converter=converters.optional(_floats), repr=False, hash=False
     )
 
     needs = ("class_mean",)
@@ -60,8 +66,8 @@ class MeanShift(Adversary):
         if self.means is None:
             means = game.class_mean()
         else:
-            means = inputs.vector(self.means, game.shape[1], "means", "feature").to(game.device)
-        view.state["shift"] = Shift(game.budget.project(means))
+            means = alignment.per_feature(self.means, game.feature_names, game.shape[1], "means")
+        view.state["shift"] = Shift(game.budget.project(means.to(game.device)))
 
     def move(self, view: View) -> Shift:
         return view.state["shift"]

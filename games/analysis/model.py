@@ -11,8 +11,9 @@ import numpy as np
 import scipy.sparse
 from attrs import evolve, field, frozen
 
+from gamekit import DEFENDER
 from gamekit.storage import atomic
-from games import inputs
+from games import alignment, inputs
 from games.analysis.radii import Ball, floats
 from games.linear import LinearGame, LinearModel
 
@@ -56,9 +57,14 @@ class RobustModel:
         scaling: tuple[np.ndarray, np.ndarray] | None = None,
     ) -> RobustModel:
         """A defender of this game. A Dataset's `scaling` is folded in, so that rows stay raw."""
-        w, b, ball = defender.weights.numpy(force=True), defender.intercept, Ball.of(game.budget)
+        require_linear(game, "RobustModel.of")
+        model = game.admit(DEFENDER, getattr(defender, "defender", defender))
+        w, b, ball = model.weights.numpy(force=True), model.intercept, Ball.of(game.budget)
         if scaling is not None:
-            centre, spread = scaling
+            centre, spread = (
+                alignment.per_feature(part, game.feature_names, len(w), "scaling").cpu().numpy()
+                for part in scaling
+            )
             w = w / spread
             b -= w @ centre
             low, high = (bound * spread + centre for bound in (ball.low, ball.high))
@@ -87,7 +93,8 @@ class RobustModel:
         scores = self._linear.decision_function(X)
         signs = np.where(scores > 0, 1, -1)
         if y is not None:
-            signs = inputs.signs(inputs.labels(y, len(scores)), self.classes).numpy()
+            labels = inputs.labels(alignment.per_row(y, rows, "y"), len(scores))
+            signs = inputs.signs(labels, self.classes).numpy()
         radii = np.empty(len(scores))
         for sign in (-1, 1):
             part = signs == sign
@@ -147,18 +154,18 @@ class RobustModel:
             return read_features(rows, self.feature_names)
         if scipy.sparse.issparse(rows):
             return rows.tocsr()
-        if any(isinstance(name, str) for name in getattr(rows, "columns", ())):
-            places = {str(name).strip(): j for j, name in enumerate(rows.columns)}
-            if absent := [name for name in self.feature_names if name.strip() not in places]:
-                raise ValueError(
-                    f"the rows have no column {absent[0]!r}: name the columns as in training, "
-                    "or pass an array of the features in order"
-                )
-            rows = rows.iloc[:, [places[name.strip()] for name in self.feature_names]]
-        data = inputs.features(rows).cpu()
+        data = inputs.features(alignment.columns(rows, self.feature_names, "the table")).cpu()
         if data.is_sparse:
             return scipy.sparse.csr_array((data.values(), tuple(data.indices())), data.shape)
         return data.numpy()
+
+
+def require_linear(game: object, what: str) -> None:
+    if not isinstance(game, LinearGame):
+        raise ValueError(
+            f"{what} needs a LinearGame, whose worst case is known exactly, "
+            f"and not a {type(game).__name__}"
+        )
 
 
 def feature_names(game: LinearGame) -> tuple[str, ...]:

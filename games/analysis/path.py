@@ -11,8 +11,8 @@ import torch
 from attrs import frozen
 
 from gamekit import solver, validate
-from games import inputs, memory
-from games.analysis.model import feature_names
+from games import alignment, inputs, memory
+from games.analysis.model import feature_names, require_linear
 from games.analysis.radii import Ball
 from games.linear import LinearGame, LinearModel
 
@@ -100,6 +100,12 @@ def eps_path(
     By default `points` values run evenly from 0 to `largest`, or to the ε at which the adversary
     can make the class means meet. Budgets per feature keep their proportions, ε being the largest.
     """
+    require_linear(game, "eps_path")
+    if np.ndim(eps) > 1 or not all(map(str.isdecimal, alignment.names_of(eps) or ())):
+        raise ValueError(
+            "a path's eps lists its sizes, one number for each point. For a budget per feature, "
+            "pass game.replace(eps=budgets), whose proportions the path keeps"
+        )
     unit = torch.tensor(Ball.of(game.budget).unit, device=game.device)
     validate.count("points", points := points if eps is None else np.size(eps), 2)
     if points > MAX_POINTS or points * game.shape[1] > MAX_WEIGHTS:

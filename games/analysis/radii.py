@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
-from attrs import field, frozen
+import torch
+from attrs import evolve, field, frozen
 
 from gamekit import validate
 from gamekit.kernel import NORMS
+from games import alignment
 from games.linear.budget import Budget
 
 
@@ -40,6 +42,11 @@ class Ball:
         if budget.bounds is not None:
             low, high = (bound.numpy(force=True) for bound in budget.bounds)
         return cls(float(eps.max()), budget.norm.name, unit, low, high)
+
+    def resized(self, eps: Any, names: alignment.Names) -> Ball:
+        """This norm and these bounds with another budget: one number, or one for each feature."""
+        sized = Ball.of(Budget.of(eps, self.norm, None, len(self.unit), torch.device("cpu"), names))
+        return evolve(sized, low=self.low, high=self.high)
 
     def radii(self, X: Any, w: np.ndarray, margins: np.ndarray) -> np.ndarray:
         """(n,): the least size at which a ball around each row holds a point of margin zero.

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from gamekit import Mixture
-from games import inputs
+from games import alignment, inputs
 from games.linear.moves import LinearModel, Shift
 
 if TYPE_CHECKING:
@@ -19,7 +19,8 @@ if TYPE_CHECKING:
 def shift(game: LinearGame, move: Any) -> Shift:
     if isinstance(move, LinearModel | Mixture):
         raise ValueError(f"the adversary plays a Shift, not a {type(move).__name__}")
-    u = (move if isinstance(move, Shift) else Shift(move)).u.to(game.device)
+    given = move if isinstance(move, Shift) else Shift(_by_name(game, move, "the shift"))
+    u = _in_order(game, given.u, given.feature_names, "the shift")
     if u.shape not in (game.shape, game.shape[1:]):
         raise ValueError(
             f"a shift has shape {game.shape[1:]} or {game.shape}, not {tuple(u.shape)}"
@@ -29,19 +30,23 @@ def shift(game: LinearGame, move: Any) -> Shift:
         u = game.budget.project(u)
     elif isinstance(move, Tensor):
         u = u.clone()  # The player may write to its tensor again.
-    return Shift(u, classes=game.classes, bounds=game.budget.bounds)
+    bounds, names = game.budget.bounds, game.feature_names
+    return Shift(u, classes=game.classes, bounds=bounds, feature_names=names)
 
 
 def model(game: LinearGame, move: Any) -> LinearModel:
     if isinstance(move, Shift | Mixture):
         raise ValueError(f"the defender plays a LinearModel, not a {type(move).__name__}")
     d = game.shape[1]
-    if not isinstance(move, LinearModel):
-        theta = inputs.numbers(move, "the weights")
+    if hasattr(move, "coef_"):
+        move = LinearModel.of(move)
+    elif not isinstance(move, LinearModel):
+        theta = inputs.numbers(_by_name(game, move, "the model"), "the weights")
         move = LinearModel(theta[:-1], theta[-1]) if theta.shape == (d + 1,) else LinearModel(theta)
-    if move.weights.shape != (d,):
-        raise ValueError(f"a model has {d} weights, not shape {tuple(move.weights.shape)}")
-    inputs.require_finite(move.weights, "the weights vector")
+    weights = _in_order(game, move.weights, move.feature_names, "the model")
+    if weights.shape != (d,):
+        raise ValueError(f"a model has {d} weights, not shape {tuple(weights.shape)}")
+    inputs.require_finite(weights, "the weights vector")
     if not math.isfinite(move.intercept):
         raise ValueError(f"the intercept is {move.intercept}")
     if move.intercept and not game.clean.intercept:
@@ -49,8 +54,15 @@ def model(game: LinearGame, move: Any) -> LinearModel:
     dual = None
     if move.dual is not None and move.dual.shape == game.shape[:1]:
         dual = move.dual.to(game.clean.p).nan_to_num().clamp_(0, 1)
-    weights = move.weights.to(game.device)
-    return LinearModel(weights, move.intercept, classes=game.classes, dual=dual)
+    return labelled(game, weights, move.intercept, dual)
+
+
+def labelled(
+    game: LinearGame, weights: Tensor, intercept: float | Tensor, dual: Tensor | None = None
+) -> LinearModel:
+    """A model that is known to be legal, with the game's classes and feature names."""
+    names = game.feature_names
+    return LinearModel(weights, intercept, classes=game.classes, dual=dual, feature_names=names)
 
 
 def known_model(game: LinearGame, move: Any) -> LinearModel:
@@ -64,3 +76,16 @@ def models(game: LinearGame, defender: Any) -> tuple[Tensor, Tensor]:
     mixture = defender if isinstance(defender, Mixture) else Mixture([defender], [1])
     thetas = torch.stack([known_model(game, move).vector for move in mixture.moves])
     return thetas, torch.tensor(mixture.weights, device=game.device)
+
+
+def _by_name(game: LinearGame, values: Any, what: str) -> Any:
+    """A bare Series or mapping as a vector. Anything else is returned as it is."""
+    if alignment.names_of(values) is None or hasattr(values, "columns"):
+        return values
+    return alignment.per_feature(values, game.feature_names, game.shape[1], what)
+
+
+def _in_order(game: LinearGame, values: Tensor, names: alignment.Names, what: str) -> Tensor:
+    """(..., d) values with these names, in the game's order and on its device."""
+    places = alignment.order(names, game.feature_names, what)
+    return (values if places is None else values[..., places]).to(game.device)

@@ -71,4 +71,4 @@ def _minimise(
 def _model(game: LinearGame, problem: LinearLoss, solution: Solution) -> LinearModel:
     shares = problem.threat.shares
     dual = solution.dual[0] if shares is None else (shares @ solution.dual).clamp_(max=1)
-    return LinearModel(solution.theta[:-1], solution.theta[-1], classes=game.classes, dual=dual)
+    return admit.labelled(game, solution.theta[:-1], solution.theta[-1], dual)

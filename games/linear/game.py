@@ -105,7 +105,8 @@ class LinearGame(Game):
         z = rows.signed(data, sign, self.dtype, "X")
         #: The kernel on the clean training rows.
         self.clean = LinearLoss(z, sign, shares, float(lam), LOSSES[loss], bool(intercept))
-        self._test = None if test is None else self._test_rows(test, bounds is not None)
+        headings = alignment.names_of(X) or names
+        self._test = None if test is None else self._test_rows(test, headings, bounds is not None)
         self._marked = None
         if nonrobust is not None:
             self._marked = (
@@ -188,7 +189,7 @@ class LinearGame(Game):
             dtype = (move if move.u.ndim >= mean.u.ndim else mean).u.dtype
             return evolve(move, u=mean.u.to(dtype).lerp(move.u.to(dtype), share))
         intercept = mean.intercept + share * (move.intercept - mean.intercept)
-        return LinearModel(mean.weights.lerp(move.weights, share), intercept, classes=self.classes)
+        return admit.labelled(self, mean.weights.lerp(move.weights, share), intercept)
 
     def signature(self, role: Role, move: Any) -> np.ndarray:
         if isinstance(move, Mixture):
@@ -313,10 +314,10 @@ class LinearGame(Game):
             self._test = self._test.under(budget.threat(self._test, "the test X", self._roundoff))
         self.__dict__.pop("nonrobust", None)
 
-    def _test_rows(self, test: Any, bounded: bool) -> LinearLoss:
+    def _test_rows(self, test: Any, names: alignment.Names, bounded: bool) -> LinearLoss:
         if not isinstance(test, tuple | list) or len(test) != 2:
             raise ValueError("test must be a pair (X, y)")
-        X = alignment.columns(test[0], self.feature_names, "the test X")
+        X = alignment.columns(test[0], names, "the test X")
         data = inputs.features(X, "the test X")
         self._roundoff = max(self._roundoff, inputs.roundoff(X))
         if data.shape[1] != self.shape[1]:

@@ -10,20 +10,37 @@ from attrs import field, frozen
 from torch import Tensor
 
 from gamekit.kernel.matrices import Dense, allocate, as_matrix, blocks
-from games import inputs, memory
+from games import alignment, inputs, memory
 from games.rounding import no_further
 
 
 def _shift(values: Any) -> Tensor:
     # A shift for each row is as large as the data, so a tensor of them is taken over as it is.
-    data = inputs.numbers(values, "the shift")
+    data = inputs.numbers(alignment.unnamed(values), "the shift")
     if data.ndim > 1:
         return data if isinstance(values, Tensor) else data.clone()
     return data.to(torch.float64, copy=True)
 
 
 def _weights(values: Any) -> Tensor:
-    return inputs.numbers(values, "the weights").to(torch.float64, copy=True)
+    weights = inputs.numbers(alignment.unnamed(values), "the weights").to_dense()
+    if weights.ndim == 2:  # scikit-learn's coef_ has one row for two classes.
+        if 1 not in weights.shape:
+            raise ValueError(
+                f"a LinearModel has one weight for each feature, not shape {tuple(weights.shape)}: "
+                "for more than two classes, use RobustClassifier or robust_scorer"
+            )
+        weights = weights.flatten()
+    return weights.to(torch.float64, copy=True)
+
+
+def _intercept(value: Any) -> float:
+    if isinstance(value, float):
+        return float(value)
+    data = inputs.numbers(value, "the intercept")
+    if data.numel() != 1:
+        raise ValueError(f"the intercept must be one number, not shape {tuple(data.shape)}")
+    return float(data)
 
 
 class _Unchanging:
@@ -38,12 +55,25 @@ class Shift(_Unchanging):
     """The attack δᵢ = -yᵢu, which moves both classes against `u`.
 
     `u` is (d,), shared by all rows, or (n, d), one for each training row. The game that admits a
-    shift fills in its classes and bounds; a row stops where it meets a bound.
+    shift fills in its classes, bounds and feature names; a row stops where it meets a bound.
+    A Series, dict or DataFrame brings its own names.
     """
 
     u: Tensor = field(converter=_shift)
     classes: inputs.Classes = field(default=(-1, 1), kw_only=True)
     bounds: tuple[Tensor, Tensor] | None = field(default=None, kw_only=True, repr=False)
+    feature_names: alignment.Names = field(default=None, kw_only=True, repr=False)
+
+    def __init__(
+        self,
+        u: Any,
+        *,
+        classes: inputs.Classes = (-1, 1),
+        bounds: tuple[Tensor, Tensor] | None = None,
+        feature_names: alignment.Names = None,
+    ) -> None:
+        names = feature_names or alignment.names_of(u)
+        self.__attrs_init__(u, classes=classes, bounds=bounds, feature_names=names)
 
     @property
     def vector(self) -> Tensor:
@@ -55,8 +85,13 @@ class Shift(_Unchanging):
 
         float32 rows stay float32 and all others become float64, so that no move is rounded away
         by a short format. Rounding never takes a row further than it was moved.
+        A DataFrame's columns are matched by name, and keep their order.
         """
-        data = inputs.features(X)
+        places = alignment.order(self.feature_names, alignment.names_of(X), "the shift")
+        if places is not None:
+            bounds = self.bounds and (self.bounds[0][places], self.bounds[1][places])
+            return Shift(self.u[..., places], classes=self.classes, bounds=bounds).apply(X, y)
+        data, y = inputs.features(X), alignment.per_row(y, X, "y")
         if data.is_sparse:
             raise ValueError("shifted rows are dense: pass a dense slice of X, or use `.u`")
         if data.shape[-self.u.ndim :] != self.u.shape:
@@ -85,13 +120,39 @@ class Shift(_Unchanging):
 
 @frozen(eq=False)
 class LinearModel(_Unchanging):
-    """The classifier sign(w·x + b)."""
+    """The classifier sign(w·x + b).
+
+    Its feature names come from the game that admits it, or from weights that are a Series or a
+    dict. A DataFrame's columns are matched to them.
+    """
 
     weights: Tensor = field(converter=_weights)
-    intercept: float = field(default=0.0, converter=float)
+    intercept: float = field(default=0.0, converter=_intercept)
     classes: inputs.Classes = field(default=(-1, 1), kw_only=True)
     #: (n,) α from the solver that fitted the model. A certificate starts from it, and checks it.
     dual: Tensor | None = field(default=None, kw_only=True, repr=False)
+    feature_names: alignment.Names = field(default=None, kw_only=True, repr=False)
+
+    def __init__(
+        self,
+        weights: Any,
+        intercept: Any = 0.0,
+        *,
+        classes: inputs.Classes = (-1, 1),
+        dual: Tensor | None = None,
+        feature_names: alignment.Names = None,
+    ) -> None:
+        names = feature_names or alignment.names_of(weights)
+        self.__attrs_init__(weights, intercept, classes=classes, dual=dual, feature_names=names)
+
+    @classmethod
+    def of(cls, estimator: Any) -> LinearModel:
+        """The model of a fitted scikit-learn linear classifier of two classes."""
+        if not (hasattr(estimator, "coef_") and hasattr(estimator, "classes_")):
+            raise ValueError(f"this {type(estimator).__name__} is not a fitted linear classifier")
+        names = tuple(getattr(estimator, "feature_names_in_", ())) or None
+        classes = tuple(estimator.classes_.tolist())
+        return cls(estimator.coef_, estimator.intercept_, classes=classes, feature_names=names)
 
     @property
     def vector(self) -> Tensor:
@@ -100,7 +161,7 @@ class LinearModel(_Unchanging):
 
     def decision_function(self, X: Any) -> np.ndarray:
         """w·x + b for each row."""
-        data = inputs.features(X)
+        data = inputs.features(alignment.columns(X, self.feature_names))
         if data.shape[1] != len(self.weights):
             raise ValueError(f"X has {data.shape[1]} features, the model {len(self.weights)}")
         inputs.require_finite(data, "X")
