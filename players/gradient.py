@@ -1,12 +1,14 @@
 """Learners for any convex set of moves.
 
 D is the set's diameter, and V the sum of the squared lengths of the slopes met so far. Steps of
-about D / √V need no tuning, and do not depend on the scale of the payoffs.
+about D / √V need no tuning, and do not depend on the scale of the payoffs. A set whose coordinates
+have units of their own, as a linear model's weights do, measures these steps in its own way.
 """
 
 from __future__ import annotations
 
-import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,10 +26,9 @@ class OnlineGradientDescent(Stepper):
     """
 
     def learn(self, state: dict, point: np.ndarray, slope: np.ndarray, view: View) -> np.ndarray:
-        space, stiffness = state["space"], _stiffness(self, state, slope)
-        step = slope / stiffness
-        state["base"] = base = space.project(state.get("base", point) - step)
-        return space.project(base - step) if self.optimistic else base
+        descend = _descent(self, state, slope)
+        state["base"] = base = descend(state.get("base", point), slope)
+        return descend(base, slope) if self.optimistic else base
 
 
 @frozen
@@ -55,7 +56,7 @@ class FollowRegularisedLeader(Stepper):
         # A strongly convex loss is bounded by a parabola about the point where it was met.
         curvature = 0.0 if self.rate else space.curvature
         pull = accumulate(state, "pull", curvature * (point - first) - slope)
-        return space.project(first + pull / _stiffness(self, state, slope))
+        return _descent(self, state, slope)(first, -pull)
 
 
 @frozen
@@ -81,13 +82,12 @@ class FollowPerturbedLeader(Learner):
         return state["space"].lowest(leader if sigma else noise)
 
 
-def _stiffness(learner: Stepper, state: dict, slope: np.ndarray) -> Any:
-    """One over the step size."""
-    if learner.rate:
-        return 1 / learner.rate
-    space, surprise = state["space"], learner.surprise(state, slope)
-    peak = np.abs(surprise).max() or 1.0
-    root = root_of_squares(state, peak * np.linalg.norm(surprise / peak))
-    if not (root and space.diameter):
-        return math.inf
-    return math.sqrt(2) * root / space.diameter + state["met"] * space.curvature
+def _descent(
+    learner: Stepper, state: dict, slope: np.ndarray
+) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+    """This round's step, as a function of where it starts and of the slope that it goes down."""
+    space, rate = state["space"], learner.rate
+    if rate:
+        return lambda x, down: space.project(x - rate * down)
+    root = root_of_squares(state, space.length(learner.surprise(state, slope)))
+    return partial(space.descend, root=root, rounds=state["met"])

@@ -94,6 +94,11 @@ class Dense:
         parts = blocks(len(a), self.shape[1], a.device, 4)
         return torch.stack([a[rows] @ self.data[rows].to(a).square() for rows in parts]).sum(0)
 
+    def column_sizes(self, a: Tensor) -> Tensor:
+        """Σᵢ aᵢ |zᵢⱼ|: (n,) -> (d,)."""
+        parts = blocks(len(a), self.shape[1], a.device, 4)
+        return torch.stack([a[rows] @ self.data[rows].to(a).abs() for rows in parts]).sum(0)
+
     @cached_property
     def longest(self) -> float:
         """The length of the longest row."""
@@ -103,6 +108,14 @@ class Dense:
         """Σⱼ |zᵢⱼ wⱼ|: (d,) -> (n,)."""
         parts = blocks(self.shape[0], len(w), w.device, 4)
         return torch.cat([self.data[rows].abs().to(w.dtype) @ w.abs() for rows in parts])
+
+    def less_outer(self, y: Tensor, centre: Tensor) -> Dense:
+        """A float64 copy less yᵢ centreⱼ: (n,), (d,)."""
+        return Dense(self.data.to(centre.dtype, copy=True).addr_(y, centre, alpha=-1))
+
+    def scaled(self, factors: Tensor) -> Dense:
+        """A float64 copy with each column multiplied by its factor: (d,)."""
+        return Dense(self.data * factors)
 
     def _lanes(self) -> Tensor | None:
         """The leading rows as one slab per thread.
@@ -181,6 +194,9 @@ class Sparse:
         squares = weights * self.data.values().square()
         return a.new_zeros(self.shape[1]).index_add_(0, self.data.col_indices(), squares)
 
+    def column_sizes(self, a: Tensor) -> Tensor:
+        return Sparse(self.data.abs()).rmatvec(a)
+
     @cached_property
     def longest(self) -> float:
         totals = torch.nn.functional.pad(self.data.values().square().cumsum(0), (1, 0))
@@ -188,6 +204,16 @@ class Sparse:
 
     def absolute(self, w: Tensor) -> Tensor:
         return _product(self.data.abs(), w.abs())
+
+    def less_outer(self, y: Tensor, centre: Tensor) -> Sparse:
+        rows, columns = torch.arange(len(y), device=y.device), centre.nonzero()[:, 0]
+        places = torch.cartesian_prod(rows, columns).T
+        outer = sparse_tensor(places, torch.outer(y, centre[columns]).view(-1), self.shape)
+        return as_matrix((self.data.to_sparse_coo() - outer).coalesce()).paired()
+
+    def scaled(self, factors: Tensor) -> Sparse:
+        places, values = self._entries(torch.arange(self.shape[0], device=factors.device))
+        return as_matrix(sparse_tensor(places, values * factors[places[1]], self.shape)).paired()
 
     def _transpose(self) -> Tensor:
         rows = torch.repeat_interleave(self.data.crow_indices().diff())

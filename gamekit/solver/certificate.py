@@ -7,6 +7,8 @@ from attrs import evolve, frozen
 from torch import Tensor
 
 from gamekit.kernel import LinearLoss
+from gamekit.solver.conditioning import Centred, extreme
+from gamekit.solver.repair import repaired
 
 ROUNDOFF = torch.finfo(torch.float64).eps
 
@@ -41,15 +43,6 @@ class Start:
     dual: Tensor | None = None  # (n,) or (T, n)
     scores: Tensor | None = None  # (n,): exactly `problem.scores(theta)`, if already known
     direction: Tensor | None = None  # (d,)
-
-
-@frozen(eq=False)
-class Iterate:
-    """Where a search stands: a model, α and the attack's direction, none of them checked."""
-
-    theta: Tensor  # (d + 1,)
-    alpha: Tensor  # (T, n)
-    direction: Tensor | None  # (d,)
 
 
 @frozen(eq=False)
@@ -123,8 +116,22 @@ def dual_point(problem: LinearLoss, alpha: Tensor, hint: Tensor | None = None) -
         if hint is not None and (other := residual - room * hint).norm() < left.norm():
             left, direction = other, hint
         residual = left
-    credit = problem.loss.credit(alpha).flatten() @ mass.flatten()
-    return Dual(alpha, residual, direction, float(credit - residual @ residual / (2 * problem.lam)))
+    plain = _valued(problem, alpha, residual, direction)
+    aim = direction if hint is None or direction is None else hint
+    if extreme(problem) and (near := repaired(problem, alpha, aim)):
+        exact = _valued(problem, near.alpha, near.residual, near.direction)
+        if exact.value - near.doubt > plain.value:
+            return evolve(exact, value=exact.value - near.doubt)
+    return plain
+
+
+def ceiling(problem: LinearLoss, theta: Tensor, value: float) -> tuple[float, float]:
+    """U at θ, and the allowance for its rounding, given the `value` computed on the given rows."""
+    centred = Centred.of(problem)
+    if centred.centre is not None:
+        theta = centred.inward(theta)
+        value = float(centred.problem.value(theta))
+    return value, rounding(centred.problem, theta, value)
 
 
 def rounding(problem: LinearLoss, theta: Tensor, value: float) -> float:
@@ -140,6 +147,11 @@ def rounding(problem: LinearLoss, theta: Tensor, value: float) -> float:
     errors = problem.z.absolute(w).add_(b).mul_(ROUNDOFF)
     near = problem.margins(theta) - errors < 40  # Past that, neither loss has a slope.
     return float(((near * problem.mass) @ errors).sum()) * leaning
+
+
+def _valued(problem: LinearLoss, alpha: Tensor, residual: Tensor, direction: Tensor | None) -> Dual:
+    credit = problem.loss.credit(alpha).flatten() @ problem.mass.flatten()
+    return Dual(alpha, residual, direction, float(credit - residual @ residual / (2 * problem.lam)))
 
 
 def _balanced(problem: LinearLoss, alpha: Tensor) -> Tensor:

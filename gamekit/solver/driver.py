@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from functools import partial
+
 import torch
 from attrs import evolve
 
 from gamekit.kernel import LinearLoss
 from gamekit.solver import selection, starts
 from gamekit.solver.certificate import Solution, Start, rounding
+from gamekit.solver.conditioning import Centred, Shrunk, extreme
 from gamekit.solver.search import Search, Test
 from gamekit.solver.working_set import WorkingSet
 
@@ -15,6 +19,9 @@ from gamekit.solver.working_set import WorkingSet
 TOLERANCE = 1e-6
 #: The default limit on Newton steps. Most problems take 10 to 200.
 MAX_STEPS = 3000
+#: The mean squares, over λ, to which heavy columns are shrunk in turn. The first suits a cold
+#: start, the last is still short of `conditioning.EXTREME`, and most problems need two.
+LIMITS = (1e4, 1e8, 1e12)
 
 
 @torch.inference_mode()
@@ -30,6 +37,9 @@ def solve(
     It begins from the best of `guesses`. After `max_steps` Newton steps, or once rounding has
     stopped its progress, it returns the best bounds that it has.
     """
+    narrow = WorkingSet.narrowed(problem, selection.occupied(problem))
+    centred = Centred.of(narrow.problem)
+    problem = centred.problem
 
     def done(found: Solution) -> bool:
         return (found.within(tolerance) and safe(found).within(tolerance)) or enough(found)
@@ -38,13 +48,47 @@ def solve(
         allowance = rounding(problem, found.theta, found.upper)
         return evolve(found, lower=min(found.lower, found.upper) - allowance)
 
-    narrow = WorkingSet.narrowed(problem, selection.occupied(problem))
-    problem = narrow.problem
-    given = [_narrowed(narrow, guess) for guess in guesses if guess is not None]
+    given = [_inward(centred, _narrowed(narrow, guess)) for guess in guesses if guess is not None]
     primal, dual = starts.opening(problem, given, done)
+    if extreme(problem) and not done(Solution.of(primal, dual)):
+        for start in _stand_ins(problem, tolerance, max_steps):
+            primal, dual = starts.opening(problem, [*given, start], done)
+            given = [Start(primal.theta, dual.alpha, None, dual.direction)]
+            if done(Solution.of(primal, dual)):
+                break
     if not done(best := Solution.of(primal, dual)):
         best = Search(problem, primal, dual, tolerance, max_steps, done).run()
-    return _widened(narrow, safe(best))
+    return _widened(narrow, _outward(centred, safe(best)))
+
+
+def _stand_ins(problem: LinearLoss, tolerance: float, max_steps: int) -> Iterator[Start]:
+    """Solutions with the heavy columns shrunk less and less, each started from the last."""
+    start = None
+    close = partial(Solution.within, tolerance=tolerance / 10)
+    for limit in LIMITS:
+        shrunk = Shrunk.of(problem, limit)
+        if (shrunk.factors == 1).all():
+            return
+        given = [] if start is None else [evolve(start, theta=start.theta / shrunk.factors)]
+        opening = starts.opening(shrunk.problem, given, close)
+        found = Search(shrunk.problem, *opening, tolerance / 10, max_steps, close).run()
+        yield (start := Start(found.theta * shrunk.factors, found.dual, None, found.direction))
+
+
+def _inward(centred: Centred, guess: Start) -> Start:
+    if centred.centre is None:
+        return guess
+    return evolve(guess, theta=centred.inward(guess.theta), scores=None)
+
+
+def _outward(centred: Centred, found: Solution) -> Solution:
+    """The solution on the given rows, with the value of its model as that has been rounded."""
+    if centred.centre is None:
+        return found
+    theta = centred.outward(found.theta)
+    scores = centred.problem.scores(rounded := centred.inward(theta))
+    upper = centred.problem.value(rounded, centred.problem.margins(rounded, scores))
+    return evolve(found, theta=theta, scores=scores, upper=float(upper))
 
 
 def _narrowed(narrow: WorkingSet, guess: Start | Solution) -> Start:

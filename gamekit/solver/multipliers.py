@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from torch import Tensor
 
 from gamekit.kernel import LinearLoss
-from gamekit.solver.certificate import Iterate
 from gamekit.solver.newton_system import NewtonSystem
 from gamekit.solver.smoothed import Smoothed
+from gamekit.solver.working_set import Iterate
 
 #: A stage that needs more Newton steps than this was too sharp.
 PATIENCE = 20

@@ -14,7 +14,6 @@ from gamekit.solver import selection, starts
 from gamekit.solver.certificate import (
     ROUNDOFF,
     Dual,
-    Iterate,
     Primal,
     Solution,
     dual_point,
@@ -22,7 +21,7 @@ from gamekit.solver.certificate import (
     rounding,
 )
 from gamekit.solver.multipliers import stages
-from gamekit.solver.working_set import WorkingSet, fits
+from gamekit.solver.working_set import Iterate, WorkingSet, fits
 
 #: A working set is left when its own gap falls to this share of the whole problem's. Once the
 #: whole problem's relative gap is itself this small, the set is trusted and solved to the end.

@@ -12,7 +12,6 @@ from attrs import evolve, frozen
 from torch import Tensor
 
 from gamekit.kernel import Dense, LinearLoss, Sparse, Threat
-from gamekit.solver.certificate import Iterate
 
 #: A dense copy of this many entries is allowed whatever the size of the data.
 SMALL = 2**22
@@ -38,6 +37,15 @@ def gather(problem: LinearLoss, pairs: Tensor, columns: Tensor | None) -> Tensor
     which = pairs if shifts.shape[1] > 1 else pairs // n if len(shifts) > 1 else pairs[:1] * 0
     moved = Dense(shifts.flatten(0, 1)).block(which, columns)
     return problem.z.block(pairs % n, columns).sub_(moved)
+
+
+@frozen(eq=False)
+class Iterate:
+    """Where a search stands: a model, α and the attack's direction, none of them checked."""
+
+    theta: Tensor  # (d + 1,)
+    alpha: Tensor  # (T, n)
+    direction: Tensor | None  # (d,)
 
 
 @frozen(eq=False)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from gamekit import ADVERSARY, ConvergenceWarning, Equilibrium, validate
 from gamekit.kernel import LinearLoss
-from gamekit.solver import Solution, Start, solve
+from gamekit.solver import Solution, Start, solve, without_residue
 from games.linear import admit
 from games.linear.moves import LinearModel
 from games.linear.warm import WarmStarts
@@ -52,19 +52,21 @@ def _minimise(
     validate.positive("tolerance", tolerance)
     validate.count("max_steps", max_steps, 0)
     solution = solve(problem, start, tolerance=tolerance, max_steps=max_steps)
+    unchanged = start is not None and solution.theta.equal(start.theta)
+    if solution.within(tolerance) and (game.small or unchanged):
+        # The gap is second order in w. Where a few more steps are cheap, or a warm start has
+        # passed unchanged, they make the weights about as good as the value.
+        finer = solve(problem, solution, tolerance=tolerance / 1e3, max_steps=min(max_steps, 10))
+        solution = min(finer, solution, key=lambda found: found.gap)
+    solution = without_residue(problem, solution, tolerance)
     if not solution.within(tolerance):
         warnings.warn(
             f"the solver did not converge: its gap is {solution.gap:.3g}, and the tolerance asks "
             f"for {tolerance * solution.upper:.3g}. Either max_steps={max_steps} is too few, or "
-            "rounding stopped it, which standardising the features cures",
+            "float64 has too few digits for this tolerance on these columns",
             ConvergenceWarning,
             stacklevel=4,
         )
-    elif game.small or (start is not None and solution.theta.equal(start.theta)):
-        # The gap is second order in w. Where a few more steps are cheap, or a warm start has
-        # passed unchanged, they make the weights about as good as the value.
-        finer = solve(problem, solution, tolerance=tolerance / 1e3, max_steps=min(max_steps, 10))
-        return min(finer, solution, key=lambda found: found.gap)
     return solution
 
 

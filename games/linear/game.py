@@ -174,8 +174,9 @@ class LinearGame(Game):
     def gap(self, adversary: Any, defender: Any) -> float:
         """A certified upper bound on the gap, within 1e-6 of the value of the true gap."""
         thetas, shares = admit.models(self, defender)
-        upper = float(self.robust.value(thetas) @ shares)
-        error = max(solver.rounding(self.robust, theta, upper) for theta in thetas)
+        pairs = zip(thetas, self.robust.value(thetas).tolist(), strict=True)
+        ceilings = shares.new_tensor([solver.ceiling(self.robust, *pair) for pair in pairs])
+        upper, error = (shares @ ceilings).tolist()
         return max(upper - solver.solve(self.objective(adversary)).lower, 0.0) + error
 
     def scale(self, adversary: Any, defender: Any) -> float:
@@ -198,7 +199,9 @@ class LinearGame(Game):
         return sketch((move if known else self.admit(role, move)).vector)
 
     def ledger(self, keep_moves: bool) -> LinearLedger:
-        return LinearLedger(self, keep_moves, slack=0.0 if self.small else self.gap_slack)
+        # Rough bounds read the rows as they are, which leaves no digits in extreme columns.
+        precise = self.small or solver.extreme(self.clean)
+        return LinearLedger(self, keep_moves, slack=0.0 if precise else self.gap_slack)
 
     # What players use
 
@@ -261,7 +264,10 @@ class LinearGame(Game):
 
     def worst_case_loss(self, defender: Any) -> float:
         """max over δ of U(δ, defender)."""
-        return float(self.robust.value(admit.known_model(self, defender).vector))
+        centred = solver.Centred.of(self.robust)
+        return float(
+            centred.problem.value(centred.inward(admit.known_model(self, defender).vector))
+        )
 
     def evaluate(self, defender: Any, scores: Tensor | None = None) -> dict[str, float]:
         """Clean and certified robust accuracy, and the share of ‖w‖² on non-robust features.

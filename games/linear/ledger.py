@@ -170,5 +170,5 @@ class LinearLedger(Ledger["LinearGame"]):
                 best, lower = attack, floor
         if 2 * error > 0.2 * self.slack * (upper - lower):
             upper, error = float(self._worst_case(model, None)), 0.0
-        error += solver.rounding(game.robust, model.vector, upper)
-        return Profile(best, model, max(upper - lower, 0.0) + error)
+        upper, rounding = solver.ceiling(game.robust, model.vector, upper)
+        return Profile(best, model, max(upper - lower, 0.0) + error + rounding)

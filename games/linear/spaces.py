@@ -7,15 +7,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from attrs import frozen
+from attrs import evolve, frozen
 from torch import Tensor
 
 from gamekit import ADVERSARY, Role, Space
+from gamekit.kernel import LinearLoss
+from gamekit.solver import Centred
 from games.linear.budget import Budget
 from games.linear.moves import Shift
 
 if TYPE_CHECKING:
     from games.linear.game import LinearGame
+
+#: The distance that default steps expect to travel, as a typical change in the rows' scores.
+#: Margins of about 1 decide both losses, and any value from 1 to 4 does about as well.
+TRAVEL = 2.0
 
 
 def space(game: LinearGame, role: Role) -> Space:
@@ -25,7 +31,8 @@ def space(game: LinearGame, role: Role) -> Space:
     rows = game.clean
     # No best response does worse than θ = 0, whose loss is ℓ(0) under every attack.
     radius = math.sqrt(2 * float(rows.loss.value(rows.p.new_zeros(()))) / rows.lam)
-    return Models(game.shape[1], radius, rows.lam, _intercept_limit(game, radius))
+    limit = _intercept_limit(game, radius)
+    return ScaledModels(game.shape[1], radius, rows.lam, limit, *_moments(rows, game.budget.eps))
 
 
 @frozen(eq=False)
@@ -87,6 +94,48 @@ class Models(Space):
 
     def slope(self, gradient: Tensor) -> np.ndarray:
         return gradient.double().numpy(force=True)
+
+
+@frozen(eq=False)
+class ScaledModels(Models):
+    """The same set, with default steps that are measured by how much they change the scores.
+
+    The squared length of a step is (mean·w + b)² + Σⱼ varianceⱼ wⱼ², which makes the steps those
+    of standardised features, whatever the features' units and offsets are.
+    """
+
+    mean: np.ndarray  # (d,)
+    variance: np.ndarray  # (d,), positive
+
+    def length(self, slope: np.ndarray) -> float:
+        w, level = self._solve(slope, self.variance)
+        return math.sqrt(level**2 + self.variance @ w**2)
+
+    def descend(self, x: np.ndarray, slope: np.ndarray, root: float, rounds: int) -> np.ndarray:
+        if not root:
+            return x
+        # No projection: the penalty keeps the weights bounded, and to shorten w without moving b
+        # would change every score by a share of the features' offsets.
+        rate = TRAVEL / root
+        w, level = self._solve(slope, self.variance + rate * rounds * self.lam)
+        return x - rate * np.append(w, level - self.mean @ w if self.limit else 0)
+
+    def _solve(self, slope: np.ndarray, diagonal: np.ndarray) -> tuple[np.ndarray, float]:
+        """w and level = mean·w + b that minimise level² + Σⱼ diagonalⱼ wⱼ² - 2 slope·(w, b)."""
+        g, scaled = slope[:-1], self.mean / diagonal
+        if self.limit:
+            return (g - slope[-1] * self.mean) / diagonal, slope[-1]
+        # b is 0. This is Sherman and Morrison's formula, with its rounding along the mean undone.
+        weight = 1 + scaled @ self.mean
+        level = scaled @ g / weight
+        w = (g - level * self.mean) / diagonal
+        return w + scaled * ((level - self.mean @ w) / weight), level
+
+
+def _moments(rows: LinearLoss, eps: Tensor) -> tuple[np.ndarray, np.ndarray]:
+    """Each feature's mean, and its variance under attack. λ stands in for one that is tiny."""
+    variance = Centred.of(evolve(rows, intercept=True)).problem.spreads() + eps.square() + rows.lam
+    return rows.z.rmatvec(rows.p * rows.y).numpy(force=True), variance.numpy(force=True)
 
 
 def _intercept_limit(game: LinearGame, radius: float) -> float:

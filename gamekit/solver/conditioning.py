@@ -1,0 +1,83 @@
+"""Columns whose offsets or scales are too large for float64, and problems without them."""
+
+from __future__ import annotations
+
+from fractions import Fraction
+
+import torch
+from attrs import evolve, frozen
+from torch import Tensor
+
+from gamekit.kernel import LinearLoss
+
+#: A squared length, over λ, beyond which rounding in a sum of rows begins to show in the dual.
+EXTREME = 1e13
+#: The rows that a column's median is taken from. Any value among the bulk would do.
+SAMPLE = 1001
+
+
+def extreme(problem: LinearLoss) -> bool:
+    """Whether some row is so long that the problem needs what is here. It costs no pass."""
+    return problem.z.longest**2 > EXTREME * problem.lam
+
+
+def heavy_columns(problem: LinearLoss, a: Tensor) -> Tensor:
+    """The columns that the penalty all but ignores, when the rows count for a: (n,) -> (k,)."""
+    return (problem.z.column_squares(a) > EXTREME * problem.lam).nonzero()[:, 0]
+
+
+@frozen(eq=False)
+class Centred:
+    """The same problem on the rows x - centre. Its intercept is b + centre·w."""
+
+    problem: LinearLoss
+    centre: Tensor | None = None  # (d,)
+
+    @classmethod
+    def of(cls, problem: LinearLoss) -> Centred:
+        """Extreme rows are copied and centred, if there is an intercept to take up the change."""
+        if not (problem.intercept and extreme(problem)):
+            return cls(problem)
+        n, d, y = *problem.z.shape, problem.y
+        count = min(n, SAMPLE, max(3, 2**22 // d))
+        rows = torch.linspace(0, n - 1, count, dtype=y.dtype, device=y.device).long()
+        # Unlike the mean, the median ignores outliers and leaves a sparse column sparse.
+        centre = (problem.z.block(rows, None) * y[rows, None]).median(0).values
+        if not centre.any():
+            return cls(problem)
+        return cls(evolve(problem, z=problem.z.less_outer(y, centre)), centre)
+
+    def inward(self, theta: Tensor) -> Tensor:
+        """A model of the given rows, as one of the centred rows."""
+        return theta if self.centre is None else _moved(theta, self.centre)
+
+    def outward(self, theta: Tensor) -> Tensor:
+        """The reverse. Rounding its large intercept makes it a slightly different model."""
+        return theta if self.centre is None else _moved(theta, -self.centre)
+
+
+@frozen(eq=False)
+class Shrunk:
+    """A stand-in problem in which heavy columns are scaled down, and so penalised a little."""
+
+    problem: LinearLoss
+    factors: Tensor  # (d + 1,): the stand-in's θ times these is the same model of the given rows
+
+    @classmethod
+    def of(cls, problem: LinearLoss, limit: float) -> Shrunk:
+        """No column's mean square, over λ, is left above `limit`."""
+        squares = problem.z.column_squares(problem.p)
+        factors = (limit * problem.lam / squares).sqrt_().clamp_(max=1)
+        threat = problem.threat
+        shifts, reach = (x if x is None else x * factors for x in (threat.shifts, threat.reach))
+        threat = evolve(threat, shifts=shifts, reach=reach)
+        small = evolve(problem, z=problem.z.scaled(factors), threat=threat)
+        return cls(small, torch.nn.functional.pad(factors, (0, 1), value=1))
+
+
+def _moved(theta: Tensor, centre: Tensor) -> Tensor:
+    """θ with centre·w added to its intercept. The terms cancel, so they are summed exactly."""
+    used = (centre != 0) & (theta[:-1] != 0)
+    pairs = zip(centre[used].tolist(), theta[:-1][used].tolist(), strict=True)
+    total = sum((Fraction(c) * Fraction(w) for c, w in pairs), Fraction(float(theta[-1])))
+    return torch.nn.functional.pad(theta[:-1], (0, 1), value=float(total))
