@@ -122,11 +122,20 @@ def run(args: argparse.Namespace) -> int:
 
 def _require_within(data: Dataset, low: float, high: float) -> None:
     """The game checks this too, but cannot speak of the file's rows, names and units."""
+    import torch
+
+    from games import inputs
+    from games.linear.budget import with_rounding
+
     centre, spread = data.scaling or (0, 1)
+    start, end = (
+        torch.tensor((bound - centre) / spread, dtype=torch.float64) for bound in (low, high)
+    )
     sets = [("row", data.X, data.row_numbers)]
     sets += [("test row", data.test[0], data.test_row_numbers)] if data.test else []
     for name, X, numbers in sets:
-        outside = ((low - centre) / spread > X) | ((high - centre) / spread < X)
+        least, most = with_rounding((start, end), inputs.roundoff(X))
+        outside = (least.numpy() > X) | (most.numpy() < X)
         if low <= high and outside.any():
             i, j = divmod(int(outside.argmax()), X.shape[1])
             raise ValueError(

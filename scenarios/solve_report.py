@@ -87,6 +87,20 @@ class SolveReport:
         )
         return frame.assign(robust=frame["radius"] > model.ball.eps)
 
+    @cached_property
+    def by_class(self) -> list[dict[str, Any]]:
+        """The accuracies within each class, which a large class hides in the overall ones."""
+        judged, records = self.radii.tail(len(self._judged())), []
+        weights = None if self.data.test else self.data.sample_weight
+        for label in self.game.classes:
+            if (members := (judged["label"] == label).to_numpy()).any():
+                own = judged[members]
+                right = np.stack([own["radius"] > 0, own["robust"]])
+                shares = np.average(right, 1, None if weights is None else weights[members])
+                figures = dict(zip(ACCURACIES, shares.tolist(), strict=True))
+                records.append({"label": label, "rows": len(own), **figures})
+        return records
+
     def to_json(self) -> str:
         """JSON has no infinity, so an infinite radius or bound is null."""
         found, data, features = self.equilibrium, self.data, self.features
@@ -96,6 +110,8 @@ class SolveReport:
             "gap": found.gap,
             "converged": bool(found.converged),
             **self._accuracies(found.defender),
+            "by_class": self.by_class,
+            "constant": not len(kept),
             "plain": self._accuracies(self.plain),
             "settings": self.settings | {"bounds": bounds and _finite(bounds)},
             "data": {
@@ -117,7 +133,8 @@ class SolveReport:
         return json.dumps(record, allow_nan=False)
 
     def text(self) -> str:
-        parts = [self.data.describe(), self._value(), self._comparison(), self._features()]
+        parts = [self.data.describe(), self._value(), *self._constant(), self._comparison()]
+        parts += [self._features()]
         if self.path is not None:
             table = self.path.to_frame().drop(columns="gap")
             order = self.path.dropouts()["feature"]
@@ -162,6 +179,17 @@ class SolveReport:
             f"gap: {found.gap:.1e} (no linear model's worst-case loss is lower by more){short}"
         )
 
+    def _constant(self) -> list[str]:
+        if self.model.kept:
+            return []
+        b = self.model.intercept
+        answer = f"answers {self.game.classes[b > 0]!r} for" if b else "gives the score 0 to"
+        if self.plain.weights.any():
+            advice = "Try a smaller eps."
+        else:
+            advice = "So is the best model at eps 0: try --weight to give the classes equal weight."
+        return [f"The best model is a constant: it {answer} every row.\n{advice}"]
+
     def _comparison(self) -> str:
         plain = "plain SVM" if self.settings["loss"] == "hinge" else "plain logistic"
         rows = f"On the {'test' if self.data.test else 'training'} rows"
@@ -170,6 +198,11 @@ class SolveReport:
             clean, robust = self._accuracies(model).values()
             count = int(model.weights.count_nonzero())
             lines.append(f"  {name:<20}{clean:>8.1%}{robust:>18.1%}{count:>10,}")
+        lines[2:2] = [
+            f"    {'class ' + repr(own['label'])[:12]:<18}"
+            f"{own['accuracy']:>8.1%}{own['robust_accuracy']:>18.1%}"
+            for own in self.by_class
+        ]
         quartiles = np.quantile(self._judged(), [0.25, 0.5, 0.75], method="nearest")
         lines.append("certified radius, quartiles: " + ", ".join(f"{q:.4g}" for q in quartiles))
         return "\n".join(lines)
@@ -181,9 +214,7 @@ class SolveReport:
         if len(kept):
             lines.append(_table(kept.head(SHOWN).drop(columns="kept")))
         else:
-            lines = [
-                "Kept no feature: at this budget a constant answer is best. Try a smaller eps."
-            ]
+            lines = ["Kept no feature."]
         if len(kept) > SHOWN:
             lines.append(f"and {len(kept) - SHOWN:,} more")
         if len(dropped):

@@ -97,11 +97,14 @@ def primal_point(problem: LinearLoss, theta: Tensor, scores: Tensor | None = Non
     return Primal(theta, scores, margins, value)
 
 
-def dual_point(problem: LinearLoss, alpha: Tensor, hint: Tensor | None = None) -> Dual:
+def dual_point(
+    problem: LinearLoss, alpha: Tensor, hint: Tensor | None = None, whole: LinearLoss | None = None
+) -> Dual:
     """Any α in [0, 1], made feasible, with its value.
 
     Where the budget is a stretched ball, scaling and projecting only approximates Π, so the
-    direction `hint` is tried as well.
+    direction `hint` is tried as well. If the rows are part of a `whole` problem, that tells
+    whether they are extreme, which saves a pass over them.
     """
     threat, mass = problem.threat, problem.mass
     if problem.intercept:
@@ -118,7 +121,7 @@ def dual_point(problem: LinearLoss, alpha: Tensor, hint: Tensor | None = None) -
         residual = left
     plain = _valued(problem, alpha, residual, direction)
     aim = direction if hint is None or direction is None else hint
-    if extreme(problem) and (near := repaired(problem, alpha, aim)):
+    if extreme(whole or problem) and (near := repaired(problem, alpha, aim)):
         exact = _valued(problem, near.alpha, near.residual, near.direction)
         if exact.value - near.doubt > plain.value:
             return evolve(exact, value=exact.value - near.doubt)

@@ -28,9 +28,9 @@ def without_residue(problem: LinearLoss, found: Solution, tolerance: float) -> S
 
     The lower bound does not depend on the model, so the gap is true of the one returned.
     """
-    # No constant does better than the share of the smaller class. Most models do.
+    # A constant loses at least ℓ(0) on the smaller class, and as much again. Most models do better.
     imbalance = float(problem.p @ problem.y)
-    if 2 * found.upper >= 1 - abs(imbalance):
+    if found.upper >= (1 - abs(imbalance)) * (1 if problem.loss.kinked else math.log(2)) - TIE:
         constant = _with_model(problem, found, _constant(problem, imbalance))
         lead = 1 - found.upper / constant.upper
         if lead < -TIE or (lead <= TIE and not _descends(problem, constant.theta, found.theta)):
@@ -65,8 +65,9 @@ def _descends(problem: LinearLoss, constant: Tensor, theta: Tensor) -> bool:
 def _pruned(problem: LinearLoss, theta: Tensor) -> Tensor | None:
     """θ without its faint weights, and with the same mean score. None if it has none."""
     sizes = theta[:-1].abs()
+    least, most = sizes.masked_fill(sizes == 0, math.inf).min(), sizes.max()
     # Unless some weight is tiny by itself, the passes over the data below are not worth making.
-    if not (extreme(problem) or ((sizes > 0) & (sizes < FAINT * sizes.max())).any()):
+    if not (extreme(problem) or float(least) < FAINT * float(most)):
         return None
     centred = Centred.of(problem)
     rows, theta = centred.problem, centred.inward(theta)

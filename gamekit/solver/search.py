@@ -158,7 +158,7 @@ class Search:
         for iterate, steps in stages(small, start, sigma, tau, self.max_steps - self.steps):
             self.steps += steps
             primal = primal_point(small, iterate.theta)
-            dual = dual_point(small, iterate.alpha, iterate.direction)
+            dual = dual_point(small, iterate.alpha, iterate.direction, self.problem)
             bounds = Solution.of(primal, dual)
             if small is self.problem:
                 # In place, every step reads all the data: leave once a working set would fit.

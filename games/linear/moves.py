@@ -35,7 +35,7 @@ def _weights(values: Any) -> Tensor:
 
 
 def _intercept(value: Any) -> float:
-    if isinstance(value, float):
+    if isinstance(value, float) or getattr(value, "ndim", None) == 0:
         return float(value)
     data = inputs.numbers(value, "the intercept")
     if data.numel() != 1:
