@@ -39,16 +39,17 @@ class Space(ABC):
     def length(self, slope: np.ndarray) -> float:
         """The size of a slope, as default steps measure it."""
         peak = np.abs(slope).max() or 1.0  # Its square could overflow or vanish.
-        return float(peak * np.linalg.norm(slope / peak))
+        scaled = slope / peak
+        return float(peak * math.sqrt(scaled @ scaled))
 
     def descend(self, x: np.ndarray, slope: np.ndarray, root: float, rounds: int) -> np.ndarray:
         """Where the default step down this slope leads from x.
 
         `root` is √V, the root of the summed squared lengths of the slopes of so many `rounds`.
         """
-        if not (root and self.diameter):
+        if not (root and (diameter := self.diameter)):
             return self.project(x)
-        stiffness = math.sqrt(2) * root / self.diameter + rounds * self.curvature
+        stiffness = math.sqrt(2) * root / diameter + rounds * self.curvature
         return self.project(x - slope / stiffness)
 
     def point(self, move: Move) -> np.ndarray:

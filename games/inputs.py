@@ -43,7 +43,7 @@ def numbers(values: Any, name: str) -> Tensor:
         if values.is_complex():
             raise ValueError(f"{name} must hold real numbers, not {values.dtype}")
         values = values.detach()
-        if values.device.type == "mps":  # Apple's MPS has no float64.
+        if not values.is_cuda:  # Other devices, such as Apple's MPS, may lack float64.
             values = values.cpu()
         if values.layout != torch.strided:
             values = values.to_sparse_coo().coalesce()

@@ -7,7 +7,7 @@ from attrs import evolve, frozen
 from torch import Tensor
 
 from gamekit.kernel import LinearLoss
-from gamekit.solver.conditioning import Centred, extreme
+from gamekit.solver.conditioning import Centred, overwhelming
 from gamekit.solver.repair import repaired
 
 ROUNDOFF = torch.finfo(torch.float64).eps
@@ -104,7 +104,7 @@ def dual_point(
 
     Where the budget is a stretched ball, scaling and projecting only approximates Π, so the
     direction `hint` is tried as well. If the rows are part of a `whole` problem, that tells
-    whether they are extreme, which saves a pass over them.
+    whether α may need repair, which saves a pass over them.
     """
     threat, mass = problem.threat, problem.mass
     if problem.intercept:
@@ -121,7 +121,7 @@ def dual_point(
         residual = left
     plain = _valued(problem, alpha, residual, direction)
     aim = direction if hint is None or direction is None else hint
-    if extreme(whole or problem) and (near := repaired(problem, alpha, aim)):
+    if overwhelming(whole or problem) and (near := repaired(problem, alpha, aim)):
         exact = _valued(problem, near.alpha, near.residual, near.direction)
         if exact.value - near.doubt > plain.value:
             return evolve(exact, value=exact.value - near.doubt)

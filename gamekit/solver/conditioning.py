@@ -10,20 +10,30 @@ from torch import Tensor
 
 from gamekit.kernel import LinearLoss
 
-#: A squared length, over λ, beyond which rounding in a sum of rows begins to show in the dual.
-EXTREME = 1e13
+# These three are squared sizes over λ, which is all that a problem's conditioning depends on.
+#: A row beyond this may be an offset whose rounding, 1e-16 ‖z‖ ‖w‖, shows in the scores.
+EXTREME = 1e15
+#: A row beyond this leaves so much rounding in a sum of rows that the dual needs repair.
+OVERWHELMING = 1e19
+#: In a column beyond this, the penalty on a useful weight is too small to matter.
+HEAVY = 1e13
 #: The rows that a column's median is taken from. Any value among the bulk would do.
 SAMPLE = 1001
 
 
 def extreme(problem: LinearLoss) -> bool:
-    """Whether some row is so long that the problem needs what is here. It costs no pass."""
+    """Whether some row is so long that an offset would cost the scores their digits. It costs no pass."""
     return problem.z.longest**2 > EXTREME * problem.lam
+
+
+def overwhelming(problem: LinearLoss) -> bool:
+    """Whether some row is too long for the plain search and its certificate."""
+    return problem.z.longest**2 > OVERWHELMING * problem.lam
 
 
 def heavy_columns(problem: LinearLoss, a: Tensor) -> Tensor:
     """The columns that the penalty all but ignores, when the rows count for a: (n,) -> (k,)."""
-    return (problem.z.column_squares(a) > EXTREME * problem.lam).nonzero()[:, 0]
+    return (problem.z.column_squares(a) > HEAVY * problem.lam).nonzero()[:, 0]
 
 
 @frozen(eq=False)

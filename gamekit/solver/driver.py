@@ -11,7 +11,7 @@ from attrs import evolve
 from gamekit.kernel import LinearLoss
 from gamekit.solver import selection, starts
 from gamekit.solver.certificate import Solution, Start, rounding
-from gamekit.solver.conditioning import Centred, Shrunk, extreme
+from gamekit.solver.conditioning import Centred, Shrunk, overwhelming
 from gamekit.solver.search import Search, Test
 from gamekit.solver.working_set import WorkingSet
 
@@ -20,7 +20,7 @@ TOLERANCE = 1e-6
 #: The default limit on Newton steps. Most problems take 10 to 200.
 MAX_STEPS = 3000
 #: The mean squares, over λ, to which heavy columns are shrunk in turn. The first suits a cold
-#: start, the last is still short of `conditioning.EXTREME`, and most problems need two.
+#: start, the last is still short of `conditioning.HEAVY`, and most problems need two.
 LIMITS = (1e4, 1e8, 1e12)
 
 
@@ -50,7 +50,7 @@ def solve(
 
     given = [_inward(centred, _narrowed(narrow, guess)) for guess in guesses if guess is not None]
     primal, dual = starts.opening(problem, given, done)
-    if extreme(problem) and not done(Solution.of(primal, dual)):
+    if overwhelming(problem) and not done(Solution.of(primal, dual)):
         for start in _stand_ins(problem, tolerance, max_steps):
             primal, dual = starts.opening(problem, [*given, start], done)
             given = [Start(primal.theta, dual.alpha, None, dual.direction)]
@@ -63,7 +63,7 @@ def solve(
 
 def _stand_ins(problem: LinearLoss, tolerance: float, max_steps: int) -> Iterator[Start]:
     """Solutions with the heavy columns shrunk less and less, each started from the last."""
-    start = None
+    start: Start | None = None
     close = partial(Solution.within, tolerance=tolerance / 10)
     for limit in LIMITS:
         shrunk = Shrunk.of(problem, limit)

@@ -101,7 +101,7 @@ def eps_path(
     can make the class means meet. Budgets per feature keep their proportions, ε being the largest.
     """
     require_linear(game, "eps_path")
-    if np.ndim(eps) > 1 or not all(map(str.isdecimal, alignment.names_of(eps) or ())):
+    if np.asarray(eps).ndim > 1 or not all(map(str.isdecimal, alignment.names_of(eps) or ())):
         raise ValueError(
             "a path's eps lists its sizes, one number for each point. For a budget per feature, "
             "pass game.replace(eps=budgets), whose proportions the path keeps"

@@ -38,23 +38,26 @@ def model(game: LinearGame, move: Any) -> LinearModel:
     if isinstance(move, Shift | Mixture):
         raise ValueError(f"the defender plays a LinearModel, not a {type(move).__name__}")
     d = game.shape[1]
-    if hasattr(move, "coef_"):
-        move = LinearModel.of(move)
-    elif not isinstance(move, LinearModel):
-        theta = inputs.numbers(_by_name(game, move, "the model"), "the weights")
-        move = LinearModel(theta[:-1], theta[-1]) if theta.shape == (d + 1,) else LinearModel(theta)
-    weights = _in_order(game, move.weights, move.feature_names, "the model")
+    given = LinearModel.of(move) if hasattr(move, "coef_") else move
+    if isinstance(given, LinearModel):
+        weights = _in_order(game, given.weights, given.feature_names, "the model")
+        intercept, dual = given.intercept, given.dual
+    else:
+        weights = inputs.numbers(_by_name(game, given, "the model"), "the weights").to(game.device)
+        intercept, dual = 0.0, None
+        if weights.shape == (d + 1,):
+            weights, intercept = weights[:-1], float(weights[-1])
     if weights.shape != (d,):
         raise ValueError(f"a model has {d} weights, not shape {tuple(weights.shape)}")
     inputs.require_finite(weights, "the weights vector")
-    if not math.isfinite(move.intercept):
-        raise ValueError(f"the intercept is {move.intercept}")
-    if move.intercept and not game.clean.intercept:
-        raise ValueError(f"the intercept is {move.intercept:g} in a game that has none")
-    dual = None
-    if move.dual is not None and move.dual.shape == game.shape[:1]:
-        dual = move.dual.to(game.clean.p).nan_to_num().clamp_(0, 1)
-    return labelled(game, weights, move.intercept, dual)
+    if not math.isfinite(intercept):
+        raise ValueError(f"the intercept is {intercept}")
+    if intercept and not game.clean.intercept:
+        raise ValueError(f"the intercept is {intercept:g} in a game that has none")
+    if dual is not None:
+        fits = dual.shape == game.shape[:1]
+        dual = dual.to(game.clean.p).nan_to_num().clamp_(0, 1) if fits else None
+    return labelled(game, weights, intercept, dual)
 
 
 def labelled(

@@ -199,9 +199,7 @@ class LinearGame(Game):
         return sketch((move if known else self.admit(role, move)).vector)
 
     def ledger(self, keep_moves: bool) -> LinearLedger:
-        # Rough bounds read the rows as they are, which leaves no digits in extreme columns.
-        precise = self.small or solver.extreme(self.clean)
-        return LinearLedger(self, keep_moves, slack=0.0 if precise else self.gap_slack)
+        return LinearLedger(self, keep_moves, slack=0.0 if self.small else self.gap_slack)
 
     # What players use
 

@@ -147,6 +147,8 @@ class LinearLedger(Ledger["LinearGame"]):
         if self._dtype != torch.float64:
             error = game.moments.rounding(model.vector, self._dtype)
         best, lower = attacks[0], -math.inf
+        # Moments of extreme columns have too few digits to bound anything.
+        quick = self.rough and dual is None and not solver.extreme(game.clean)
 
         def settled(floor: float, ceiling: float) -> bool:
             """Whether bounds on the best loss against an attack are close enough, or too low."""
@@ -154,7 +156,7 @@ class LinearLedger(Ledger["LinearGame"]):
 
         for attack in attacks:
             problem, floor, ceiling = game.objective(attack), 0.0, math.inf
-            if self.rough and dual is None and not isinstance(attack, Mixture):
+            if quick and not isinstance(attack, Mixture):
                 floor, ceiling = game.moments.bracket(problem)
             if not settled(floor, ceiling):
                 signature = game.signature(ADVERSARY, attack)

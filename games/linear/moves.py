@@ -23,14 +23,14 @@ def _shift(values: Any) -> Tensor:
 
 
 def _weights(values: Any) -> Tensor:
-    weights = inputs.numbers(alignment.unnamed(values), "the weights").to_dense()
-    if weights.ndim == 2:  # scikit-learn's coef_ has one row for two classes.
+    weights = inputs.numbers(alignment.unnamed(values), "the weights")
+    if weights.ndim == 2:  # scikit-learn's coef_ has one row for two classes, and may be sparse.
         if 1 not in weights.shape:
             raise ValueError(
                 f"a LinearModel has one weight for each feature, not shape {tuple(weights.shape)}: "
                 "for more than two classes, use RobustClassifier or robust_scorer"
             )
-        weights = weights.flatten()
+        weights = weights.to_dense().flatten()
     return weights.to(torch.float64, copy=True)
 
 
@@ -50,7 +50,7 @@ class _Unchanging:
         return self
 
 
-@frozen(eq=False)
+@frozen(eq=False, init=False)
 class Shift(_Unchanging):
     """The attack δᵢ = -yᵢu, which moves both classes against `u`.
 
@@ -118,7 +118,7 @@ class Shift(_Unchanging):
         return no_further(x, exact.to(x.dtype), delta)
 
 
-@frozen(eq=False)
+@frozen(eq=False, init=False)
 class LinearModel(_Unchanging):
     """The classifier sign(w·x + b).
 

@@ -155,3 +155,19 @@ def test_a_scikit_learn_model_is_a_model():
 def test_mistaken_arguments(call, cause):
     with pytest.raises(ValueError, match=cause):
         call()
+
+
+class WithoutFloat64(torch.Tensor):
+    """Stands in for a tensor on Apple's MPS."""
+
+    def double(self):
+        raise TypeError("Cannot convert a MPS Tensor to float64 dtype")
+
+    def cpu(self):
+        return self.as_subclass(torch.Tensor)
+
+
+def test_tensors_leave_a_device_that_lacks_float64():
+    given = [torch.tensor(values).half() for values in (ROWS, Y, EPS)]
+    game = LinearGame(*(values.as_subclass(WithoutFloat64) for values in given))
+    assert game.solve().value == LinearGame(*given).solve().value
