@@ -22,7 +22,7 @@ SAMPLE = 1001
 
 
 def extreme(problem: LinearLoss) -> bool:
-    """Whether some row is so long that an offset would cost the scores their digits. It costs no pass."""
+    """Whether some row is so long that an offset would cost the scores their digits."""
     return problem.z.longest**2 > EXTREME * problem.lam
 
 
