@@ -132,10 +132,11 @@ class NeuralAscent:
 
     def confine(self, rows: slice, v: Tensor) -> Tensor:
         norm = self.budget.norm
-        if norm.order == 1 and not v.is_cuda and (size := norm.size(v)).max() <= 1 + SLACK:
-            v = v.div_(size.clamp_(min=1)[:, None])  # Only rounding is left: save the sort.
-        elif not norm.separable:
-            v = norm.project(v)
+        if not norm.separable:
+            size = norm.size(v)
+            # Scaling in place projects on an L2 ball. For L1 it saves a sort if rounding is all.
+            scales = norm.order == 2 or (not v.is_cuda and size.max() <= 1 + SLACK)
+            v = v.div_(size.clamp_(min=1)[:, None]) if scales else norm.project(v)
         return v.clamp_(*self.box(rows))
 
     def corner(self, slope: Tensor) -> Tensor:

@@ -34,6 +34,8 @@ TRIALS = 8
 ANCHORS = 24
 #: The halvings that place a point on the boundary, and how often its normal is estimated.
 HALVINGS, NORMALS = 16, 3
+#: How many entries an L1 corner is first tried with.
+STEEPEST = 64
 
 
 class Region(Protocol):
@@ -109,12 +111,18 @@ def corner(norm: Norm, slope: Tensor, low: Tensor | float, high: Tensor | float)
         return norm.maximiser(slope)
     if norm.separable:
         return slope.sign().clamp_(low, high)
-    room = torch.where(slope > 0, high, -low) * (slope != 0)
-    if norm.order == 1:  # Fill the steepest entries first.
-        order = slope.abs().argsort(1, descending=True)
-        rooms = room.gather(1, order)
+    room = (high * slope.sign()).maximum(low * slope.sign())
+    if norm.order == 1:
+        # Fill the steepest entries first. A few use up the ball, which saves sorting them all.
+        count, width = STEEPEST, slope.shape[1]
+        while True:
+            gains, order = slope.abs().topk(min(count, width))
+            rooms = room.gather(1, order)
+            if count >= width or ((rooms.sum(1) >= 1) | (gains[:, -1] == 0)).all():
+                break
+            count *= 4
         taken = (1 - rooms.cumsum(1) + rooms).relu_().minimum(rooms)
-        return torch.zeros_like(slope).scatter_(1, order, taken) * slope.sign()
+        return torch.zeros_like(slope).scatter_(1, order, taken.copysign_(slope.gather(1, order)))
     # Lengthen the slope until the entries that have not met their bound use up the ball.
     gain = norm.maximiser(slope).abs_()
     order = (room / gain.clamp(min=TINY)).argsort(1)

@@ -73,6 +73,16 @@ def test_the_judge_nears_the_exact_figure_of_a_linear_model_within_bounds(name, 
     assert 0.1 < exact <= found <= exact + (0.04 if name == "sign" else 0)
 
 
+def test_a_few_l1_steps_spend_a_wide_budget_within_bounds():
+    rng, layer = np.random.default_rng(0), nn.Linear(400, 1, bias=False).double()
+    rows, w = rng.random((3, 400)), rng.normal(size=400)
+    layer.weight.data = torch.tensor(w[None])
+    game = NeuralGame(layer, rows, [1] * 3, 60, norm=1, bounds=(0, 1))
+    Z = cp.Variable(rows.shape, bounds=[0, 1])
+    cp.Problem(cp.Minimize(cp.sum(Z @ w)), [cp.norm(Z - rows, 1, axis=1) <= 60]).solve()
+    np.testing.assert_allclose(respond(game, PGD(3), layer).apply(rows) @ w, Z.value @ w, rtol=1e-5)
+
+
 def test_the_gap_and_training_meet_a_real_attack_without_a_gradient():
     found = []
     for module in summing(), Written(MASKED["detach"]):
