@@ -101,7 +101,7 @@ class _Detaching(TorchFunctionMode):
         self, func: Callable, types: object, args: tuple = (), kwargs: dict | None = None
     ) -> object:
         if func is Tensor.__deepcopy__ and nn.parameter.is_lazy(args[0]):
-            return type(args[0])(device=args[0].device, dtype=args[0].dtype)
+            return nn.UninitializedBuffer()
         if func is Tensor.__deepcopy__ and not args[0].is_leaf:
             return args[0].detach().clone()
         return func(*args, **kwargs or {})
