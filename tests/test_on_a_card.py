@@ -150,6 +150,27 @@ def test_a_run_goes_on_on_another_device(name, step, device):
     np.testing.assert_allclose(resumed.to_frame().utility, whole.to_frame().utility, rtol=1e-4)
 
 
+class Opaque(nn.Module):
+    """It gives chances, and no gradient."""
+
+    def __init__(self, ending):
+        super().__init__()
+        self.net, self.ending = NET, ending
+
+    def forward(self, x):
+        return self.ending(self.net(x).detach().sigmoid())
+
+
+@pytest.mark.parametrize("ending", [torch.clone, lambda p: p.numpy(force=True)])
+def test_a_network_without_a_gradient(ending, device):
+    def work(device):
+        module = Opaque(ending)
+        found = NeuralGame(module, X, Y, 0.1, **QUICK, device=device).evaluate(module)
+        return [found["accuracy"], found["estimated_robust_accuracy"]]
+
+    assert_as_on_the_cpu(work, device)
+
+
 def test_data_that_is_on_the_card_already(device):
     def work(device):
         rows, labels = torch.tensor(X, device="cuda"), torch.tensor(Y, device="cuda")
@@ -213,8 +234,8 @@ def test_the_solve_command(device, capsys):
     pd.DataFrame(X, columns=["a", "b"]).assign(label=Y).to_csv("t.csv", index=False)
 
     def work(device):
-        command = "solve t.csv --eps=0.1 --standardize --split=0.25 --path-points=2 --json"
-        assert main([*command.split(), "--out=out", "--device", device]) == 0
+        command = "solve t.csv --eps=0.1 --standardize --split=0.25 --path-points=2 --json --out=o"
+        assert main([*command.split(), "--bounds", "-1", "1", "--device", device]) == 0
         return [json.loads(capsys.readouterr().out)["value"]]
 
     assert_as_on_the_cpu(work, device)
