@@ -2,29 +2,34 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from abc import ABC, abstractmethod
-from typing import Any
+from functools import partial
+from typing import cast
 
 import numpy as np
 
+from gamekit.abilities import Ability, Differentiable, Responsive, members, overrides
 from gamekit.errors import Unsupported
-from gamekit.ledger import Ledger
-from gamekit.regret import RegretLedger
-from gamekit.spaces import Space
-from gamekit.strategies import ADVERSARY, DEFENDER, Mixture, Move, Role
+from gamekit.measure import gap
+from gamekit.measure.certificate import Certificate
+from gamekit.measure.history import Histories, History
+from gamekit.measure.ledger import Ledger
+from gamekit.measure.meters import DefenderUtility, Meter, Metrics, Mismatch, Row, Utility
+from gamekit.measure.regret import Regret
+from gamekit.strategies import ADVERSARY, DEFENDER, Mixture, Move, Role, Strategy
 
 
 class Game(ABC):
     """A game between an adversary, who maximises the utility, and a defender.
 
-    A new game defines `opening`, `admit` and `utility`. With `best_response` it also has a gap,
-    and so a verdict. A game never changes during play: what a match learns is in its `Ledger`.
+    A new game defines `opening`, `admit` and `utility`. The methods in `gamekit.abilities` let
+    more players in, and `best_response` also gives it a gap. A game never changes during play.
     """
 
-    #: Whether `gap` is a proven upper bound. If not, it is an estimate and nothing "converges".
-    certified: bool = True
+    #: True vouches that `best_response` is exact, and False makes the gap an estimate. Left unset,
+    #: the gap is certified only where gradients on convex spaces prove it.
+    certified: bool | None = None
 
     @property
     def zero_sum(self) -> bool:
@@ -36,77 +41,80 @@ class Game(ABC):
         """The move that stands before round one, unless the player brings its own."""
 
     @abstractmethod
-    def admit(self, role: Role, move: Any) -> Move:
+    def admit(self, role: Role, move: Move) -> Move:
         """The move in the game's own form. Raises ValueError, with the cause, if it is illegal."""
 
     @abstractmethod
     def utility(self, adversary: Move, defender: Move) -> float:
         """The adversary's payoff, and in a zero-sum game the defender's loss."""
 
-    def loss(self, role: Role, move: Move, opponent: Move | Mixture) -> float:
+    def loss(self, role: Role, move: Strategy, opponent: Strategy) -> float:
         """What `role` minimises. A general-sum game overrides this and `zero_sum`."""
         if isinstance(opponent, Mixture):
             return sum(share * self.loss(role, move, other) for other, share in opponent)
         if isinstance(move, Mixture):
             return sum(share * self.loss(role, own, opponent) for own, share in move)
-        return -self.utility(move, opponent) if role is ADVERSARY else self.utility(opponent, move)
+        return -self.utility(move, opponent) if role == ADVERSARY else self.utility(opponent, move)
 
-    def gradient(self, role: Role, move: Move, opponent: Move | Mixture) -> Any:
-        """The gradient of `loss` in `move`."""
-        raise Unsupported(f"{type(self).__name__} has no gradient")
+    def definition(self) -> dict[str, object]:
+        """The inputs that make it this game and no other, by which a saved run knows it.
 
-    def best_response(self, role: Role, opponent: Move | Mixture) -> Move:
-        """The move of least `loss` against `opponent`."""
-        raise Unsupported(f"{type(self).__name__} has no best response")
+        They are added to the attributes of a plug-in's own, so most games need not write this.
+        """
+        return {}
 
-    def space(self, role: Role) -> Space:
-        """The moves of `role` as a convex set, in which general learners take their steps."""
-        raise Unsupported(f"{type(self).__name__} has no strategy space")
+    # Abilities
 
-    def actions(self, role: Role) -> tuple[str, ...]:
-        """The names of the pure actions, in a game whose moves are probabilities over them."""
-        raise Unsupported(f"{type(self).__name__} has no finite list of actions")
+    def offers(self, role: Role, ability: Ability) -> bool:
+        """Whether `role` can use this ability, which players list in `needs`."""
+        return all(self._offers(role, name) for name in members(ability))
 
-    def offers(self, role: Role, ability: str) -> bool:
-        """Whether `role` can use the method of this name, which players list in `needs`."""
-        method = getattr(type(self), ability, None)
-        return method is not None and method is not getattr(Game, ability, None)
+    def _offers(self, role: Role, name: str) -> bool:
+        return hasattr(self, name)
 
-    def require(self, role: Role, user: str, *abilities: str) -> None:
+    def require(self, role: Role, user: str, *abilities: Ability) -> None:
         """Refuse `user` unless `role` is offered all these abilities."""
-        for ability in abilities:
-            if not self.offers(role, ability):
+        for name in (name for ability in abilities for name in members(ability)):
+            if not self.offers(role, name):
                 raise Unsupported(
-                    f"{user} needs `{ability}`, which this {type(self).__name__} "
+                    f"{user} needs `{name}`, which this {type(self).__name__} "
                     f"does not offer the {role}"
                 )
 
-    def gap(self, adversary: Move | Mixture, defender: Move | Mixture) -> float:
+    # Measuring
+
+    @property
+    def has_gap(self) -> bool:
+        return overrides(self, Game, "gap") or self._responsive
+
+    def gap(self, adversary: Strategy, defender: Strategy) -> float:
         """The sum of what each side gains by deviating: zero exactly at a Nash equilibrium.
 
         NaN in a game without best responses.
         """
-        if not all(self.offers(role, "best_response") for role in Role):
+        if not self._responsive:
             return math.nan
-        gap = 0.0
+        game, total = cast(gap.Convex, self), 0.0
+        least = gap.proven_loss if self._provable else gap.least_loss
         for role, own, other in (ADVERSARY, adversary, defender), (DEFENDER, defender, adversary):
-            best = self.loss(role, self.best_response(role, other), other)
             # An inexact answer on one side must not cancel what the other side gains.
-            gap += max(self.loss(role, own, other) - best, 0.0)
-        return gap
+            total += max(self.loss(role, own, other) - least(game, role, other), 0.0)
+        return total
 
-    def scale(self, adversary: Move | Mixture, defender: Move | Mixture) -> float:
-        """The size of payoff against which the gap of these strategies is judged small.
+    def certifies(self, adversary: Strategy, defender: Strategy) -> bool:
+        """Whether the gap of these strategies is a proven upper bound, and not an estimate."""
+        if not self._provable or overrides(self, Game, "gap"):
+            return bool(self.certified)
+        game = cast(gap.Convex, self)
+        return not any(map(partial(gap.refuted, game), Role, (defender, adversary)))
 
-        It is the range of the utility over them, the best responses to them and the openings.
-        """
-        sides = [adversary, self.opening(ADVERSARY)], [defender, self.opening(DEFENDER)]
-        for role in Role:
-            if self.certified and self.offers(role, "best_response"):
-                sides[role].append(self.best_response(role, sides[role.other][0]))
-        return float(np.ptp([self.loss(ADVERSARY, *pair) for pair in itertools.product(*sides)]))
+    def scale(self, adversary: Strategy, defender: Strategy) -> float:
+        """The size of payoff against which the gap of these strategies is judged small."""
+        if not self._responsive:
+            return gap.FLOOR
+        return gap.scale(cast(Responsive, self), (adversary, defender))
 
-    def metrics(self, adversary: Move | Mixture, defender: Move | Mixture) -> dict[str, float]:
+    def metrics(self, adversary: Strategy, defender: Strategy) -> Row:
         """Further columns that describe a pair of strategies."""
         return {}
 
@@ -114,24 +122,48 @@ class Game(ABC):
         """The average of `mean` and `move` that gives `move` this share."""
         return mean + share * (move - mean)
 
-    def simplify(self, role: Role, mixture: Mixture) -> Move | Mixture:
+    def simplify(self, role: Role, mixture: Mixture) -> Strategy:
         """The mean of a mixture where that is never the worse strategy, else the mixture."""
-        if not self._convex(role):
+        if not (self.offers(role, "space") and cast(Differentiable, self).space(role).convex):
             return mixture
-        mean, total = None, 0.0
+        history = History(partial(self.blend, role))
         for move, share in mixture:
-            mean = self.blend(role, mean, move, share / (total + share)) if total else move
-            total += share
-        return mean
+            history.record(move, share)
+        return history.mean
 
     def signature(self, role: Role, move: Move) -> np.ndarray:
         """A short vector, close for two moves only if they are close. It reveals cycles."""
         return np.asarray(move, dtype=float).ravel()
 
-    def ledger(self, keep_moves: bool) -> Ledger:
-        """The books for a new match. A game overrides this to measure more, or faster."""
-        convex = all(self.offers(role, "gradient") and self._convex(role) for role in Role)
-        return (RegretLedger if convex else Ledger)(self, keep_moves)
+    def ledger(self, keeps_moves: bool, averaged: bool) -> Ledger:
+        """The record of a new match, which is judged by its averages if it is `averaged`.
 
-    def _convex(self, role: Role) -> bool:
-        return self.offers(role, "space") and self.space(role).convex
+        A game overrides this to measure more, or faster.
+        """
+        histories = self._histories(keeps_moves)
+        meters: list[Meter] = [Utility(histories, self.utility), Metrics(self.metrics)]
+        if self._convex:
+            game = cast(Differentiable, self)
+            spaces = game.space(ADVERSARY), game.space(DEFENDER)
+            meters.append(Regret(histories, spaces, game.gradient))
+        if not self.zero_sum:
+            meters.append(DefenderUtility(histories, self.loss))
+            meters += [Mismatch(histories, self.loss)] * averaged
+        return Ledger(self, histories, Certificate(histories, self.gap), meters)
+
+    def _histories(self, keeps_moves: bool) -> Histories:
+        attacks, defences = (History(partial(self.blend, role), keeps_moves) for role in Role)
+        return attacks, defences
+
+    @property
+    def _responsive(self) -> bool:
+        return all(self.offers(role, "best_response") for role in Role)
+
+    @property
+    def _convex(self) -> bool:
+        game = cast(Differentiable, self)
+        return all(self.offers(role, Differentiable) and game.space(role).convex for role in Role)
+
+    @property
+    def _provable(self) -> bool:
+        return self.certified is None and self._responsive and self._convex

@@ -6,25 +6,25 @@ import copy
 import math
 from collections import deque
 from collections.abc import Iterator
+from typing import NamedTuple, Self
 
 import numpy as np
-from attrs import Factory, define, frozen
 
 from gamekit import validate
-from gamekit.dynamics import Dynamics
+from gamekit.abilities import overrides
+from gamekit.dynamics.base import Dynamics
 from gamekit.game import Game
-from gamekit.ledger import Ledger
-from gamekit.player import Player, admitted, opening, seat
+from gamekit.measure.ledger import Ledger
+from gamekit.player import Player, admitted, seat, started
 from gamekit.strategies import ADVERSARY, DEFENDER, Move, Profile, Role
-from gamekit.view import View
+from gamekit.view import State, View
 
 #: How many of the latest rounds are searched for a cycle.
 WINDOW = 256
 MAX_ROUNDS = 100_000_000
 
 
-@frozen(eq=False)
-class Round:
+class Round(NamedTuple):
     """One round: its moves and, if it was measured, its outcome and its row of metrics."""
 
     number: int
@@ -34,47 +34,73 @@ class Round:
     metrics: dict[str, float]
 
 
-@define(eq=False)
 class Match:
     """A game in progress. It holds all that the next round depends on."""
 
-    game: Game
-    players: tuple[Player, Player]
-    dynamics: Dynamics
-    seed: int
-    ledger: Ledger
-    rngs: tuple[np.random.Generator, ...]
-    states: tuple[dict, dict] = Factory(lambda: ({}, {}))
-    signatures: deque[tuple[np.ndarray, np.ndarray]] = Factory(lambda: deque(maxlen=WINDOW))
-    played: int = 0
-    #: The latest round's row as it was measured in play. Empty if it was not.
-    row: dict[str, float] = Factory(dict)
-
-    @classmethod
-    def begin(
-        cls, game: Game, adversary: Player, defender: Player, dynamics: Dynamics, seed: int
-    ) -> Match:
-        """Seat both players and take their opening moves."""
-        players = adversary, defender
+    def __init__(
+        self, game: Game, adversary: Player, defender: Player, dynamics: Dynamics, seed: int
+    ) -> None:
+        """Seat both players. Then `begin` the match, or `restore` it."""
+        self.game, self.dynamics, self.seed = game, dynamics, seed
+        self.players = adversary, defender
         for role in Role:
-            seat(game, players[role], role)
+            seat(game, self.players[role], role)
         if not isinstance(dynamics, Dynamics):
             raise TypeError(f"dynamics must be an object such as NoRegret(), not {dynamics!r}")
         dynamics.check(game)
         validate.count("seed", seed, 0)
-        rngs = tuple(np.random.default_rng(seed).spawn(2))
-        match = cls(game, players, dynamics, seed, game.ledger(dynamics.keeps_moves), rngs)
-        defaults = [game.opening(role) for role in Role]
-        for role in Role:
-            state = match.states[role]
-            view = View(game, role, defaults[role.other], defaults[role], 0, rngs[role], state)
-            match.ledger.open(role, opening(players[role], view))
-        return match
+        self.ledger = game.ledger(dynamics.keeps_moves, dynamics.outcome == "average")
+        self.rngs = tuple(np.random.default_rng(seed).spawn(2))
+        self.states: tuple[State, State] = {}, {}
+        self.signatures: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=WINDOW)
+        self.played = 0
+        #: The latest round's row as it was measured in play. Empty if it was not.
+        self.row: dict[str, float] = {}
+        self._shows = None if overrides(dynamics, Dynamics, "show") else dynamics.shows
+        #: Openings that are moves of round one, and so are hidden until then.
+        self._hidden: dict[Role, Move] = {}
+
+    def begin(self) -> Self:
+        """Start both players, and take their opening moves."""
+        defaults = [self.game.opening(role) for role in Role]
+        simultaneous = any(len(turn) > 1 for turn in self.dynamics.turns(1))
+        for role, rng, state in zip(Role, self.rngs, self.states, strict=True):
+            view = View(self.game, role, defaults[role.other], defaults[role], 0, rng, state)
+            opening = started(self.players[role], view)
+            if opening is not None and simultaneous:
+                self._hidden[role], opening = opening, None
+            self.ledger.histories[role].open(defaults[role] if opening is None else opening)
+        return self
+
+    def state(self) -> State:
+        """All that has been learnt and measured, under the names of the saved format."""
+        return {
+            "rounds": self.played,
+            "row": self.row,
+            "rngs": self.rngs,
+            "players": self.states,
+            "signatures": self.signatures,
+            "ledger": self.ledger.state(),
+        }
+
+    def restore(self, state: State) -> Self:
+        self.played, self.row, self.rngs = state["rounds"], state["row"], state["rngs"]
+        self.states, self.signatures = state["players"], state["signatures"]
+        self.ledger.restore(state["ledger"])
+        return self
+
+    def unplayed(self) -> Match:
+        """The same match before it began."""
+        return Match(self.game, *self.players, self.dynamics, self.seed)
 
     def fork(self) -> Match:
         """A match that goes on from here and leaves this one as it is."""
-        shared = (self.game, self.dynamics, *self.players)
-        return copy.deepcopy(self, {id(part): part for part in shared})
+        memo: dict[int, Move] = {id(x): x for x in (self.game, self.dynamics, *self.players)}
+        state = copy.deepcopy(self.state(), memo)
+        for part in memo[id(memo)]:  # The copy of a torch parameter lacks its gradient.
+            if getattr(part, "requires_grad", False) and part.grad is not None:
+                memo[id(part)].grad = part.grad.clone()
+        return self.unplayed().restore(state)
 
     def rounds(self, count: int, measure_every: int = 1) -> Iterator[Round]:
         """Play `count` more rounds, measuring those whose number `measure_every` divides."""
@@ -87,32 +113,43 @@ class Match:
     def measure(self, ledger: Ledger) -> tuple[Profile, dict[str, float]]:
         """The outcome so far and its row of metrics, by the match's ledger or a copy of it."""
         outcome = self.dynamics.judge(ledger)
-        return outcome, {"round": self.played, **ledger.measure(outcome)}
+        row: State = {"round": self.played}
+        ledger.measure(outcome, row)
+        return outcome, row
 
     def _play_round(self, measure_every: int) -> Round:
-        number, ledger = self.played + 1, self.ledger
+        number, ledger, histories = self.played + 1, self.ledger, self.ledger.histories
         weight = self.dynamics.weight(number)
         if not 0 < weight < math.inf:
             raise ValueError(f"round {number} has the weight {weight}: it must be positive")
         waiting = [ADVERSARY, DEFENDER]
         for turn in self.dynamics.turns(number):
-            for role, move in [(role, self._ask(role, number)) for role in turn]:
+            moves = []  # All are chosen before any is seen.
+            for role in turn:
+                moves.append((role, self._ask(role, number)))
+            for role, move in moves:
                 if role not in waiting:
                     raise ValueError(f"the dynamics gives the {role} two turns in round {number}")
                 waiting.remove(role)
-                ledger.record(role, move, weight)
+                if self._hidden and role in self._hidden:
+                    histories[role].open(self._hidden.pop(role))
+                histories[role].record(move, weight)
         for role in waiting:
-            ledger.record(role, ledger.histories[role].last, weight)
-        ledger.settle(weight)
+            histories[role].record(histories[role].last, weight)
+        for meter in ledger.meters:
+            meter.update(weight)
         self.dynamics.update(ledger)
         self.played = number
-        attack, defence = ledger.histories[ADVERSARY].last, ledger.histories[DEFENDER].last
+        attack, defence = histories[ADVERSARY].last, histories[DEFENDER].last
         signature = self.game.signature
         self.signatures.append((signature(ADVERSARY, attack), signature(DEFENDER, defence)))
         outcome, self.row = (None, {}) if number % measure_every else self.measure(ledger)
         return Round(number, attack, defence, outcome, self.row or {})
 
     def _ask(self, role: Role, number: int) -> Move:
-        player, shown = self.players[role], self.dynamics.show(self.ledger, role)
-        view = self.ledger.view(role, shown, number, self.rngs[role], self.states[role])
+        if self._hidden and role in self._hidden:
+            return self._hidden[role]
+        ledger, player = self.ledger, self.players[role]
+        shown = self.dynamics.show(ledger, role)
+        view = ledger.view(role, shown, self._shows, number, self.rngs[role], self.states[role])
         return admitted(player, view, player.move(view))

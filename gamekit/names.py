@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import importlib.util
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 #: gamekit's packages whose names a user's own file is likely to have.
@@ -27,3 +27,19 @@ def hidden(package: str) -> str | None:
     if spec is None or spec.origin is None or Path(spec.origin).resolve() == ours:
         return None
     return f"{spec.origin} hides gamekit's package {package!r}: rename yours, as in my_{package}.py"
+
+
+def blaming_hidden(load: Callable[[str], object]) -> Callable[[str], object]:
+    """A package's lazy `__getattr__`, with the cause of an import that a user's file broke."""
+
+    def attribute(name: str) -> object:
+        try:
+            return load(name)
+        except (ImportError, AttributeError) as error:
+            cause = next(filter(None, map(hidden, PACKAGES)), None)
+            # An AttributeError about this very name says only that the package lacks it.
+            if cause is None or str(error).endswith(f"attribute {name}"):
+                raise
+            raise ImportError(f"{name} cannot be imported, because {cause}") from error
+
+    return attribute

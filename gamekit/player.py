@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
+from gamekit.abilities import Ability
 from gamekit.errors import IllegalMove, Unsupported
 from gamekit.game import Game
-from gamekit.strategies import ADVERSARY, DEFENDER, Mixture, Move, Role
+from gamekit.strategies import ADVERSARY, DEFENDER, Mixture, Move, Role, Strategy
 from gamekit.view import View
 
 
@@ -17,8 +18,12 @@ class Player(ABC):
     """A rule for choosing moves. It holds configuration only; what it learns is `view.state`."""
 
     roles: ClassVar[tuple[Role, ...]] = (ADVERSARY, DEFENDER)
-    #: The methods of the game that this player calls, such as "gradient".
-    needs: ClassVar[tuple[str, ...]] = ()
+    #: What it uses of the game: protocols such as `Finite`, or methods such as "gradient".
+    needs: ClassVar[tuple[Ability, ...]] = ()
+    #: Whether it is a rule for repeated play, like tit-for-tat, which a tournament plays again
+    #: against each opponent. If not, a tournament takes the strategy that it trained. Left unset,
+    #: it reacts unless the game is one in which a model is trained.
+    reacts: ClassVar[bool | None] = None
 
     def start(self, view: View) -> Move | None:
         """Prepare for a match: fill `view.state`, and return an opening move if there is one."""
@@ -54,7 +59,7 @@ def seat(game: Game, player: Player, role: Role) -> None:
     game.require(role, name, *player.needs)
 
 
-def admitted(player: Player, view: View, move: Any) -> Move:
+def admitted(player: Player, view: View, move: Move) -> Move:
     """The player's move in the game's form, or an error that names the player and the round."""
     try:
         if move is None:
@@ -67,14 +72,14 @@ def admitted(player: Player, view: View, move: Any) -> Move:
         ) from cause
 
 
-def opening(player: Player, view: View) -> Move:
-    """Start a player, and return the move that stands for it before round one."""
+def started(player: Player, view: View) -> Move | None:
+    """Start a player, and return its opening move if it has one."""
     move = player.start(view)
-    return view.last if move is None else admitted(player, view, move)
+    return None if move is None else admitted(player, view, move)
 
 
 def respond(
-    game: Game, player: Player, opponent: Any, *, role: Role | None = None, seed: int = 0
+    game: Game, player: Player, opponent: Strategy, *, role: Role | None = None, seed: int = 0
 ) -> Move:
     """One fresh move against a given move or mixture: an attack on a model, say.
 
@@ -90,5 +95,7 @@ def respond(
     else:
         shown = game.admit(role.other, opponent)
     view = View(game, role, shown, game.opening(role), 0, np.random.default_rng(seed), {})
-    view.last, view.round = opening(player, view), 1
+    if (opening := started(player, view)) is not None:
+        view.last = opening
+    view.round = 1
     return admitted(player, view, player.move(view))

@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from gamekit.dynamics import Dynamics
+from gamekit.dynamics.base import Dynamics
 from gamekit.game import Game
 from gamekit.names import PACKAGES, hidden, unknown
 from gamekit.player import Player

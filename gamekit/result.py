@@ -1,63 +1,43 @@
-"""What a match leaves behind."""
+"""A finished match, as users hold it."""
 
 from __future__ import annotations
 
 import html
+import os
+from collections.abc import Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import IO, TYPE_CHECKING
 
-from attrs import frozen
+from attrs import astuple, frozen
 
-from gamekit.match import Match
+from gamekit.abilities import overrides
+from gamekit.dynamics.base import Dynamics
+from gamekit.game import Game
+from gamekit.player import Player
+from gamekit.record import Record
 from gamekit.strategies import Profile
-from gamekit.verdict import Verdict
 
 if TYPE_CHECKING:
-    import os
-
-    import pandas as pd
     from matplotlib.figure import Figure
 
 
 @frozen(eq=False, repr=False)
-class Result:
+class Result(Record):
     """A finished match: its metrics by round, its strategies and its verdict."""
 
-    match: Match
-    rows: list[dict[str, float]]
-    measure_every: int
-    #: The strategies that the dynamics is judged by: the last moves, or the averages.
-    outcome: Profile
-    verdict: Verdict
-
-    @property
-    def rounds(self) -> int:
-        return self.match.played
+    @classmethod
+    def of(cls, record: Record) -> Result:
+        return cls(*astuple(record, recurse=False))
 
     @cached_property
     def last(self) -> Profile:
         """The final round's moves."""
-        if self.match.dynamics.outcome == "last":
-            return self.outcome
-        return self.match.ledger.closing().last()
+        return self.outcome if self._judged("last") else self.match.ledger.closing().last()
 
     @cached_property
     def average(self) -> Profile:
         """The average strategies."""
-        if self.match.dynamics.outcome == "average":
-            return self.outcome
-        return self.match.ledger.closing().average()
-
-    @property
-    def title(self) -> str:
-        adversary, defender = (type(player).__name__ for player in self.match.players)
-        return f"{adversary} v {defender}, {type(self.match.dynamics).__name__}"
-
-    def to_frame(self) -> pd.DataFrame:
-        """A row for each measured round."""
-        import pandas as pd
-
-        return pd.DataFrame(self.rows)
+        return self.outcome if self._judged("average") else self.match.ledger.closing().average()
 
     def summary(self) -> str:
         """The verdict and the final row, as text."""
@@ -78,7 +58,7 @@ class Result:
 
     def save(self, path: str | os.PathLike) -> None:
         """Write the run to a file, for `gamekit.load`."""
-        from gamekit.storage import save
+        from gamekit.storage.archive import save
 
         save(self, path)
 
@@ -91,3 +71,29 @@ class Result:
         heading = html.escape(self.summary().partition("\n")[0])
         latest = pd.DataFrame(self.rows[-5:]).to_html(index=False, float_format="{:.4g}".format)
         return f"<p><strong>{heading}</strong></p>{latest}"
+
+    def _judged(self, kind: str) -> bool:
+        dynamics = self.match.dynamics
+        return dynamics.outcome == kind and not overrides(dynamics, Dynamics, "judge")
+
+
+def load(
+    file: str | os.PathLike | IO[bytes],
+    game: Game,
+    *,
+    adversary: Player | None = None,
+    defender: Player | None = None,
+    dynamics: Dynamics | None = None,
+    classes: Iterable[type] = (),
+) -> Result:
+    """A saved result, ready for `resume`. Nothing that the file names is imported or run.
+
+    game: the game that was played. Any other is refused.
+    adversary, defender, dynamics: needed for plug-ins only. Each must match the saved one.
+    classes: attrs classes of moves or state that are neither built in nor defined in the module
+        of the game or of a plug-in.
+    """
+    from gamekit.storage.archive import Saved
+
+    parts = {"adversary": adversary, "defender": defender, "dynamics": dynamics}
+    return Result.of(Saved.read(file).restore(game, classes, **parts)[0])

@@ -7,12 +7,14 @@ from collections.abc import Callable, Iterable, Iterator
 from tqdm import tqdm
 
 from gamekit import validate
-from gamekit.dynamics import Dynamics
+from gamekit.dynamics.base import Dynamics
+from gamekit.errors import Unsupported
 from gamekit.game import Game
 from gamekit.match import Match, Round
+from gamekit.measure.verdict import TOLERANCE, decide, residual
 from gamekit.player import Player
+from gamekit.record import Record
 from gamekit.result import Result
-from gamekit.verdict import TOLERANCE, decide
 
 Callback = Callable[[Round], object]
 
@@ -31,7 +33,7 @@ def stream(
     measure_every: int = 1,
 ) -> Iterator[Round]:
     """The rounds of a match, each played when it is asked for."""
-    return Match.begin(game, adversary, defender, dynamics, seed).rounds(rounds, measure_every)
+    return Match(game, adversary, defender, dynamics, seed).begin().rounds(rounds, measure_every)
 
 
 def play(
@@ -56,12 +58,12 @@ def play(
     callbacks: functions called with each `Round`.
     progress: whether to show a bar. By default one is shown on a terminal.
     """
-    match = Match.begin(game, adversary, defender, dynamics, seed)
+    match = Match(game, adversary, defender, dynamics, seed).begin()
     return _collect(match, [], rounds, stop_at_gap, measure_every, callbacks, progress)
 
 
 def resume(
-    result: Result,
+    result: Record,
     *,
     rounds: int,
     stop_at_gap: float | None = None,
@@ -74,6 +76,13 @@ def resume(
     return _collect(match, rows, rounds, stop_at_gap, every, callbacks, progress)
 
 
+def require_gap(game: Game, name: str, gap: float) -> None:
+    """Refuse a gap to aim for that is no gap, or that this game does not measure."""
+    validate.non_negative(name, gap)
+    if not game.has_gap:
+        raise Unsupported(f"{name} needs a gap, and {type(game).__name__} has no `best_response`")
+
+
 def _collect(
     match: Match,
     rows: list[dict[str, float]],
@@ -84,7 +93,7 @@ def _collect(
     progress: bool | None,
 ) -> Result:
     if stop_at_gap is not None:
-        validate.non_negative("stop_at_gap", stop_at_gap)
+        require_gap(match.game, "stop_at_gap", stop_at_gap)
     callbacks = tuple(callbacks)
     hidden = None if progress is None else not progress
     played = match.rounds(rounds, measure_every)
@@ -97,20 +106,21 @@ def _collect(
     with tqdm(played, total=rounds, unit="round", leave=False, delay=0.5, disable=hidden) as bar:
         for latest in bar:
             if latest.number == first and stop_at_gap is None:
-                match.ledger.afford(first - 1 + rounds)  # Only now is a move's size known.
+                for meter in match.ledger.meters:  # Only now is a move's size known.
+                    meter.afford(first - 1 + rounds)
             for callback in callbacks:
                 callback(latest)
             if latest.outcome is not None:
                 rows.append(latest.metrics)
-                if stop_at_gap is not None and latest.outcome.gap <= stop_at_gap:
+                if stop_at_gap is not None and residual(latest.metrics) <= stop_at_gap:
                     break
     outcome = latest.outcome
-    if outcome is None or match.ledger.rough:
+    if outcome is None or match.ledger.certificate.rough:
         outcome, row = match.measure(match.ledger.closing())
         rows[len(rows) - bool(match.row) :] = [row]
     if stop_at_gap is None:
         stop_at_gap = TOLERANCE * match.game.scale(outcome.adversary, outcome.defender)
-    gaps = [row["gap"] for row in rows]
+    certified = match.game.certifies(outcome.adversary, outcome.defender)
     averaged = match.dynamics.outcome != "last"
-    verdict = decide(gaps, stop_at_gap, match.game.certified, averaged, match.signatures)
+    verdict = decide(rows, stop_at_gap, certified, averaged, match.signatures)
     return Result(match, rows, measure_every, outcome, verdict)

@@ -5,13 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from attrs import field, frozen
 
-#: Each game says what its moves are. Nobody changes a move once it is played.
+from gamekit.arrays import Scalar
+from gamekit.schema import stored
+
+#: Each game says what its moves are, and players may hand in any form that it admits. Nobody
+#: changes a move once it is played.
 Move: TypeAlias = Any
+#: A move, or a `Mixture` of moves.
+Strategy: TypeAlias = Move
 
 
 class Role(IntEnum):
@@ -22,7 +28,7 @@ class Role(IntEnum):
 
     @cached_property
     def other(self) -> Role:
-        return DEFENDER if self is ADVERSARY else ADVERSARY
+        return DEFENDER if self == ADVERSARY else ADVERSARY
 
     def __str__(self) -> str:
         return self.name.lower()
@@ -34,10 +40,14 @@ class Role(IntEnum):
 ADVERSARY, DEFENDER = Role
 
 
+#: Losses that differ by this share of their size differ only by rounding.
+TIE = 1e-12
+
+
 def least(losses: np.ndarray) -> np.ndarray:
     """The positions of the least losses, counting as ties those that differ only by rounding."""
     lowest = losses.min()
-    return np.flatnonzero(losses <= lowest + 1e-12 * max(abs(lowest), np.median(np.abs(losses))))
+    return np.flatnonzero(losses <= lowest + TIE * max(abs(lowest), np.median(np.abs(losses))))
 
 
 def _shares(weights: Iterable[float]) -> np.ndarray:
@@ -47,6 +57,7 @@ def _shares(weights: Iterable[float]) -> np.ndarray:
     return shares / shares.sum()
 
 
+@stored("mixture", "moves", "weights")
 @frozen(eq=False)
 class Mixture:
     """A random choice among moves. Weights are scaled to sum to one."""
@@ -62,15 +73,30 @@ class Mixture:
         return zip(self.moves, self.weights.tolist(), strict=True)
 
 
+def support(strategy: Strategy) -> Iterable[tuple[Move, float]]:
+    """The moves of a mixture, or a lone move, each with its chance."""
+    return strategy if isinstance(strategy, Mixture) else [(strategy, 1.0)]
+
+
+@stored("profile", "adversary", "defender", "gap", "gains")
 @frozen(eq=False)
 class Profile:
     """A strategy for each side, and how far the pair is from an equilibrium."""
 
-    adversary: Move
-    defender: Move
+    adversary: Strategy
+    defender: Strategy
     gap: float
+    #: What the adversary and the defender would each gain by deviating, if that was measured.
+    gains: tuple[float, float] | None = field(default=None, kw_only=True, repr=False)
+
+    @staticmethod
+    def of_gains(adversary: Strategy, defender: Strategy, *gains: Scalar) -> Profile:
+        """In a batch of matches the gains, and so the gap, have the batch's leading axes."""
+        first, second = pair = cast("tuple[float, float]", gains)
+        return Profile(adversary, defender, first + second, gains=pair)
 
 
+@stored("equilibrium", "value", "converged")
 @frozen(eq=False)
 class Equilibrium(Profile):
     """What `solve()` returns. The game's value lies within `gap` of `value`."""

@@ -25,6 +25,7 @@ T = TypeVar("T")
 
 #: The most that one figure shows. The tables and rounds.csv hold everything.
 LINES, FACETS, PORTRAITS, SEEDS, POINTS = 12, 4, 6, 50, 500
+GOLDEN = (5**0.5 - 1) / 2
 SERIES = "series "  # No metric or key of the grid ends in a space.
 
 
@@ -191,6 +192,11 @@ def _spread(items: list[T], most: int) -> list[T]:
 
 
 def _thin(rows: pd.DataFrame) -> pd.DataFrame:
-    """Fewer rounds, at a stride that is odd, and the same for runs of about one length."""
-    stride = 3 ** max(0, math.ceil(math.log(len(rows) / POINTS, 3)))
-    return rows.iloc[::stride]
+    """Fewer rounds, the same for runs of about one length, and always the first and the last.
+
+    Steps of the golden ratio meet every phase of any cycle, where a fixed stride would meet one.
+    """
+    share = 2.0 ** -max(0, math.ceil(math.log2(len(rows) / POINTS)))
+    kept = np.arange(len(rows)) * GOLDEN % 1 < share
+    kept[-1] = True
+    return rows[kept]

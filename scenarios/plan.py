@@ -11,6 +11,7 @@ from attrs import evolve, frozen
 from gamekit import Dynamics, Game, Role, validate
 from gamekit.match import MAX_ROUNDS
 from gamekit.player import seat
+from gamekit.runner import require_gap
 from gamekit.storage import describe, fingerprint, versions
 from games.datasets import Dataset
 from scenarios.hardware import require_device
@@ -154,6 +155,9 @@ class Plan:
             if not isinstance(game, Game):
                 raise ValueError(f"{game!r:.80} is not a Game")
             require_device(getattr(game, "device", None), recipe.device)
+        if run.stop_at_gap is not None:
+            with at(setting.places["stop_at_gap"]):
+                require_gap(game, "stop_at_gap", run.stop_at_gap)
         if setting.solved and not game.offers(Role.DEFENDER, "solve"):
             raise ScenarioError("equilibrium: this game has no exact solver, so set it to false")
         for role in Role:

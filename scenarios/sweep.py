@@ -13,8 +13,8 @@ from attrs import field, frozen
 from matplotlib.figure import Figure
 
 from gamekit import Result
+from gamekit.measure.trace import Trace
 from gamekit.storage import Saved
-from gamekit.trace import Trace
 from scenarios import figures, tables
 from scenarios.mistakes import require_known
 from scenarios.plan import Plan, Run
@@ -88,10 +88,11 @@ class Sweep:
         run = self.plan.runs[number]
         if number in self.failures:
             raise ValueError(f"run {number} failed:\n{self.failures[number]}")
-        result, trace = Saved.read(self.path(run)).restore(self.plan.game(run), **run.sides)
+        record, trace = Saved.read(self.path(run)).restore(self.plan.game(run), **run.sides)
+        result = Result.of(record)
         for row in (*result.rows, result.match.row):
             row.pop("seconds", None)
-        return result, trace
+        return result, trace if isinstance(trace, Trace) else None
 
     @property
     def finished(self) -> list[Run]:

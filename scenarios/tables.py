@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gamekit.intervals import half_width
+from gamekit.measure.intervals import half_width
 from gamekit.storage import Saved
 from scenarios.settings import short
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -9,10 +10,10 @@ import numpy as np
 import pandas as pd
 from attrs import frozen
 
-from gamekit import ADVERSARY, DEFENDER, Equilibrium, graphs, plots
-from gamekit.lemke_howson import lemke_howson
+from gamekit import Equilibrium, graphs, plots
+from gamekit.equilibria.lemke_howson import lemke_howson
 from games import MatrixGame
-from scenarios import tables
+from scenarios import cross_play, tables
 from scenarios.findings import Findings
 from scenarios.mistakes import ScenarioError
 from scenarios.plan import Plan
@@ -54,16 +55,10 @@ class Tournament:
         payoffs: list[list] = []
         for seed in plan.scenario.seeds:
             entries = [runs.get((first.setting, seed), first) for first in firsts]
-            outcomes = [sweep.result(run.number).outcome for run in entries]
-            game = plan.game(entries[0])
-            pairs = [(row.adversary, column.defender) for row in outcomes for column in outcomes]
-            if game.zero_sum:
-                losses = np.array([game.loss(DEFENDER, d, a) for a, d in pairs])
-                payoffs.append([losses, -losses])
-            else:
-                gains = [-game.loss(ADVERSARY, a, d) for a, d in pairs]
-                payoffs.append([gains, [-game.loss(DEFENDER, d, a) for a, d in pairs]])
-        A, B = np.mean(payoffs, axis=0).reshape(2, len(firsts), len(firsts))
+            results = list(enumerate(sweep.result(run.number) for run in entries))
+            game, pairs = plan.game(entries[0]), itertools.product(results, results)
+            payoffs.append([cross_play.payoffs(game, a, d, i == j) for (i, a), (j, d) in pairs])
+        A, B = np.mean(payoffs, axis=0).T.reshape(2, len(firsts), len(firsts))
         names = [_name(sweep.labels(run)) for run in firsts]
         return cls(sweep, MatrixGame(A, B, rows=names, columns=names, title=plan.scenario.name))
 
@@ -112,10 +107,10 @@ class Tournament:
     def findings(self) -> Findings:
         graph, ((ax,),) = plots.panels(size=(10, 7))
         graphs.draw(self.graph, ax)
-        cross_play = self.cross_play.rename_axis("adversary trained in").reset_index()
+        crossed = self.cross_play.rename_axis("adversary trained in").reset_index()
         return Findings(
             self._remark(),
-            {"meta-game": self.table, "cross-play": cross_play},
+            {"meta-game": self.table, "cross-play": crossed},
             {"cross-play": self.plot(), "response-graph": graph},
         )
 

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 from attrs import Factory, define, evolve, frozen
 
 from gamekit import Game, Result, Round, play, resume
+from gamekit.measure.trace import Trace
+from gamekit.measure.verdict import residual
 from gamekit.storage import Saved, fingerprint, save
-from gamekit.trace import Trace
 
 if TYPE_CHECKING:
     from scenarios.plan import Run
@@ -57,7 +58,8 @@ def _advance(run: Run, game: Game, saved: bytes | None) -> Step:
     began, before = time.perf_counter(), [fingerprint(part) for part in run.sides.values()]
     result, trace = None, Trace(outcome=True) if run.traced else None
     if saved is not None:
-        result, trace = Saved.read(io.BytesIO(saved)).restore(game, **run.sides)
+        record, extra = Saved.read(io.BytesIO(saved)).restore(game, **run.sides)
+        result, trace = Result.of(record), extra if isinstance(extra, Trace) else None
     now = time.perf_counter()
     deadline = now + max(CHECKPOINT_SECONDS, 2 * (now - began) / OVERHEAD)
     count = 1
@@ -107,4 +109,4 @@ def _play(run: Run, game: Game, result: Result | None, count: int, trace: Trace 
 def _finished(run: Run, result: Result) -> bool:
     # A pause takes a closing measurement, and that gap must not end the run.
     row, stop = result.match.row, run.stop_at_gap
-    return result.rounds == run.rounds or (stop is not None and bool(row) and row["gap"] <= stop)
+    return result.rounds == run.rounds or (stop is not None and bool(row) and residual(row) <= stop)

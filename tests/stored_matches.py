@@ -92,7 +92,7 @@ def matches(device="cpu"):
     uneven = LinearGame(X, Y, [0.5, 0, 0.25, 1], 0.1, norm=1, intercept=False, **on)
     images = network(nn.Conv2d(1, 2, 2), nn.ReLU(), nn.Flatten(), nn.Linear(2, 2))
     neural = NeuralGame(images, X.reshape(12, 1, 2, 2), Y, 0.25, **on)
-    layers = nn.Linear(4, 3), nn.BatchNorm1d(3), nn.Tanh(), nn.Linear(3, 1)
+    layers = nn.Linear(4, 3, bias=False), nn.BatchNorm1d(3), nn.Tanh(), nn.Linear(3, 1)
     normed = NeuralGame(network(*layers), X, Y, 0.25, 0.1, norm=2, bounds=(-1, 1), **on)
     risk = RiskGame(network(nn.Linear(4, 1)), X, Y, 0.25, base=network(nn.Linear(4, 1)), **on)
     matrix, general, tilted = MatrixGame(X), shapley(), [0.5, 0.25, 0.25]

@@ -15,6 +15,7 @@ from torch import nn
 import players
 from gamekit import (
     AlternatingBestResponse,
+    BrokenPlayer,
     DoubleOracle,
     FictitiousPlay,
     NoRegret,
@@ -27,7 +28,6 @@ from gamekit import (
     plots,
     resume,
 )
-from gamekit.check import BrokenPlayer
 from games import LinearGame, NeuralGame, RiskGame, RobustModel, eps_path, rock_paper_scissors
 from games.datasets import Dataset
 from players import OAT, PGD, SGD, ExactSVM, Hedge, NoAttack, RobustClassifier, WorstCase

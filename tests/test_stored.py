@@ -1,61 +1,78 @@
 """Files written by earlier releases still open whole. A new format adds a folder to stored/."""
 
+import json
 from pathlib import Path
 
 import numpy as np
 import pytest
-import scipy.sparse
 import torch
-from torch import nn
 
-from gamekit import AlternatingBestResponse, DoubleOracle, FictitiousPlay, NoRegret, load, resume
+from gamekit import load, resume
 from gamekit.storage import Saved
-from games import LinearGame, MatrixGame, NeuralGame, RiskGame, RobustModel
-from players import OAT, PGD, SGD, AdaptiveShift, BestResponse, ExactSVM, Hedge, WorstCase
+from games import LinearGame, MatrixGame, RobustModel
+from tests.stored_matches import Counting, Echo, X, Y, matches
 
 STORED = Path(__file__).parent / "stored"
-# No random generator, so that the games' hashes hold under any NumPy and torch.
-X = (np.arange(48).reshape(12, 4) ** 2 % 17 - 8) / 8
-Y = np.where(X[:, 0] + X[:, 1] / 2 > 0, "yes", "no")
+RUNS = sorted(STORED.glob("*/*.zip"))
+#: Where a later release plays or estimates in another way, the columns that it still repeats.
+STILL_REPEATED = {
+    "linear-learners": ["round"],  # The defender's default steps now suit any units.
+    "neural": ["round"],  # PGD now searches where dead units leave no gradient.
+    **dict.fromkeys(
+        ["neural-mixture", "neural-plain", "risk"], ("round", "utility", "weight_change")
+    ),
+}
 
 
-@torch.no_grad()
-def network(*layers):
-    module = nn.Sequential(*layers)
-    for parameter in module.parameters():
-        parameter.copy_((torch.arange(parameter.numel()).view_as(parameter) % 5 - 1) / 4)
-    return module
+def opened(file, game):
+    own = {"defender": Echo(), "dynamics": Counting()} if file.stem == "plug-ins" else {}
+    return load(file, game, **own)
 
 
-def matches():
-    """By name: a game, and the players and dynamics of its stored three rounds."""
-    cpu, alternate = {"device": "cpu"}, AlternatingBestResponse()
-    linear, sparse = (LinearGame(rows, Y, 0.25, **cpu) for rows in (X, scipy.sparse.csr_array(X)))
-    bounded = LinearGame(X.astype("f4"), Y, 0.25, bounds=(-1, 1), test=(X, Y), **cpu)
-    images = network(nn.Conv2d(1, 2, 2), nn.ReLU(), nn.Flatten(), nn.Linear(2, 2))
-    neural = NeuralGame(images, X.reshape(12, 1, 2, 2), Y, 0.25, **cpu)
-    risk = RiskGame(network(nn.Linear(4, 1)), X, Y, 0.25, base=network(nn.Linear(4, 1)), **cpu)
-    return {
-        "exact": (linear, AdaptiveShift(), ExactSVM(), alternate),
-        "sparse": (sparse, WorstCase(), ExactSVM(), FictitiousPlay("mixture")),
-        "bounded": (bounded, PGD(2), SGD(batch_size=5), NoRegret()),
-        "oracle": (linear, BestResponse(), BestResponse(), DoubleOracle()),
-        "matrix": (MatrixGame(X), Hedge(), BestResponse(), NoRegret()),
-        "neural": (neural, PGD(2), SGD(), alternate),
-        "risk": (risk, PGD(2), OAT(SGD(steps=1)), alternate),
-    }
+@pytest.fixture(params=[1, 2])
+def threads(request):
+    before = torch.get_num_threads()
+    torch.set_num_threads(request.param)
+    yield
+    torch.set_num_threads(before)
 
 
-@pytest.mark.parametrize("file", sorted(STORED.glob("*/*.zip")), ids=lambda file: file.stem)
-def test_a_stored_run_loads_and_goes_on(file):
+@pytest.mark.parametrize("file", RUNS, ids=lambda file: f"{file.parent.name}-{file.stem}")
+def test_a_stored_run_opens_whole_and_goes_on_as_it_did(file, threads, tmp_path):
     game, *sides = matches()[file.stem]
-    result, columns = load(file, game), Saved.read(file).columns
-    assert [*result.match.players, result.match.dynamics] == sides
-    last = result.last.adversary, result.last.defender
-    assert game.utility(*last) == pytest.approx(columns["utility"][-1], rel=1e-5)
-    frame = resume(result, rounds=2).to_frame()
-    assert frame["round"].tolist() == [1, 2, 3, 4, 5] and np.isfinite(frame.to_numpy()).all()
-    np.testing.assert_array_equal(frame["gap"][:3], columns["gap"])
+    result, saved = opened(file, game), Saved.read(file)
+    assert [type(part) for part in (*result.match.players, result.match.dynamics)] == [
+        type(part) for part in sides
+    ]
+    assert result.to_frame().to_dict("list") == {k: list(v) for k, v in saved.columns.items()}
+    assert result.verdict.gap == saved.record["verdict"]["gap"]
+    assert np.isfinite([result.last.gap, result.average.gap]).all()
+
+    result.save(again := tmp_path / file.name)
+    wanted = json.loads((file.parent / "later.json").read_text())[file.stem]
+    for start in result, opened(again, game):
+        for row, old in zip(resume(start, rounds=2).rows[3:], wanted, strict=True):
+            names = STILL_REPEATED.get(file.stem, old) if file.parent.name == "format-1" else old
+            assert np.isfinite(list(row.values())).all()
+            assert [row[n] for n in names] == pytest.approx([old[n] for n in names], abs=1e-5)
+
+
+@pytest.mark.parametrize("folder", sorted(STORED.iterdir()), ids=lambda folder: folder.name)
+@pytest.mark.parametrize(
+    ("name", "other"),
+    [
+        ("exact", lambda: LinearGame(X, Y, 0.3)),
+        ("exact", lambda: LinearGame(X, Y, 0.2)),
+        ("exact", lambda: LinearGame(X, Y, 0.25, lam=0.02)),
+        ("exact", lambda: LinearGame(X[::-1], Y, 0.25)),
+        ("exact", lambda: MatrixGame(X)),
+        ("bounded", lambda: LinearGame(X.astype("f4"), Y, 0.25, bounds=(-1, 1), test=(-X, Y))),
+        ("matrix", lambda: MatrixGame(2 * X)),
+    ],
+)
+def test_a_stored_run_refuses_another_game(folder, name, other):
+    with pytest.raises(ValueError, match="another game"):
+        opened(folder / f"{name}.zip", other())
 
 
 @pytest.mark.parametrize("file", sorted(STORED.glob("*/model.json")), ids=lambda f: f.parent.name)

@@ -4,24 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from itertools import islice
+from typing import cast
 
 import networkx as nx
 import numpy as np
 
 from gamekit import validate
+from gamekit.abilities import Finite
 from gamekit.game import Game
 from gamekit.match import Round
-from gamekit.result import Result
+from gamekit.measure.verdict import REPEAT
+from gamekit.record import Record
 from gamekit.runner import stream
 from gamekit.strategies import Move, Role, least
-from gamekit.verdict import REPEAT
 
 #: ("adversary" or "defender", the name of a move).
 Node = tuple[str, str]
 
 
 def response_graph(
-    source: Game | Result, rounds: Iterable[Round] | None = None, *, most: int = 20
+    source: Game | Record, rounds: Iterable[Round] | None = None, *, most: int = 20
 ) -> nx.DiGraph:
     """A node for each move, with an edge to each of the other side's best answers to it.
 
@@ -32,15 +34,18 @@ def response_graph(
     A node is (side, name), and holds its `move`. Two nodes that point at each other are a pure
     equilibrium of the game restricted to the graph's moves.
     """
-    if isinstance(source, Result):
+    if isinstance(source, Record):
         match, played = source.match, source.rounds
         setup = match.game, *match.players, match.dynamics
         rounds = stream(*setup, rounds=played, seed=match.seed, measure_every=played + 1)
-    game = source.match.game if isinstance(source, Result) else source
+    game = source.match.game if isinstance(source, Record) else source
     if rounds is None:
         for role in Role:
-            game.require(role, "a response graph without rounds", "actions", "gradient")
-        sides = [{name: game.admit(role, name) for name in game.actions(role)} for role in Role]
+            game.require(role, "a response graph without rounds", Finite)
+        sides = [
+            {name: game.admit(role, name) for name in cast(Finite, game).actions(role)}
+            for role in Role
+        ]
     else:
         sides = _seen(game, rounds, most)
     graph = nx.DiGraph()
@@ -50,7 +55,7 @@ def response_graph(
         names, answers = list(sides[role]), list(sides[role].values())
         for name, move in sides[role.other].items():
             if rounds is None:
-                losses = game.gradient(role, answers[0], move)
+                losses = cast(Finite, game).gradient(role, answers[0], move)
             else:
                 losses = np.array([game.loss(role, answer, move) for answer in answers])
             for best in least(losses):
@@ -81,8 +86,8 @@ def _seen(game: Game, rounds: Iterable[Round], most: int) -> list[dict[str, Move
     for latest in rounds:
         for role, move in zip(Role, (latest.adversary, latest.defender), strict=True):
             side, signature = sides[role], game.signature(role, move)
-            room = REPEAT * np.linalg.norm(signature)
-            same = (t for t, (old, _) in side.items() if np.linalg.norm(old - signature) <= room)
+            radius = REPEAT * np.linalg.norm(signature)
+            same = (t for t, (old, _) in side.items() if np.linalg.norm(old - signature) <= radius)
             first = next(same, latest.number)
             side[first] = side.pop(first, (signature, move))
             if len(side) > most:
@@ -95,5 +100,5 @@ def _seen(game: Game, rounds: Iterable[Round], most: int) -> list[dict[str, Move
 
 def _name(game: Game, role: Role, move: Move, round: int) -> str:
     if game.offers(role, "actions") and move.max() == 1:
-        return game.actions(role)[move.argmax()]
+        return cast(Finite, game).actions(role)[move.argmax()]
     return f"round {round}"

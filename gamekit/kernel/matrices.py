@@ -236,7 +236,7 @@ def sparse_tensor(places: Tensor, values: Tensor, shape: tuple[int, ...]) -> Ten
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sparse invariant checks")  # torch 2.11 warns anyway.
         return torch.sparse_coo_tensor(
-            places, values, shape, is_coalesced=True, check_invariants=False
+            places, values, shape, device=values.device, is_coalesced=True, check_invariants=False
         )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,11 +12,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
-from gamekit.intervals import half_width
+from gamekit.measure.intervals import half_width
+from gamekit.plots.fonts import add_fonts
 from gamekit.plots.style import COLOURS, DASHES, label, panels, text
-from gamekit.result import Result
+from gamekit.record import Record
 
-Rows: TypeAlias = Result | pd.DataFrame
+Rows: TypeAlias = Record | pd.DataFrame
 REGRETS = ("adversary_regret", "defender_regret")
 ACCURACIES = ("robust_accuracy", "estimated_robust_accuracy", "accuracy")
 #: A logarithmic axis goes down to this share of its largest value, and draws zero there.
@@ -44,7 +45,9 @@ def curve(
     if missing := [name for name in (x, *metrics, by) if name and name not in frame]:
         raise ValueError(f"there is no column {missing[0]!r}, only {', '.join(frame.columns)}")
     floor = FLOOR * (frame[metrics].max(axis=None) or 1)
-    groups: Any = frame.groupby(by, sort=False) if by else [(None, frame)]
+    groups: Iterable[tuple[object, pd.DataFrame]] = (
+        frame.groupby(by, sort=False) if by else [(None, frame)]
+    )
     for i, (group, part) in enumerate(groups):
         for j, metric in enumerate(metrics):
             stats = part.groupby(x)[metric].agg(["mean", "std", "count", "min", "max"])
@@ -78,13 +81,14 @@ def curve(
         ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
     if legend and (by or len(metrics) > 1):
         ax.legend(frameon=False, fontsize="small")
+    add_fonts(ax)
     return ax
 
 
 def gap(ax: Axes, rows: Rows, **options: Any) -> Axes:
     """The gap by round, on a logarithmic axis."""
     curve(ax, rows, "gap", **{"log": True, **options})
-    if isinstance(rows, Result):
+    if isinstance(rows, Record):
         ax.set_ylabel("certified gap" if rows.verdict.certified else "estimated gap")
     return ax
 
@@ -99,7 +103,7 @@ def accuracy(ax: Axes, rows: Rows, **options: Any) -> Axes:
     return curve(ax, rows, [y for y in ACCURACIES if y in _frame(rows)] or ACCURACIES, **options)
 
 
-def overview(result: Result) -> Figure:
+def overview(result: Record) -> Figure:
     """A panel for each thing that a match measured, under its verdict."""
     frame = result.to_frame().dropna(axis=1, how="all")
     pairs = [tuple(y for y in group if y in frame) for group in (ACCURACIES, REGRETS)]
@@ -128,4 +132,4 @@ def _log_axis(ax: Axes) -> None:
 
 
 def _frame(rows: Rows) -> pd.DataFrame:
-    return rows.to_frame() if isinstance(rows, Result) else rows
+    return rows.to_frame() if isinstance(rows, Record) else rows

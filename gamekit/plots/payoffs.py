@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from gamekit.plots.fonts import add_fonts
 from gamekit.plots.style import text
 
 #: Up to this many rows and columns, each cell shows its number.
@@ -25,4 +26,5 @@ def heat_map(ax: Axes, payoffs: pd.DataFrame, name: str = "utility") -> Axes:
         for (i, j), value in np.ndenumerate(values):
             colour = "black" if value > values.min() + 0.6 * np.ptp(values) else "white"
             ax.text(j, i, f"{value:.3g}", ha="center", va="center", color=colour, fontsize=8)
+    add_fonts(ax)
     return ax

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import cast
 
 import numpy as np
 from matplotlib.animation import FuncAnimation
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
 
+from gamekit.measure.trace import Trace
+from gamekit.plots.fonts import add_fonts
 from gamekit.plots.style import COLOURS, label, text
 from gamekit.strategies import DEFENDER, Role
-from gamekit.trace import Trace
 
 _CORNERS = np.array([[0, 0], [1, 0], [0.5, math.sqrt(3) / 2]])
 
@@ -23,16 +26,11 @@ def weights(ax: Axes, trace: Trace, role: Role = DEFENDER, most: int = 60) -> Ax
     path = trace.path(role)[:, :most]
     # One large weight would wash out the rest, so the scale stops short of the largest.
     top = float(np.quantile(np.abs(path), 0.95) or np.abs(path).max() or 1)
-    mesh = ax.pcolormesh(
-        trace.rounds,
-        range(path.shape[1]),
-        path.T,
-        shading="nearest",
-        cmap="RdBu_r",
-        vmin=-top,
-        vmax=top,
-        rasterized=True,
-    )
+    rounds, entries = np.array(trace.rounds), range(path.shape[1])
+    for part in trace.stretches():
+        mesh = ax.pcolormesh(
+            rounds[part], entries, path[part].T, vmin=-top, vmax=top, cmap="RdBu_r", rasterized=True
+        )
     ax.figure.colorbar(mesh, ax=ax, extend="both")
     ax.invert_yaxis()
     for axis in (ax.xaxis, ax.yaxis):
@@ -69,22 +67,27 @@ def simplex(
         raise ValueError(f"a simplex shows 3 actions, and the {role} has {path.shape[1]}")
     points, colour = path @ _CORNERS, COLOURS[role.other]
     ax.fill(*_CORNERS.T, facecolor="#f6f6f6", edgecolor="grey", linewidth=0.8)
-    ax.plot(*points.T, color=colour, linewidth=0.9, label=str(role))
+    # A break, and no chord, stands for any rounds that the trace left out.
+    line = points if trace.cut is None else np.insert(points, trace.cut, np.nan, axis=0)
+    ax.plot(*line.T, color=colour, linewidth=0.9, label=str(role))
     ax.plot(*points[0], "o", color=colour, markerfacecolor="white")
     ax.plot(*points[-1], "o", color=colour, markeredgecolor="black")
     for name, corner, drop in zip(names, _CORNERS, (-12, -12, 6), strict=True):
         ax.annotate(text(name), corner, (0, drop), textcoords="offset points", ha="center")
     ax.set(aspect="equal", xlim=(-0.12, 1.12), ylim=(-0.1, 0.97))
     ax.set_axis_off()
+    add_fonts(ax)
     return ax
 
 
-def boundary(ax: Axes, trace: Trace, X: Any, y: Any, at: int = -1) -> Axes:
+def boundary(ax: Axes, trace: Trace, X: ArrayLike, y: ArrayLike, at: int = -1) -> Axes:
     """Rows with two features, and a linear model's boundary in the trace's entry `at`.
 
     Shading shows the predicted class. The boundary of the kept round before is dashed.
     """
-    thetas, X, y = trace.path(DEFENDER), np.asarray(X, dtype=float), np.ravel(y)
+    X, y = (a.numpy(force=True) if hasattr(a, "numpy") else a for a in (X, y))
+    thetas = trace.path(DEFENDER)
+    X, y = np.asarray(X, dtype=float), np.ravel(y)
     if X.ndim != 2 or X.shape[1] != 2 or thetas.shape[1] != 3:
         raise ValueError(f"a boundary needs a linear model on 2 features, and X is {X.shape}")
     at %= len(thetas)
@@ -102,10 +105,11 @@ def boundary(ax: Axes, trace: Trace, X: Any, y: Any, at: int = -1) -> Axes:
     ax.contourf(*mesh, score, [-top, 0, top], colors=COLOURS[:2], alpha=0.1)
     ax.legend(loc="upper center", fontsize="small", title=f"round {trace.rounds[at]}")
     label(ax, "feature 0", "feature 1")
+    add_fonts(ax)
     return ax
 
 
-def animate(ax: Axes, trace: Trace, X: Any, y: Any, frames: int = 12) -> FuncAnimation:
+def animate(ax: Axes, trace: Trace, X: ArrayLike, y: ArrayLike, frames: int = 12) -> FuncAnimation:
     """`boundary` in each of the first kept rounds. Save it with `.save("name.gif")`."""
     title = ax.get_title()
 
@@ -114,5 +118,5 @@ def animate(ax: Axes, trace: Trace, X: Any, y: Any, frames: int = 12) -> FuncAni
         boundary(ax, trace, X, y, at).set_title(title)
         return []
 
-    figure: Any = ax.figure
+    figure = cast(Figure, ax.figure)
     return FuncAnimation(figure, draw, min(frames, len(trace.rounds)), interval=500)

@@ -7,6 +7,7 @@ from attrs import evolve, frozen
 from torch import Tensor
 
 from gamekit.kernel import LinearLoss
+from gamekit.schema import stored
 from gamekit.solver.conditioning import Centred, overwhelming
 from gamekit.solver.repair import repaired
 
@@ -45,6 +46,7 @@ class Start:
     direction: Tensor | None = None  # (d,)
 
 
+@stored("solution", "theta", "scores", "upper", "dual", "direction", "lower")
 @frozen(eq=False)
 class Solution:
     """A model with U = `upper`, and an α and an attack which prove that min U ≥ `lower`."""

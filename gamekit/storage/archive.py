@@ -5,29 +5,31 @@ from __future__ import annotations
 import json
 import os
 import platform
-import sys
 import zipfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import cache
-from importlib import import_module, metadata
-from typing import IO, Any
+from importlib import metadata
+from typing import IO
 
 import attrs
 import numpy as np
 import torch
 
-from gamekit.dynamics import Dynamics
+from gamekit.errors import Unsupported
 from gamekit.game import Game
-from gamekit.player import Player
-from gamekit.result import Result
-from gamekit.storage.codec import Decoder, Encoder, NotAllowed, allowed
+from gamekit.match import Match
+from gamekit.measure.verdict import Verdict
+from gamekit.record import Record
+from gamekit.storage import format1, recognition, training
+from gamekit.storage.codec import Decoder, Encoder, NotAllowed, Unsaveable, allowed, build_object
 from gamekit.storage.files import atomic
-from gamekit.storage.identity import PACKAGES, describe, fields_of, fingerprint, name_of
-from gamekit.trace import Trace
+from gamekit.storage.identity import PACKAGES, Json, definition, describe
+from gamekit.storage.parts import NAMES, Part, Parts, known_classes, parts_of, rebuilt
+from gamekit.strategies import Profile
+from gamekit.view import State
 
-FORMAT = 1
-_PARTS = ("adversary", "defender", "dynamics")
+FORMAT = 2
 
 File = str | os.PathLike | IO[bytes]
 
@@ -42,35 +44,55 @@ def versions() -> dict[str, str]:
     }
 
 
-def save(result: Result, file: File, *, notes: Any = None, extra: Any = None) -> None:
-    """Write all that is needed to go on with a match, except the game, which is only hashed.
+def save(
+    result: Record, file: File, *, notes: Json = None, extra: object = None, resumable: bool = True
+) -> None:
+    """Write all that is needed to go on with a match, except the game, which is only described.
 
     notes: JSON values to keep in the record.
     extra: further state, such as a `Trace`.
+    resumable: if not, only the record and the rows are written, which any match allows.
     """
     match = result.match
-    parts = dict(zip(_PARTS, (*match.players, match.dynamics), strict=True))
     columns = list(dict.fromkeys(name for row in result.rows for name in row))
     rows = np.array([[row.get(name, np.nan) for name in columns] for row in result.rows], "<f8")
     record = {
         "format": FORMAT,
         "versions": versions(),
-        "game": {"class": name_of(type(match.game)), "sha256": fingerprint(match.game)},
-        **describe(parts),
+        "game": recognition.description(match.game),
+        **describe(parts_of(match)),
         **describe({"seed": match.seed, "measure_every": result.measure_every}),
         "rounds": result.rounds,
         "verdict": describe(attrs.asdict(result.verdict)),
         "columns": columns,
+        "resumable": resumable,
         "notes": notes,
     }
     target = atomic(file) if isinstance(file, str | os.PathLike) else nullcontext(file)
     with target as stream, zipfile.ZipFile(stream, "w") as archive:
         archive.writestr("run.json", json.dumps(record, indent=1))
         archive.writestr("rows.bin", rows.tobytes())
-        with archive.open("arrays.bin", "w", force_zip64=True) as blob:
-            encode = Encoder(blob, _given(match.game, parts))
-            root = encode((attrs.evolve(result, rows=[]), extra))
-        archive.writestr("state.json", json.dumps({"root": root, "nodes": encode.nodes}))
+        if resumable:
+            _write_state(archive, match, result.outcome, extra)
+
+
+def _write_state(archive: zipfile.ZipFile, match: Match, outcome: Profile, extra: object) -> None:
+    trained = training.objects(match)
+    if (outline := training.outline(trained)) and training.remade(match, outline) is None:
+        raise Unsaveable(
+            "this match holds torch modules or optimisers that its players have not made by the "
+            "end of round one, and so could not be loaded"
+        )
+    root = {
+        "match": match.state(),
+        "outcome": Profile(outcome.adversary, outcome.defender, outcome.gap, gains=outcome.gains),
+        "extra": extra,
+        "torch": [training.numbers(thing) for thing in trained],
+    }
+    with archive.open("arrays.bin", "w", force_zip64=True) as blob:
+        encode = Encoder(blob, _given(match, trained), recognition.device(match.game))
+        state = {"root": encode(root), "torch": outline, "nodes": encode.nodes}
+    archive.writestr("state.json", json.dumps(state))
 
 
 @attrs.frozen(eq=False)
@@ -78,8 +100,8 @@ class Saved:
     """A saved run. Its record and its rows can be read without the game."""
 
     file: File
-    #: The configuration, seed, versions, hash of the game, and verdict.
-    record: dict[str, Any]
+    #: The configuration, seed, versions, description of the game, and verdict.
+    record: Json
     #: Each metric, by measured round.
     columns: dict[str, np.ndarray]
 
@@ -87,54 +109,62 @@ class Saved:
     def read(cls, file: File) -> Saved:
         with _opened(file) as archive:
             record = json.loads(archive.read("run.json"))
-            if (version := int(record["format"])) == FORMAT:
+            if (version := int(record["format"])) in (1, FORMAT):
+                record = format1.upgrade_record(record) if version == 1 else record
                 names = record["columns"]
                 rows = np.frombuffer(archive.read("rows.bin"), "<f8").reshape(-1, len(names))
                 columns = dict(zip(names, rows.T, strict=True))
                 return cls(file, record, columns | {"round": columns["round"].astype(int)})
-        raise ValueError(f"{file} has format {version}, and this gamekit reads format {FORMAT}")
+        raise ValueError(f"{file} has format {version}, and this gamekit reads up to {FORMAT}")
 
-    def restore(self, game: Game, classes: Iterable[type] = (), **parts: Any) -> tuple[Result, Any]:
-        """The result, and the `extra` that was saved with it. See `load`."""
-        if {"class": name_of(type(game)), "sha256": fingerprint(game)} != self.record.get("game"):
-            raise ValueError(
-                f"{self.file} was played on another game: its data or settings differ, "
-                "or it changed during play"
-            )
-        known = _classes([game, *map(parts.get, _PARTS)], classes)
-        with _opened(self.file) as archive, archive.open("arrays.bin") as blob:
-            parts = {name: parts.get(name) or _rebuild(self.record[name], known) for name in _PARTS}
-            decode = Decoder(blob, _given(game, parts), known)
-            state = json.loads(archive.read("state.json"))
+    @property
+    def resumable(self) -> bool:
+        return self.record.get("resumable", True)
+
+    def restore(
+        self, game: Game, classes: Iterable[type] = (), **given: Part | None
+    ) -> tuple[Record, object]:
+        """The match as it stood, and the `extra` that was saved with it. See `gamekit.load`."""
+        if not self.resumable:
+            raise ValueError(f"{self.file} holds metrics alone: its players' state is not data")
+        recognition.require_defined_alike(self.file, self.record["game"], game)
+        known = known_classes([game, *map(given.get, NAMES)], classes)
+        with _opened(self.file) as archive:
+            parts: Parts = {n: rebuilt(self.record[n], given.get(n), known, n) for n in NAMES}
+            match = Match(game, seed=self.record["seed"], **parts)
+            root = self._read_state(archive, match, known)
+            values = zip(*(column.tolist() for column in self.columns.values()), strict=True)
+            rows = [dict(zip(self.columns, row, strict=True)) for row in values]
+            verdict, every = Verdict(**self.record["verdict"]), self.record["measure_every"]
+            record = Record(match.restore(root["match"]), rows, every, root["outcome"], verdict)
+            recognition.require_same_numbers(self.file, self.record["game"], record)
+        return record, root["extra"]
+
+    def _read_state(self, archive: zipfile.ZipFile, match: Match, known: dict[str, type]) -> State:
+        state, old = json.loads(archive.read("state.json")), self.record["format"] == 1
+        trained = training.remade(match, state["torch"]) if state.get("torch") else []
+        if trained is None:
+            raise NotAllowed(f"{self.file} holds {state['torch']}, which no player makes")
+        given = _given(match, trained)
+        if old:
+            given |= format1.given(match.game, definition(match.game))
+
+        def build(name: str, fields: State) -> object:
+            name = format1.public_name(name)
+            if old and name not in known and name.partition(".")[0] in PACKAGES:
+                return format1.build(name, fields)
+            return build_object(allowed(known, name), fields)
+
+        with archive.open("arrays.bin") as blob:
+            decode = Decoder(blob, given, recognition.device(match.game), build)
             for node in state["nodes"]:
                 decode.add(node)
-            result, extra = decode(state["root"])
-            values = zip(*(column.tolist() for column in self.columns.values()), strict=True)
-            result.rows.extend(dict(zip(self.columns, row, strict=True)) for row in values)
-        for name, part in parts.items():
-            if json.dumps(describe(part)) != json.dumps(self.record[name]):
-                raise ValueError(f"the saved {name} is {self.record[name]}, not {describe(part)}")
-        return result, extra
-
-
-def load(
-    file: File,
-    game: Game,
-    *,
-    adversary: Player | None = None,
-    defender: Player | None = None,
-    dynamics: Dynamics | None = None,
-    classes: Iterable[type] = (),
-) -> Result:
-    """A saved result, ready for `resume`. Nothing that the file names is imported or run.
-
-    game: the game that was played. Its hash must match the saved one.
-    adversary, defender, dynamics: needed for plug-ins only. Each must match the saved one.
-    classes: attrs classes of moves or state that are neither built in nor defined in the module
-        of the game or of a plug-in.
-    """
-    parts = {"adversary": adversary, "defender": defender, "dynamics": dynamics}
-    return Saved.read(file).restore(game, classes, **parts)[0]
+        root = decode(state["root"])
+        if old:
+            return format1.upgrade(root)
+        for thing, numbers in zip(trained, root["torch"], strict=True):
+            training.fill(thing, numbers)
+        return root
 
 
 @contextmanager
@@ -146,46 +176,14 @@ def _opened(file: File) -> Iterator[zipfile.ZipFile]:
             if any(entry.compress_type != zipfile.ZIP_STORED for entry in archive.infolist()):
                 raise ValueError("it is compressed")
             yield archive
-    except (NotAllowed, FileNotFoundError, PermissionError, MemoryError):
+    except (NotAllowed, Unsupported, FileNotFoundError, PermissionError, MemoryError):
         raise
     except Exception as cause:
         raise ValueError(f"{file} is damaged, or is not a saved run ({cause!r})") from cause
 
 
-def _given(game: Game, parts: dict[str, Any]) -> dict[str, Any]:
-    """What the loader is handed, by name. Moves share parts of the game, such as its classes."""
-    given: dict[str, Any] = {}
-    for name, value in fields_of(game).items():
-        inner = fields_of(value) if attrs.has(type(value)) else {}
-        given |= {f"game.{name}.{key}": part for key, part in inner.items()}
-        given[f"game.{name}"] = value
-    return {**given, "game": game, **parts}
-
-
-def _classes(objects: list[Any], extra: Iterable[type]) -> dict[str, type]:
-    """The allow-list: our attrs classes, those beside the caller's plug-ins, and `extra`."""
-    if any(thing is None for thing in objects):  # A built-in may be needed that is not yet loaded.
-        for package in map(import_module, ("gamekit", "players")):
-            for name in package.__all__:
-                getattr(package, name)
-    names = {type(thing).__module__ for thing in objects}
-    names |= {name for name in list(sys.modules) if name.partition(".")[0] in PACKAGES}
-    found = [
-        kind
-        for name in names & set(sys.modules)
-        for kind in vars(sys.modules[name]).values()
-        if isinstance(kind, type) and kind.__module__ == name and attrs.has(kind)
-    ]
-    return {name_of(kind): kind for kind in (*found, Trace, *extra)}
-
-
-def _rebuild(value: Any, known: dict[str, type]) -> Any:
-    """A player or dynamics from its description, through its own checks of its options."""
-    if isinstance(value, list):
-        return tuple(_rebuild(item, known) for item in value)
-    if not isinstance(value, dict):
-        return value
-    makers = {name: kind for name, kind in known.items() if issubclass(kind, Player | Dynamics)}
-    kind = allowed(makers, value.get("class", "an array or a function"))
-    fields = attrs.fields(kind) if attrs.has(kind) else ()
-    return kind(**{f.alias: _rebuild(value[f.name], known) for f in fields if f.init})
+def _given(match: Match, trained: list[object]) -> dict[str, object]:
+    """What the loader has without the file, by name. Moves may share parts of the game."""
+    given = {f"game.{name}": part for name, part in definition(match.game).items()}
+    given |= {f"torch.{number}": thing for number, thing in enumerate(trained)}
+    return given | {"game": match.game, **parts_of(match)}

@@ -6,34 +6,46 @@ A node refers only to earlier nodes, so an object held in two places comes back 
 from __future__ import annotations
 
 import math
-from collections import OrderedDict, deque
-from collections.abc import Mapping
-from typing import IO, Any
+from collections import Counter, OrderedDict, deque
+from collections.abc import Callable, Mapping
+from typing import IO
 
 import attrs
 import numpy as np
 import torch
 
-from gamekit.storage.identity import fields_of, name_of, raw_bytes
-from gamekit.strategies import Role
+from gamekit import schema
+from gamekit.dynamics.base import Dynamics
+from gamekit.player import Player
+from gamekit.storage.identity import Json, fields_of, is_ours, name_of, raw_bytes
+from gamekit.strategies import Move, Role
+from gamekit.view import State
 
 _SCALARS = (type(None), bool, int, float, str)
 _SEQUENCES = {kind.__name__: kind for kind in (list, tuple, set, frozenset, torch.Size)}
-_MAPPINGS = {kind.__name__: kind for kind in (dict, OrderedDict)}
+_MAPPINGS = {kind.__name__: kind for kind in (dict, OrderedDict, Counter)}
 _DTYPES = {str(dtype): dtype for dtype in vars(torch).values() if isinstance(dtype, torch.dtype)}
+
+
+class Unsaveable(ValueError):
+    """A match holds something that is not data."""
+
+
+class NotAllowed(ValueError):
+    """A saved run does not go with the game, the players or the classes that it was given."""
 
 
 class Encoder:
     """Writes arrays to `blob` as it meets them. Objects in `given` are saved by name only."""
 
-    def __init__(self, blob: IO[bytes], given: Mapping[str, Any]) -> None:
-        self.nodes: list[dict[str, Any]] = []
-        self._blob, self._home = blob, _home(given)
+    def __init__(self, blob: IO[bytes], given: Mapping[str, object], home: torch.device) -> None:
+        self.nodes: list[Json] = []
+        self._blob, self._home = blob, home
         self._given = {id(thing): name for name, thing in given.items()}
         # Each object is kept alive, so that its id is not reused.
-        self._seen: dict[int, tuple[int, Any]] = {}
+        self._seen: dict[int, tuple[int, object]] = {}
 
-    def __call__(self, thing: Any) -> Any:
+    def __call__(self, thing: object) -> Json:
         """A scalar as it is, and anything else as [the index of its node]."""
         if type(thing) in _SCALARS:
             return thing
@@ -42,7 +54,7 @@ class Encoder:
             self._seen[id(thing)] = len(self.nodes) - 1, thing
         return [self._seen[id(thing)][0]]
 
-    def _node(self, thing: Any) -> dict[str, Any]:
+    def _node(self, thing: Move) -> Json:
         kind = type(thing)
         if id(thing) in self._given:
             return {"kind": "given", "name": self._given[id(thing)]}
@@ -56,8 +68,8 @@ class Encoder:
         if kind is Role:
             return {"kind": "role", "value": int(thing)}
         if kind is np.random.Generator and type(thing.bit_generator) is np.random.PCG64:
-            seeds: Any = thing.bit_generator.seed_seq
-            return {"kind": "rng", "state": thing.bit_generator.state, "seeds": self(seeds.state)}
+            bits: Json = thing.bit_generator
+            return {"kind": "rng", "state": bits.state, "seeds": self(bits.seed_seq.state)}
         if isinstance(thing, np.ndarray | np.generic) and thing.dtype.kind in "biufcU":
             self._blob.write(raw_bytes(np.asarray(thing)).data)
             form = "array" if isinstance(thing, np.ndarray) else "number"
@@ -68,10 +80,13 @@ class Encoder:
             device = "game" if thing.device.type == self._home.type else thing.device.type
             where = {"device": device, "grad": thing.requires_grad}
             return {"kind": "tensor", "dtype": str(thing.dtype), "shape": thing.shape, **where}
-        if attrs.has(kind):
+        if name := schema.name_in_files(kind):
+            fields = {key: self(value) for key, value in schema.state(thing).items()}
+            return {"kind": "record", "name": name, "fields": fields}
+        if attrs.has(kind) and (isinstance(thing, Player | Dynamics) or not is_ours(kind)):
             fields = {name: self(value) for name, value in fields_of(thing).items()}
             return {"kind": "object", "class": name_of(kind), "fields": fields}
-        raise ValueError(
+        raise Unsaveable(
             f"this match holds a {kind.__qualname__}, which cannot be saved: moves and state must "
             "be numbers, strings, arrays, tensors, containers of them, or attrs classes of those"
         )
@@ -79,20 +94,22 @@ class Encoder:
 
 @attrs.define
 class Decoder:
-    """Builds only the `classes` that it was handed, and calls none of their code."""
+    """Builds gamekit's stored values, and whatever `build` makes of a class's name and fields."""
 
     blob: IO[bytes]
-    given: Mapping[str, Any]
-    classes: Mapping[str, type]
-    built: list[Any] = attrs.Factory(list)
+    given: Mapping[str, object]
+    #: The game's device. A match may be saved on one kind and resumed on another.
+    home: torch.device
+    build: Callable[[str, State], object]
+    built: list[Json] = attrs.Factory(list)
 
-    def __call__(self, value: Any) -> Any:
+    def __call__(self, value: Json) -> Json:
         return self.built[value[0]] if isinstance(value, list) else value
 
-    def add(self, node: dict[str, Any]) -> None:
+    def add(self, node: Json) -> None:
         self.built.append(self._build(node))
 
-    def _build(self, node: dict[str, Any]) -> Any:
+    def _build(self, node: Json) -> object:
         match kind := node["kind"]:
             case "given":
                 return self.given[node["name"]]
@@ -113,22 +130,20 @@ class Decoder:
             case "tensor":
                 tensor_type = _DTYPES[node["dtype"]]
                 data = np.frombuffer(self._read(node, tensor_type.itemsize), np.uint8)
-                tensor = torch.empty(node["shape"], dtype=tensor_type)
+                tensor = torch.empty(node["shape"], dtype=tensor_type, device="cpu")
                 raw_bytes(tensor)[:] = data
-                device = _home(self.given) if node["device"] == "game" else node["device"]
+                device = self.home if node["device"] == "game" else node["device"]
                 return tensor.to(device).requires_grad_(node["grad"])
-            case "object":
-                thing: Any = object.__new__(allowed(self.classes, node["class"]))
-                for name, value in node["fields"].items():
-                    if name.startswith("__") or callable(getattr(type(thing), name, None)):
-                        raise KeyError(name)
-                    object.__setattr__(thing, name, self(value))
-                return thing
+            case "record" | "object":
+                fields = {key: self(value) for key, value in node["fields"].items()}
+                if kind == "record":
+                    return build_stored(node["name"], fields)
+                return self.build(node["class"], fields)
         if kind in _MAPPINGS:
-            return _MAPPINGS[kind]((self(key), self(value)) for key, value in node["items"])
+            return _MAPPINGS[kind]({self(key): self(value) for key, value in node["items"]})
         return _SEQUENCES[kind](map(self, node["items"]))
 
-    def _read(self, node: dict[str, Any], itemsize: int) -> bytearray:
+    def _read(self, node: Json, itemsize: int) -> bytearray:
         size = math.prod(map(int, node["shape"])) * itemsize
         data = bytearray(self.blob.read(size))
         if len(data) != size:
@@ -136,13 +151,26 @@ class Decoder:
         return data
 
 
-def _home(given: Mapping[str, Any]) -> torch.device:
-    """The game's device. A match may be saved on one kind and resumed on another."""
-    return torch.device(getattr(given["game"], "device", "cpu"))
+def build_stored(name: str, fields: State) -> object:
+    """One of gamekit's values. A field that is newer than the file takes its default."""
+    kind = schema.CLASSES[name]
+    thing: object = object.__new__(kind)
+    for field in attrs.fields(kind):
+        if field.default is not attrs.NOTHING:
+            factory = getattr(field.default, "factory", None)
+            object.__setattr__(thing, field.name, factory() if factory else field.default)
+    schema.restore(thing, fields)
+    return thing
 
 
-class NotAllowed(ValueError):
-    """A saved run names a class that the caller did not vouch for."""
+def build_object(kind: type, fields: State) -> object:
+    """An object of a plug-in's attrs class, made without running any of its code."""
+    thing: object = object.__new__(kind)
+    for name, value in fields.items():
+        if name.startswith("__") or callable(getattr(kind, name, None)):
+            raise KeyError(name)
+        object.__setattr__(thing, name, value)
+    return thing
 
 
 def allowed(classes: Mapping[str, type], name: str) -> type:

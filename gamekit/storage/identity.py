@@ -9,28 +9,36 @@ from collections.abc import Mapping
 from enum import Enum
 from functools import cached_property, partial
 from pathlib import PurePath
-from typing import Any
+from types import FunctionType
+from typing import Any, TypeAlias
 
 import attrs
 import numpy as np
 import torch
 from scipy import sparse
 
+from gamekit.abilities import overrides
+from gamekit.game import Game
+
+#: What a file holds, which is checked as it is used.
+Json: TypeAlias = Any
+
 PACKAGES = ("gamekit", "games", "players")
 
 
-def is_ours(thing: Any) -> bool:
+def is_ours(thing: object) -> bool:
     """Whether a class or function is built in, as opposed to a plug-in."""
     package, _, module = (thing.__module__ or "").partition(".")
     return package in PACKAGES and bool(module)
 
 
-def name_of(thing: Any) -> str:
-    """A plug-in goes by its bare name, because its module depends on how it was loaded."""
-    return f"{thing.__module__}.{thing.__qualname__}" if is_ours(thing) else thing.__qualname__
+def name_of(thing: type | FunctionType) -> str:
+    """The public name, such as players.Hedge. A plug-in's module depends on how it was loaded."""
+    package = (thing.__module__ or "").partition(".")[0]
+    return f"{package}.{thing.__qualname__}" if is_ours(thing) else thing.__qualname__
 
 
-def fields_of(thing: Any) -> dict[str, Any]:
+def fields_of(thing: object) -> dict[str, object]:
     """An object's attributes, without those that it computes on demand."""
     kind = type(thing)
     declared = attrs.fields(kind) if attrs.has(kind) else ()
@@ -41,6 +49,34 @@ def fields_of(thing: Any) -> dict[str, Any]:
     return found
 
 
+def definition(game: Game) -> dict[str, object]:
+    """The game's `definition`, with the attributes of a plug-in that has written none."""
+    base = next(kind for kind in type(game).__mro__ if is_ours(kind))
+    if is_ours(type(game)) or overrides(game, base, "definition"):
+        return game.definition()
+    own = fields_of(game)
+    if base != Game:  # Most of these attributes are then the built-in game's computed parts.
+        plain = bool | int | float | str | np.ndarray
+        own = {name: x for name, x in own.items() if name[0] != "_" and isinstance(x, plain)}
+    return own | game.definition()
+
+
+def module_definition(module: torch.nn.Module) -> dict[str, object]:
+    """A module's layers, their options and its numbers, without torch's private attributes."""
+    found: dict[str, object] = {"layers": [type(layer).__name__ for layer in module.modules()]}
+    for place, layer in module.named_modules():
+        for name, option in vars(layer).items():
+            if name[0] != "_" and name != "training" and _is_option(option):
+                found[f"{place}.{name}".lstrip(".")] = option
+    return found | {"weights": [*module.parameters(), *module.buffers()]}
+
+
+def _is_option(value: object) -> bool:
+    return isinstance(value, int | float | str) or (
+        isinstance(value, tuple) and all(map(_is_option, value))
+    )
+
+
 def raw_bytes(array: np.ndarray | torch.Tensor) -> np.ndarray:
     """The entries in row-major order, as bytes. It copies only if it must."""
     if isinstance(array, torch.Tensor):
@@ -49,7 +85,7 @@ def raw_bytes(array: np.ndarray | torch.Tensor) -> np.ndarray:
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8)
 
 
-def describe(thing: Any, _within: tuple[int, ...] = ()) -> Any:
+def describe(thing: object, _within: tuple[int, ...] = ()) -> Json:
     """`thing` as JSON values, with a hash in place of each array. Devices are left out."""
     if isinstance(thing, Enum | PurePath | torch.dtype | np.dtype | bytes | complex):
         return str(thing)
@@ -80,7 +116,11 @@ def describe(thing: Any, _within: tuple[int, ...] = ()) -> Any:
         return {"function": thing.__qualname__}
     if inspect.ismodule(thing):
         return thing.__name__
-    if sparse.issparse(thing):
+    if isinstance(thing, Game):
+        return {"class": name_of(type(thing)), **inner(definition(thing))}
+    if isinstance(thing, torch.nn.Module):
+        return inner(module_definition(thing))
+    if isinstance(thing, sparse.sparray | sparse.spmatrix):
         entries = thing.tocoo()
         return inner([entries.shape, entries.coords, entries.data])
     if isinstance(thing, torch.Tensor) and thing.layout != torch.strided:
@@ -95,6 +135,6 @@ def describe(thing: Any, _within: tuple[int, ...] = ()) -> Any:
     return {"class": name_of(type(thing)), **inner(fields_of(thing))}
 
 
-def fingerprint(thing: Any) -> str:
-    """A SHA-256 of all that `describe` sees: for a game, its data and its settings."""
+def fingerprint(thing: object) -> str:
+    """A SHA-256 of all that `describe` sees."""
     return hashlib.sha256(json.dumps(describe(thing), sort_keys=True).encode()).hexdigest()

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from attrs import field, frozen
+from torch import Tensor
 
 from games import alignment
 from games.linear import LinearGame
@@ -45,7 +46,8 @@ class Dataset:
         return np.arange(len(self.test[1]) if self.test else 0) + 1
 
     def __attrs_post_init__(self) -> None:
-        object.__setattr__(self, "y", np.asarray(alignment.per_row(self.y, self.X, "y")))
+        y = alignment.per_row(self.y, self.X, "y")
+        object.__setattr__(self, "y", np.asarray(y.cpu() if isinstance(y, Tensor) else y))
 
     def game(self, eps: Any, lam: float = 0.01, **options: Any) -> LinearGame:
         """The LinearGame on these rows. `options` are LinearGame's, and override what is here.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,18 +18,21 @@ from gamekit import (
     DEFENDER,
     Equilibrium,
     Game,
+    Ledger,
     Mixture,
     Role,
     solver,
     validate,
 )
+from gamekit.abilities import overrides
 from gamekit.kernel import LOSSES, Dense, LinearLoss
+from gamekit.measure.meters import Meter, Metrics, WeightChange
 from games import alignment, devices, inputs
-from games.linear import admit, attacks, exact, footprint, rows, spaces
+from games.linear import admit, attacks, exact, footprint, meters, rows, spaces
 from games.linear.ascent import LinearAscent
 from games.linear.bounds import Moments
 from games.linear.budget import Budget
-from games.linear.ledger import LinearLedger
+from games.linear.certificate import LinearCertificate
 from games.linear.moves import LinearModel, Shift
 from games.sketch import sketch
 
@@ -101,7 +104,11 @@ class LinearGame(Game):
         labels = inputs.labels(alignment.per_row(y, X, "y"), n)
         self.classes = inputs.two_classes(labels)
         sign = inputs.signs(labels, self.classes).to(self.device)
-        shares = rows.shares(alignment.per_row(sample_weight, X, "sample_weight"), sign)
+        self._weights = None
+        if sample_weight is not None:
+            weights = alignment.per_row(sample_weight, X, "sample_weight")
+            self._weights = inputs.vector(weights, n, "sample_weight", "row")
+        shares = rows.shares(self._weights, sign)
         z = rows.signed(data, sign, self.dtype, "X")
         #: The kernel on the clean training rows.
         self.clean = LinearLoss(z, sign, shares, float(lam), LOSSES[loss], bool(intercept))
@@ -135,6 +142,24 @@ class LinearGame(Game):
             f"norm={self.budget.norm.name}, loss={self.clean.loss.name}, device={self.device})"
         )
 
+    def definition(self) -> dict[str, object]:
+        rows, test = self.clean, self._test
+        return {
+            "X": rows.z.data,
+            "y": rows.y,
+            "classes": self.classes,
+            "feature_names": self.feature_names,
+            "sample_weight": self._weights,
+            "test": test and (test.z.data, test.y),
+            "eps": self.budget.eps,
+            "norm": self.budget.norm.name,
+            "bounds": self.budget.bounds,
+            "lam": rows.lam,
+            "loss": rows.loss.name,
+            "intercept": rows.intercept,
+            "nonrobust": self._marked,
+        }
+
     # The rules
 
     def opening(self, role: Role) -> Shift | LinearModel:
@@ -166,18 +191,24 @@ class LinearGame(Game):
             return attacks.answer(self, opponent)
         return admit.shift(self, self.budget.worst(admit.known_model(self, opponent).weights))
 
-    def offers(self, role: Role, ability: str) -> bool:
+    def _offers(self, role: Role, name: str) -> bool:
         # An attack on each row separately would be as large as sparse data made dense.
         dense = isinstance(self.clean.z, Dense)
-        return super().offers(role, ability) and (dense or ability != "ascent")
+        return hasattr(self, name) and (dense or name != "ascent")
 
     def gap(self, adversary: Any, defender: Any) -> float:
         """A certified upper bound on the gap, within 1e-6 of the value of the true gap."""
+        if overrides(self, LinearGame, "utility", "loss"):
+            return super().gap(adversary, defender)
         thetas, shares = admit.models(self, defender)
         pairs = zip(thetas, self.robust.value(thetas).tolist(), strict=True)
         ceilings = shares.new_tensor([solver.ceiling(self.robust, *pair) for pair in pairs])
         upper, error = (shares @ ceilings).tolist()
         return max(upper - solver.solve(self.objective(adversary)).lower, 0.0) + error
+
+    def certifies(self, adversary: Any, defender: Any) -> bool:
+        ours = not overrides(self, LinearGame, "utility", "loss", "gap", "objective")
+        return ours if self.certified is None else self.certified
 
     def scale(self, adversary: Any, defender: Any) -> float:
         return self.worst_case_loss(defender)
@@ -198,8 +229,36 @@ class LinearGame(Game):
         known = isinstance(move, Shift | LinearModel)
         return sketch((move if known else self.admit(role, move)).vector)
 
-    def ledger(self, keep_moves: bool) -> LinearLedger:
-        return LinearLedger(self, keep_moves, slack=0.0 if self.small else self.gap_slack)
+    def ledger(self, keeps_moves: bool, averaged: bool) -> Ledger:
+        if overrides(self, LinearGame, "utility", "loss", "gap"):
+            ledger = super().ledger(keeps_moves, averaged)
+            ledger.meters.append(WeightChange(ledger.histories, meters.distance))
+            return ledger
+        histories, slack = self._histories(keeps_moves), 0.0 if self.small else self.gap_slack
+        latest = meters.LatestRound(
+            histories, self.objective, self.dtype if slack else torch.float64
+        )
+        duals = meters.Duals(latest, torch.zeros_like(self.clean.p))
+        certificate = LinearCertificate(
+            histories,
+            self.gap,
+            duals=duals,
+            robust=self.robust,
+            moments=self.moments,
+            model=partial(admit.known_model, self),
+            signature=partial(self.signature, ADVERSARY),
+            slack=slack,
+        )
+        own = overrides(self, LinearGame, "metrics", "evaluate")
+        columns: list[Meter] = [
+            latest,
+            duals,
+            meters.LinearRegret(duals, self.clean, self.robust, self.moments.classes),
+            meters.MixtureLimit(histories, partial(footprint.require_mixture, self)),
+            WeightChange(histories, meters.distance),
+            Metrics(self.metrics) if own else meters.Accuracy(self.evaluate),
+        ]
+        return Ledger(self, histories, certificate, columns)
 
     # What players use
 
@@ -222,7 +281,7 @@ class LinearGame(Game):
 
     def space(self, role: Role) -> Any:
         """The set of moves, as general learners see it."""
-        return spaces.space(self, role)
+        return spaces.space(self, role) if role is ADVERSARY else self._models
 
     def random_model(self, rng: np.random.Generator) -> np.ndarray:
         """Weights uniform in ±1/√d."""
@@ -306,6 +365,10 @@ class LinearGame(Game):
     # Internals
 
     @cached_property
+    def _models(self) -> Any:
+        return spaces.space(self, DEFENDER)
+
+    @cached_property
     def _room_by_row(self) -> None:
         """Checked once: by the second attack, a match already holds much of what is counted."""
         footprint.require_attack_by_row(self)
@@ -317,6 +380,7 @@ class LinearGame(Game):
         if self._test is not None:
             self._test = self._test.under(budget.threat(self._test, "the test X", self._roundoff))
         self.__dict__.pop("nonrobust", None)
+        self.__dict__.pop("_models", None)
 
     def _test_rows(self, test: Any, names: alignment.Names, bounded: bool) -> LinearLoss:
         if not isinstance(test, tuple | list) or len(test) != 2:

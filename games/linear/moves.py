@@ -10,6 +10,7 @@ from attrs import field, frozen
 from torch import Tensor
 
 from gamekit.kernel.matrices import Dense, allocate, as_matrix, blocks
+from gamekit.schema import stored
 from games import alignment, inputs, memory
 from games.rounding import no_further
 
@@ -50,6 +51,7 @@ class _Unchanging:
         return self
 
 
+@stored("shift", "u", "classes", "bounds", "feature_names")
 @frozen(eq=False, init=False)
 class Shift(_Unchanging):
     """The attack δᵢ = -yᵢu, which moves both classes against `u`.
@@ -118,6 +120,7 @@ class Shift(_Unchanging):
         return no_further(x, exact.to(x.dtype), delta)
 
 
+@stored("linear model", "weights", "intercept", "classes", "dual", "feature_names")
 @frozen(eq=False, init=False)
 class LinearModel(_Unchanging):
     """The classifier sign(w·x + b).

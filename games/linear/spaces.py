@@ -11,6 +11,7 @@ from attrs import evolve, frozen
 from torch import Tensor
 
 from gamekit import ADVERSARY, Role, Space
+from gamekit.arrays import Scalar
 from gamekit.kernel import LinearLoss
 from gamekit.solver import Centred
 from games.linear.budget import Budget
@@ -111,7 +112,7 @@ class ScaledModels(Models):
         w, level = self._solve(slope, self.variance)
         return math.sqrt(level**2 + self.variance @ w**2)
 
-    def descend(self, x: np.ndarray, slope: np.ndarray, root: float, rounds: int) -> np.ndarray:
+    def descend(self, x: np.ndarray, slope: np.ndarray, root: Scalar, rounds: int) -> np.ndarray:
         if not root:
             return x
         # No projection: the penalty keeps the weights bounded, and to shorten w without moving b

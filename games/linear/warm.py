@@ -5,12 +5,14 @@ from __future__ import annotations
 import numpy as np
 from attrs import frozen
 
+from gamekit.schema import stored
 from gamekit.solver import Solution
 
 #: Simultaneous best responses come round again after four rounds.
 KEPT = 4
 
 
+@stored("warm starts", "signatures", "solutions")
 @frozen(eq=False)
 class WarmStarts:
     """Recent solutions, by the signature of the attack that each answered.

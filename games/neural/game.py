@@ -9,11 +9,13 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from attrs import define, evolve
+from attrs import evolve
 from torch import Tensor, nn
 
-from gamekit import ADVERSARY, DEFENDER, Game, Ledger, Mixture, Profile, Role, validate
+from gamekit import ADVERSARY, DEFENDER, Game, Ledger, Mixture, Role, validate
 from gamekit.kernel import LOSSES
+from gamekit.measure.meters import WeightChange
+from gamekit.storage.identity import module_definition
 from games import alignment, devices, inputs
 from games.ascent import climb, pgd
 from games.neural import rows as reader
@@ -123,6 +125,22 @@ class NeuralGame(Game):
             f"{self.shape[1]}, eps={self.budget.eps.max():.4g}, device={self.device})"
         )
 
+    def definition(self) -> dict[str, object]:
+        layers = module_definition(self.network.template)
+        return {
+            **{f"module.{name}": part for name, part in layers.items()},
+            "X": (self.train.x, self.train.shape),
+            "y": self.train.target,
+            "classes": self.classes,
+            "test": None if self.test is self.train else (self.test.x, self.test.target),
+            "eps": self.budget.eps,
+            "norm": self.budget.norm.name,
+            "bounds": self.budget.bounds,
+            "lam": float(self.lam),
+            "loss": "cross_entropy" if self.soft else "hinge",
+            "attack_steps": self.attack_steps,
+        }
+
     # The rules
 
     def opening(self, role: Role) -> Any:
@@ -176,8 +194,10 @@ class NeuralGame(Game):
             return sketch(move.vector[: self._network_of(move).trainable])
         return sketch(torch.cat([move.delta.sum(0), move.delta.sum(1)]))
 
-    def ledger(self, keep_moves: bool) -> NeuralLedger:
-        return NeuralLedger(self, keep_moves)
+    def ledger(self, keeps_moves: bool, averaged: bool) -> Ledger:
+        ledger = super().ledger(keeps_moves, averaged)
+        ledger.meters.append(WeightChange(ledger.histories, self._distance))
+        return ledger
 
     # What players use
 
@@ -348,16 +368,7 @@ class NeuralGame(Game):
             raise ValueError(f"this module has too few logits for the classes {self.classes}")
         return OtherModel(other.flatten(other.tensors(other.template)), other)
 
-
-@define(eq=False)
-class NeuralLedger(Ledger[NeuralGame]):
-    """Adds how far the trainable parameters moved in the round."""
-
-    def measure(self, outcome: Profile) -> dict[str, float]:
-        models = self.histories[DEFENDER]
-        last, previous = (
-            model.vector[: self.game._network_of(model).trainable]
-            for model in (models.last, models.previous)
-        )
-        change = float((last - previous).norm()) if len(last) == len(previous) else math.nan
-        return super().measure(outcome) | {"weight_change": change}
+    def _distance(self, *models: NeuralModel) -> float:
+        """Between the trainable parameters of two models."""
+        first, second = (model.vector[: self._network_of(model).trainable] for model in models)
+        return float((first - second).norm()) if len(first) == len(second) else math.nan

@@ -9,11 +9,13 @@ from attrs import field, frozen
 from torch import Tensor
 
 from gamekit.kernel.matrices import allocate, blocks
+from gamekit.schema import stored
 from games import inputs
 from games.neural.network import Network
 from games.rounding import no_further
 
 
+@stored("perturbation", "delta", "bounds")
 @frozen(eq=False)
 class Perturbation:
     """δ, (n, d): how far each flattened training row moves. A row stops where it meets a bound."""
@@ -49,6 +51,7 @@ class Perturbation:
         return moved if isinstance(X, Tensor) else moved.numpy()
 
 
+@stored("neural model", "vector")
 @frozen(eq=False)
 class NeuralModel:
     """θ: a network's trainable parameters, then its other numbers, such as BatchNorm's statistics.

@@ -74,6 +74,10 @@ class RiskGame(NeuralGame):
             raise ValueError("base is never negative, so it is neither a logit nor a probability")
         self._floor = float(logits.abs().mean()) * torch.finfo(self.dtype).eps ** (2 / 3)
 
+    def definition(self) -> dict[str, object]:
+        own = {"base": self.base, "risk": self.risk, "weight": float(self.weight)}
+        return super().definition() | own
+
     def evaluate(self, defender: Any) -> dict[str, float]:
         """Adds the three risks under the 0-1 loss. An attack can only underestimate two of them."""
         figures = super().evaluate(defender)

@@ -7,6 +7,7 @@ import pytest
 from fontTools.fontBuilder import FontBuilder
 from fontTools.pens.ttGlyphPen import TTGlyphPen
 from matplotlib import font_manager
+from matplotlib.figure import Figure
 
 from gamekit import plots
 from gamekit.graphs import draw
@@ -71,3 +72,10 @@ def test_an_installed_font_draws_the_letters_that_it_has(tmp_path):
 def test_without_a_font_names_stay_apart_and_nothing_warns():
     assert [picture(name)[1] for name in ("石", "布")] == [r"\u77f3", r"\u5e03"]
     assert {r"\u77f3", r"\u5e03"} <= graph_texts()
+
+
+def test_a_user_s_own_axes_get_the_font_too(tmp_path):
+    install_font(tmp_path / "triangles.ttf", "石")
+    ax = plots.heat_map(Figure().subplots(), pd.DataFrame([[1]], ["石"], ["x"]))
+    plots.png(ax.figure, dpi=50)
+    assert ax.get_yticklabels()[0].get_fontfamily() == ["sans-serif", "Triangles"]

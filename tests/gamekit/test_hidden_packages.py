@@ -31,3 +31,8 @@ def test_a_built_in_name_that_is_hidden_blames_the_file(run, own):
 def test_a_script_that_needs_nothing_hidden_works(run):
     script = "from players import MINE; import games; games.rock_paper_scissors().solve()"
     assert run("players", script) == ""
+
+
+@pytest.mark.parametrize("script", ["from scenarios import compare", "from players import PGD"])
+def test_an_import_that_needs_a_hidden_package_blames_the_file(run, script):
+    assert "games.py hides gamekit's package 'games'" in run("games", script).splitlines()[-1]

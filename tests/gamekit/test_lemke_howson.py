@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gamekit.lemke_howson import lemke_howson
+from gamekit.equilibria.lemke_howson import lemke_howson
 from games import shapley
 
 

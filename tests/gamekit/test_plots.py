@@ -7,7 +7,7 @@ from PIL import Image
 from gamekit import ADVERSARY, DEFENDER, AlternatingBestResponse, NoRegret, play, plots
 from games import LinearGame, rock_paper_scissors
 from games.datasets import digits, synthetic
-from players import ExactSVM, Hedge, WorstCase
+from players import BestResponse, ExactSVM, Hedge, WorstCase
 
 FLAT = synthetic(rows=100, d=1, mu=0.25, sigma=0.15)
 
@@ -71,10 +71,25 @@ def test_simplex_maps_strategies_to_the_triangle(ax):
     assert ax.lines[0].get_xydata()[-1] == pytest.approx([b + c / 2, c * 3**0.5 / 2], abs=1e-6)
 
 
-def test_a_long_trace_is_bounded_and_keeps_both_parities():
-    trace = plots.Trace()
-    play(rock_paper_scissors(), Hedge(), Hedge(), NoRegret(), rounds=2500, callbacks=[trace])
-    assert trace.rounds == list(range(1, 2501, 9))
+def drawn_path(player, rounds):
+    trace, ax = plots.Trace(), plots.panels()[1][0, 0]
+    game, dynamics = rock_paper_scissors(), AlternatingBestResponse()
+    play(game, player, player, dynamics, rounds=rounds, measure_every=rounds, callbacks=[trace])
+    return trace, plots.simplex(ax, trace).lines[0].get_xydata()
+
+
+@pytest.mark.parametrize("rounds", [1000, 25_000])
+def test_a_long_cycle_is_drawn_as_its_triangle(rounds):
+    trace, line = drawn_path(BestResponse(), rounds)
+    steps = np.linalg.norm(np.diff(line, axis=0), axis=1)
+    assert steps[~np.isnan(steps)] == pytest.approx(1)
+    assert (trace.rounds[0], trace.rounds[-1]) == (1, rounds) and len(trace.rounds) <= 20_000
+    plots.png(plots.weights(plots.panels()[1][0, 0], trace).figure, dpi=20)
+
+
+def test_a_long_spiral_has_no_chords():
+    _, line = drawn_path(Hedge(rate=0.05, opening=[0.5, 0.25, 0.25]), 25_000)
+    assert np.nanmax(np.linalg.norm(np.diff(line, axis=0), axis=1)) < 0.02
 
 
 def test_weights_and_images_hold_the_models(ax):

@@ -18,10 +18,11 @@ from gamekit import (
     DoubleOracle,
     FictitiousPlay,
     NoRegret,
+    load,
     play,
     resume,
 )
-from gamekit.storage import Saved, atomic, fingerprint, load, save
+from gamekit.storage import Saved, atomic, fingerprint, save
 from games import LinearGame, MatrixGame, random_zero_sum
 from players import OAT, PGD, SGD, BestResponse, ExactSVM, Hedge, WorstCase
 
@@ -102,8 +103,8 @@ def test_record_is_readable_without_the_game(tmp_path):
     result = pennies()
     result.save(tmp_path / "run.zip")
     record = json.loads(zipfile.ZipFile(tmp_path / "run.zip").read("run.json"))
-    assert (record["format"], record["seed"], record["rounds"]) == (1, 7, 3)
-    assert record["adversary"]["class"].endswith(".Hedge")
+    assert (record["format"], record["seed"], record["rounds"]) == (2, 7, 3)
+    assert record["adversary"]["class"] == "players.Hedge"
     assert record["versions"]["numpy"] == np.__version__
     assert Saved.read(tmp_path / "run.zip").columns["gap"].tolist() == list(result.to_frame().gap)
 
@@ -158,24 +159,23 @@ def test_another_game_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("member", "ours"),
-    [("run.json", b"gamekit.dynamics.NoRegret"), ("state.json", b"gamekit.match.Match")],
+    ("member", "ours"), [("run.json", b"gamekit.NoRegret"), ("state.json", b"Note")]
 )
 def test_a_class_that_the_file_names_is_not_imported(member, ours, tmp_path, monkeypatch):
     (tmp_path / "stranger.py").write_text("class Thing: pass")
     monkeypatch.syspath_prepend(tmp_path)
-    result = pennies()
+    result = pennies(Hoarder())
     result.save(tmp_path / "run.zip")
     file = rewritten(tmp_path / "run.zip", member, lambda b: b.replace(ours, b"stranger.Thing"))
     with pytest.raises(ValueError, match="loading imports nothing"):
-        load(file, result.match.game)
+        load(file, result.match.game, adversary=Hoarder(), classes=[Note])
     assert "stranger" not in sys.modules
 
 
 def test_newer_and_compressed_files_are_refused(tmp_path):
     pennies().save(path := tmp_path / "run.zip")
-    with pytest.raises(ValueError, match="has format 2"):
-        Saved.read(rewritten(path, "run.json", lambda b: b.replace(b'mat": 1', b'mat": 2')))
+    with pytest.raises(ValueError, match="has format 3"):
+        Saved.read(rewritten(path, "run.json", lambda b: b.replace(b'mat": 2', b'mat": 3')))
     with pytest.raises(ValueError, match="compressed"):
         Saved.read(rewritten(path, "", None, zipfile.ZIP_DEFLATED))
 

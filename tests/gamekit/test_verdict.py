@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from gamekit import FictitiousPlay, play
-from gamekit.verdict import decide, find_period
+from gamekit.measure import verdict
+from gamekit.measure.verdict import find_period
 from games import MatrixGame
 from players import BestResponse
 
@@ -10,6 +11,10 @@ from players import BestResponse
 def moves(adversary, defender=None):
     defender = np.ones(len(adversary)) if defender is None else defender
     return [(np.atleast_1d(a), np.atleast_1d(d)) for a, d in zip(adversary, defender, strict=True)]
+
+
+def decide(gaps, *rest):
+    return verdict.decide([{"gap": gap} for gap in gaps], *rest)
 
 
 FLIPPING = moves([1.0, -1.0] * 20)

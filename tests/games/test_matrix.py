@@ -78,6 +78,7 @@ def test_every_column_agrees_with_brute_force(dynamics):
         p = joint / joint.sum()
         x, y = means = p.sum(1), p.sum(0)
         regrets = (A @ y).max() - (p * A).sum(), (x @ B).max() - (p * B).sum()
+        mismatch = abs((p * A).sum() - x @ A @ y) + abs((p * B).sum() - x @ B @ y)
         x, y = means if dynamics.outcome == "average" else (latest.adversary, latest.defender)
         gains = (A @ y).max() - x @ A @ y, (x @ B).max() - x @ B @ y
         assert latest.metrics == pytest.approx(
@@ -92,6 +93,7 @@ def test_every_column_agrees_with_brute_force(dynamics):
                 "defender_regret": regrets[1],
                 "correlated_gap": np.maximum(regrets, 0).sum(),
             }
+            | ({"payoff_mismatch": mismatch} if dynamics.outcome == "average" else {})
         )
     assert MatrixGame(A, B).correlated_gap(p) == pytest.approx(latest.metrics["correlated_gap"])
 
@@ -115,8 +117,6 @@ def test_the_game_copies_its_input_and_takes_labels_from_a_frame():
     game = MatrixGame(A)
     A[0, 0] = 9
     assert game.utility(0, 0) == 1
-    with pytest.raises(ValueError, match="same row and column labels"):
-        MatrixGame(frame, frame[["right", "left"]])
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ class Halfway(Player):
 from gamekit import ADVERSARY, Game
 
 class Saddle(Game):
+    certified = True
     def __init__(self, pull=1.0):
         self.pull = pull
     def opening(self, role):

@@ -1,0 +1,1 @@
+"""The contract between a player and the scheduler, and its public check."""

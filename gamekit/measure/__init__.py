@@ -1,0 +1,1 @@
+"""What measures a match from outside, so that no player marks its own work."""

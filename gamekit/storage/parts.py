@@ -1,0 +1,76 @@
+"""The players and dynamics of a saved run, and the classes that loading may build."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterable
+from importlib import import_module
+from typing import TypeAlias
+
+import attrs
+
+from gamekit.dynamics.base import Dynamics
+from gamekit.match import Match
+from gamekit.player import Player
+from gamekit.storage.codec import NotAllowed, allowed
+from gamekit.storage.identity import Json, describe, is_ours, name_of
+
+NAMES = "adversary", "defender", "dynamics"
+
+Part: TypeAlias = Player | Dynamics
+Parts: TypeAlias = dict[str, Json]
+
+
+def parts_of(match: Match) -> dict[str, Part]:
+    return dict(zip(NAMES, (*match.players, match.dynamics), strict=True))
+
+
+def known_classes(objects: list[object], extra: Iterable[type]) -> dict[str, type]:
+    """The built-in players and dynamics, the attrs classes beside these plug-ins, and `extra`."""
+    packages = map(import_module, ("gamekit", "players"))
+    built_in = [getattr(package, name) for package in packages for name in _wanted(package)]
+    found: list[type] = [
+        k for k in built_in if isinstance(k, type) and issubclass(k, Player | Dynamics)
+    ]
+    for name in {type(thing).__module__ for thing in objects if not is_ours(type(thing))}:
+        members = vars(sys.modules[name]).values() if name in sys.modules else ()
+        found += [k for k in members if attrs.has(k) and getattr(k, "__module__", "") == name]
+    return {name_of(kind): kind for kind in (*found, *extra) if isinstance(kind, type)}
+
+
+def _wanted(package: object) -> list[str]:
+    """Its public names, but for those whose import of scikit-learn would take a second."""
+    return [
+        name for name in getattr(package, "__all__", ()) if not name.lower().startswith("robust")
+    ]
+
+
+def rebuilt(saved: Json, given: Part | None, known: dict[str, type], name: str) -> Part:
+    """The part that was given, if it has the saved options, or else the built-in one."""
+    part = given or _build(saved, known)
+    if not same(saved, describe(part)):
+        raise NotAllowed(f"the saved {name} is {saved}, not {describe(part)}")
+    return part
+
+
+def same(saved: Json, now: Json) -> bool:
+    """Whether two descriptions agree. A built-in class may since have gained options."""
+    if isinstance(saved, dict) and isinstance(now, dict):
+        keys = saved.keys() if "." in saved.get("class", "") else saved.keys() | now.keys()
+        return all(same(saved.get(key), now.get(key)) for key in keys)
+    return json.dumps(saved) == json.dumps(now)
+
+
+def _build(value: Json, known: dict[str, type]) -> Json:
+    """A player or dynamics from its description, through its own checks of its options."""
+    if isinstance(value, list):
+        return tuple(_build(item, known) for item in value)
+    if not isinstance(value, dict):
+        return value
+    if not value.keys() & {"class", "sha256", "function"}:
+        return {key: _build(item, known) for key, item in value.items()}
+    makers = {name: kind for name, kind in known.items() if issubclass(kind, Player | Dynamics)}
+    kind = allowed(makers, value.get("class", "an array or a function"))
+    fields = [f for f in attrs.fields(kind) if f.init] if attrs.has(kind) else []
+    return kind(**{f.alias: _build(value[f.name], known) for f in fields if f.name in value})

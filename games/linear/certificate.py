@@ -1,0 +1,106 @@
+"""The gap of a linear game in play, from the rounds' duals and from warm starts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from attrs import Factory, define
+from torch import Tensor
+
+from gamekit import DEFENDER, Mixture, Profile, solver
+from gamekit.kernel import LinearLoss
+from gamekit.measure.certificate import Certificate
+from gamekit.schema import stored
+from gamekit.strategies import Move, Strategy
+from games.linear.bounds import Moments
+from games.linear.meters import Duals, ScoredProfile
+from games.linear.moves import LinearModel
+from games.linear.warm import WarmStarts
+
+#: The share of a rough gap's slack that goes to the solver. The rest allows for float32.
+SOLVER_SHARE = 0.8
+
+
+@stored("linear certificate", "starts")
+@define(eq=False, kw_only=True)
+class LinearCertificate(Certificate):
+    duals: Duals
+    robust: LinearLoss
+    moments: Moments
+    #: The game's own check of a model, and its signature of an attack.
+    model: Callable[[Move], LinearModel]
+    signature: Callable[[Strategy], np.ndarray]
+    #: A running gap is refined until it is proven to be within this share of the true gap.
+    slack: float
+    starts: WarmStarts = Factory(WarmStarts)
+
+    @property
+    def rough(self) -> bool:
+        return self.slack > 0
+
+    def of(self, adversary: Strategy, defender: Strategy, exact: bool) -> Profile:
+        if isinstance(defender, Mixture):
+            return super().of(adversary, defender, exact)
+        return self._best_of([adversary], self.model(defender), None, exact)
+
+    def last(self, exact: bool) -> Profile:
+        attack, model = (history.last for history in self.histories)
+        return self._best_of([attack], model, model.dual, exact, latest=True)
+
+    def average(self, exact: bool) -> Profile:
+        """The mean model, with the stronger of the plain and the ᾱ-weighted mean attack."""
+        attacks, models = self.histories
+        if models.total == self.duals.latest.weight:  # One round is its own average.
+            return self.last(exact)
+        alpha = (self.duals.sums / models.total).clamp(max=1)
+        return self._best_of([attacks.mean, self.duals.attack], models.mean, alpha, exact)
+
+    def _best_of(
+        self,
+        attacks: list[Strategy],
+        model: LinearModel,
+        alpha: Tensor | None,
+        exact: bool,
+        latest: bool = False,
+    ) -> Profile:
+        """The model, with whichever attack is proven to hold every model to the highest loss."""
+        played, robust, theta = self.duals.latest, self.robust, model.vector
+        slack, dtype = (0.0, torch.float64) if exact else (self.slack, played.dtype)
+        scores = played.scores if latest and not exact else robust.scores(theta.to(dtype)).double()
+        upper = float(robust.value(theta, robust.margins(theta, scores)))
+        best, lower = attacks[0], -math.inf
+        guesses = [solver.Start(theta, alpha, scores)]
+        if not latest and (fitted := self.histories[DEFENDER].last).dual is not None:
+            # In fictitious play the latest model was fitted to the mean attack.
+            guesses.append(solver.Start(fitted.vector, fitted.dual))
+
+        def settled(floor: float, ceiling: float) -> bool:
+            """Whether bounds on the best loss against an attack are close enough, or too low."""
+            return ceiling - floor <= SOLVER_SHARE * slack * (upper - ceiling) or ceiling <= lower
+
+        # Moments of extreme columns have too few digits to bound anything.
+        quick = slack and alpha is None and not solver.extreme(robust)
+        for attack in attacks:
+            problem, floor, ceiling = played.objective(attack), 0.0, math.inf
+            if quick and not isinstance(attack, Mixture):
+                floor, ceiling = self.moments.bracket(problem)
+            if not settled(floor, ceiling):
+                signature = self.signature(attack)
+                solution = solver.solve(
+                    problem,
+                    guesses[0],
+                    self.starts.nearest(signature),
+                    *guesses[1:],
+                    enough=lambda found: settled(found.lower, found.upper),
+                )
+                floor, self.starts = solution.lower, self.starts.plus(signature, solution)
+            if floor > lower:
+                best, lower = attack, floor
+        error = 0.0 if dtype == torch.float64 else self.moments.rounding(theta, dtype)
+        if 2 * error > (1 - SOLVER_SHARE) * slack * (upper - lower):
+            upper, error = float(robust.value(theta)), 0.0
+        upper, rounding = solver.ceiling(robust, theta, upper)
+        return ScoredProfile(best, model, max(upper - lower, 0.0) + error + rounding, scores=scores)

@@ -1,0 +1,193 @@
+"""The meters of a matrix game. A round of pure moves takes O(m + n), gap and regrets included.
+
+Losses here are relative to each side's floor. Moves are (..., m) and (..., n).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+from attrs import define, field
+
+from gamekit import arrays
+from gamekit.arrays import Array, Scalar, dot, nonnegative
+from gamekit.measure.certificate import Certificate
+from gamekit.measure.history import History
+from gamekit.measure.ledger import Ledger
+from gamekit.measure.meters import Meter, Row, mismatch
+from gamekit.schema import stored
+from gamekit.strategies import ADVERSARY, DEFENDER, Profile, Role, Strategy
+from gamekit.view import State, View
+from games import memory
+from games.matrix.moves import Actions, expected, read_only
+
+
+def paid(strategy: Array, losses: Array) -> Scalar:
+    """A strategy's loss, given that of each action."""
+    action = getattr(strategy, "action", None)
+    return dot(strategy, losses) if action is None else losses.item(action)
+
+
+def gain(strategy: Array, losses: Array) -> Scalar:
+    """What the best action saves over this strategy."""
+    return nonnegative(paid(strategy, losses) - arrays.smallest(losses))
+
+
+@stored("tally", "counts", "losses", "sums", "least")
+@define(eq=False, kw_only=True)
+class Tally(History):
+    """One side's moves, and the losses that they inflict on each of the other side's actions.
+
+    It keeps sums and not means, so that whole-number payoffs tie exactly.
+    """
+
+    table: Array = field(repr=False)  # Row i is what action i inflicts.
+    counts: Array = field(init=False)  # Σₜ weight × move
+    losses: Array = field(init=False)  # of the latest move
+    sums: Array = field(init=False)  # Σₜ weight × losses
+    least: Scalar = 0.0  # of those sums
+
+    def open(self, move: Array) -> None:
+        super().open(move)
+        self.losses = expected(move, self.table)
+        self.counts, self.sums = 0 * move, 0 * self.losses
+
+    def next_mean(self, move: Array, weight: float, first: bool) -> Array:
+        if (action := getattr(move, "action", None)) is None:
+            self.losses = arrays.product(move, self.table)
+            self.counts += move if weight == 1 else weight * move
+        else:
+            self.losses = self.table[action]
+            self.counts[action] += weight
+        self.sums += self.losses if weight == 1 else weight * self.losses
+        self.least = arrays.smallest(self.sums)
+        return read_only(self.counts * (1 / self.total))
+
+
+Tallies: TypeAlias = tuple[Tally, Tally]
+
+
+@define(eq=False)
+class MatrixCertificate(Certificate):
+    histories: Tallies = field()
+    gap: Callable[[Strategy, Strategy], float] = field()
+
+    def last(self, exact: bool) -> Profile:
+        x, y = self.histories
+        first, second = gain(x.last, y.losses), gain(y.last, x.losses)
+        return Profile.of_gains(x.last, y.last, first, second)
+
+    def average(self, exact: bool) -> Profile:
+        """Payoffs are linear in each side's probabilities, so a mixture is its mean."""
+        x, y = self.histories
+        first = nonnegative((dot(x.mean, y.sums) - y.least) / y.total)
+        second = nonnegative((dot(y.mean, x.sums) - x.least) / x.total)
+        return Profile.of_gains(x.mean, y.mean, first, second)
+
+
+@stored("payoffs", "latest", "paid")
+@define(eq=False)
+class Payoffs(Meter):
+    """The round's utility, the gap, and each side's exact regret."""
+
+    histories: Tallies
+    floors: tuple[Scalar, Scalar]
+    latest: tuple[Scalar, Scalar] = (0.0, 0.0)  # each side's loss in the latest round
+    paid: tuple[Scalar, Scalar] = (0.0, 0.0)  # Σₜ weight × that
+
+    def update(self, weight: float) -> None:
+        x, y = self.histories
+        self.latest = first, second = paid(x.last, y.losses), paid(y.last, x.losses)
+        self.paid = self.paid[ADVERSARY] + weight * first, self.paid[DEFENDER] + weight * second
+
+    def afford(self, rounds: int) -> None:
+        x, y = self.histories
+        if x.keeps_moves:
+            size = rounds * (200 + 24 * (x.last.size + y.last.size))
+            advice = "use belief='mean', which is the same in this game"
+            memory.require(size, f"a mixture of {rounds:,} moves", advice)
+
+    def regrets(self) -> tuple[Scalar, Scalar]:
+        (x, y), (first, second) = self.histories, self.paid
+        return (first - y.least) / y.total, (second - x.least) / x.total
+
+    def read(self, outcome: Profile, exact: bool) -> Row:
+        adversary, defender = self.regrets()
+        return {
+            "utility": 0 - self.latest[ADVERSARY] - self.floors[ADVERSARY],
+            "gap": outcome.gap,
+            "adversary_regret": adversary,
+            "defender_regret": defender,
+        }
+
+
+@define(eq=False)
+class GeneralSum(Meter):
+    """What differs between the sides when one's gain is not the other's loss."""
+
+    payoffs: Payoffs
+    gains: Callable[[Strategy, Strategy], tuple[float, float]]
+    averaged: bool
+
+    def read(self, outcome: Profile, exact: bool) -> Row:
+        payoffs, (x, y) = self.payoffs, self.payoffs.histories
+        row = {"defender_utility": 0 - payoffs.latest[DEFENDER] - payoffs.floors[DEFENDER]}
+        gains = outcome.gains or self.gains(outcome.adversary, outcome.defender)
+        row["adversary_gain"], row["defender_gain"] = gains
+        row["correlated_gap"] = sum(map(nonnegative, payoffs.regrets()))
+        if self.averaged:
+            averaged = dot(x.mean, y.sums), dot(y.mean, x.sums)
+            row |= mismatch(payoffs.paid, averaged, x.total)
+        return row
+
+
+class MatrixView(View):
+    """Answers from the opponent's tally, and so reads no matrix, unless it is shown another."""
+
+    __slots__ = ("_opponent", "known")
+
+    #: The losses against `opponent` as a vector and its divisor, the floor, and the actions.
+    known: tuple[Array, float, Scalar, Actions] | None
+
+    @property
+    def opponent(self) -> Strategy:
+        return self._opponent
+
+    @opponent.setter
+    def opponent(self, strategy: Strategy) -> None:
+        self._opponent, self.known = strategy, None
+
+    def gradient(self, move: Array) -> Array:
+        if self.known is None:
+            return super().gradient(move)
+        losses, divisor, floor, _ = self.known
+        return losses / divisor + floor if floor else losses / divisor
+
+    def best_response(self) -> Array:
+        return super().best_response() if self.known is None else self.known[3].best(self.known[0])
+
+
+@define(eq=False, kw_only=True)
+class MatrixLedger(Ledger):
+    floors: tuple[Scalar, Scalar]
+    actions: tuple[Actions, Actions]
+    tallies: Tallies
+
+    def view(
+        self,
+        role: Role,
+        opponent: Strategy,
+        kind: str | None,
+        round: int,
+        rng: np.random.Generator,
+        state: State,
+    ) -> View:
+        own, other = self.histories[role], self.tallies[role.other]
+        view = MatrixView(self.game, role, opponent, own.last, round, rng, state)
+        if kind is not None:
+            latest = kind == "last" or not other.total
+            losses, divisor = (other.losses, 1.0) if latest else (other.sums, other.total)
+            view.known = losses, divisor, self.floors[role], self.actions[role]
+        return view

@@ -1,0 +1,1 @@
+"""Players of either side, for any game whose moves suit them."""
