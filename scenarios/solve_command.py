@@ -129,7 +129,8 @@ def _require_within(data: Dataset, low: float, high: float) -> None:
 
     centre, spread = data.scaling or (0, 1)
     start, end = (
-        torch.tensor((bound - centre) / spread, dtype=torch.float64) for bound in (low, high)
+        torch.tensor((bound - centre) / spread, dtype=torch.float64, device="cpu")
+        for bound in (low, high)
     )
     sets = [("row", data.X, data.row_numbers)]
     sets += [("test row", data.test[0], data.test_row_numbers)] if data.test else []
