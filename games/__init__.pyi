@@ -15,7 +15,7 @@ from .matrix import shapley as shapley
 from .neural import NeuralGame as NeuralGame
 from .risk import FiniteDomain as FiniteDomain
 from .risk import RiskGame as RiskGame
-from .theorems import Distribution as Distribution
-from .theorems import check_theorems as check_theorems
+from .theory import Distribution as Distribution
+from .theory import check_theorems as check_theorems
 
 __all__: list[str]

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from games.linear.budget import Budget
+from games.budget import Budget
 
 
 class Ascent(Protocol):

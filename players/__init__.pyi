@@ -1,10 +1,8 @@
-from .adaptive import AdaptiveShift as AdaptiveShift
-from .baselines import NoAttack as NoAttack
-from .baselines import RandomShift as RandomShift
-from .estimator import RobustClassifier as RobustClassifier
-from .estimator import robust_scorer as robust_scorer
-from .exact import OAT as OAT
-from .exact import ExactSVM as ExactSVM
+from .attacks.adaptive import AdaptiveShift as AdaptiveShift
+from .attacks.baselines import NoAttack as NoAttack
+from .attacks.baselines import RandomShift as RandomShift
+from .attacks.shifts import MeanShift as MeanShift
+from .attacks.shifts import WorstCase as WorstCase
 from .learners.experts import Hedge as Hedge
 from .learners.experts import OptimisticHedge as OptimisticHedge
 from .learners.experts import RegretMatching as RegretMatching
@@ -18,8 +16,10 @@ from .learners.responders import BestResponse as BestResponse
 from .learners.responders import Fixed as Fixed
 from .learners.responders import Nash as Nash
 from .pgd import PGD as PGD
-from .sgd import SGD as SGD
-from .shifts import MeanShift as MeanShift
-from .shifts import WorstCase as WorstCase
+from .trainers.estimator import RobustClassifier as RobustClassifier
+from .trainers.estimator import robust_scorer as robust_scorer
+from .trainers.exact import OAT as OAT
+from .trainers.exact import ExactSVM as ExactSVM
+from .trainers.sgd import SGD as SGD
 
 __all__: list[str]

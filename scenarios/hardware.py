@@ -25,7 +25,7 @@ def out_of_memory(error: str) -> str | None:
 
 def require_device(used: object, asked: str | None) -> None:
     """Check that work is where it was asked to be. `used` is None for work that has no device."""
-    from games.devices import choose_device
+    from games.compute.devices import choose_device
 
     if asked is None or asked == "auto" or str(used) == asked:
         return

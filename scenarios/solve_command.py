@@ -124,8 +124,8 @@ def _require_within(data: Dataset, low: float, high: float) -> None:
     """The game checks this too, but cannot speak of the file's rows, names and units."""
     import torch
 
-    from games import inputs
-    from games.linear.budget import with_rounding
+    from games.arguments import inputs
+    from games.budget import with_rounding
 
     centre, spread = data.scaling or (0, 1)
     start, end = (

@@ -13,8 +13,8 @@ from attrs import evolve, field, frozen
 
 from gamekit import DEFENDER
 from gamekit.storage import atomic
-from games import alignment, inputs
 from games.analysis.radii import Ball, floats
+from games.arguments import alignment, inputs
 from games.linear import LinearGame, LinearModel
 
 FORMAT = "gamekit model 1"

@@ -11,9 +11,10 @@ import torch
 from attrs import frozen
 
 from gamekit import solver, validate
-from games import alignment, inputs, memory
 from games.analysis.model import feature_names, require_linear
 from games.analysis.radii import Ball
+from games.arguments import alignment, inputs
+from games.compute import memory
 from games.linear import LinearGame, LinearModel
 
 if TYPE_CHECKING:

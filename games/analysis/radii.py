@@ -11,8 +11,8 @@ from attrs import evolve, field, frozen
 
 from gamekit import validate
 from gamekit.kernel import NORMS
-from games import alignment
-from games.linear.budget import Budget
+from games.arguments import alignment
+from games.budget import Budget
 
 
 def floats(values: Any) -> np.ndarray:

@@ -8,9 +8,9 @@ import numpy as np
 from attrs import field, frozen
 from torch import Tensor
 
-from games import alignment
+from games.arguments import alignment
+from games.budget import read_bounds
 from games.linear import LinearGame
-from games.linear.budget import read_bounds
 
 
 @frozen(eq=False, repr=False)

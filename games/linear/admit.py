@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from gamekit import Mixture
-from games import alignment, inputs
+from games.arguments import alignment, inputs
 from games.linear.moves import LinearModel, Shift
 
 if TYPE_CHECKING:

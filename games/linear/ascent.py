@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gamekit.kernel import LinearLoss
 from gamekit.kernel.matrices import allocate, blocks
-from games.linear.budget import Budget
+from games.budget import Budget
 from games.linear.moves import Shift
 
 

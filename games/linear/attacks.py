@@ -8,7 +8,9 @@ import torch
 from torch import Tensor
 
 from gamekit import Mixture
-from gamekit.kernel import LinearLoss, Threat
+from gamekit.kernel import Dense, LinearLoss, Threat
+from gamekit.kernel.matrices import allocate, blocks
+from games.budget import Budget, with_rounding
 from games.linear import admit, footprint
 from games.linear.moves import Shift
 
@@ -24,6 +26,37 @@ def threat(game: LinearGame, attack: Any) -> Threat:
     shifts = torch.broadcast_tensors(*(_displacement(game, move) for move in attack.moves))
     shares = torch.tensor(attack.weights, device=game.device)
     return Threat(torch.stack(shifts), shares)
+
+
+def worst_case(budget: Budget, rows: LinearLoss, name: str, roundoff: float) -> Threat:
+    """The worst case on these rows, which came with this relative rounding error.
+
+    A value that rounding has put past a bound keeps its whole budget towards the inside.
+    """
+    if budget.bounds is None:
+        return Threat(reach=budget.eps[None], norm=budget.norm) if budget.eps.any() else Threat()
+    if not isinstance(rows.z, Dense):
+        raise ValueError(
+            "bounds cannot go with sparse data: they give every zero a range of its own, "
+            "which takes a dense matrix to hold"
+        )
+    (low, high), device = budget.bounds, budget.eps.device
+    least, most = with_rounding(budget.bounds, max(roundoff, torch.finfo(rows.z.dtype).eps))
+    middle, reach = (allocate(rows.z.shape, torch.float64, device) for _ in range(2))
+    for part in blocks(len(rows.y), len(low), device, 8):
+        x = rows.z.data[part] * rows.y[part, None]
+        if (outside := (x < least) | (x > most)).any():
+            i, j = outside.nonzero()[0].tolist()
+            raise ValueError(
+                f"{name} has {float(x[i, j]):.8g} at row {part.start + i}, column {j}, "
+                f"outside the bounds [{float(low[j]):.8g}, {float(high[j]):.8g}]"
+            )
+        down = torch.minimum(x - low, budget.eps).clamp_(min=0)
+        up = torch.minimum(high - x, budget.eps).clamp_(min=0)
+        # Each entry ranges over an interval: a known shift to its middle, then a reach.
+        torch.mul(down - up, rows.y[part, None] / 2, out=middle[part])
+        torch.div(down + up, 2, out=reach[part])
+    return Threat(shifts=middle[None], reach=reach, norm=budget.norm)
 
 
 def leverage(

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from gamekit import Unsupported
-from games import memory
+from games.compute import memory
 from games.linear.moves import Shift
 
 if TYPE_CHECKING:

@@ -27,14 +27,15 @@ from gamekit import (
 from gamekit.abilities import overrides
 from gamekit.kernel import LOSSES, Dense, LinearLoss
 from gamekit.measure.meters import Meter, Metrics, WeightChange
-from games import alignment, devices, inputs
+from games.arguments import alignment, inputs
+from games.budget import Budget
+from games.compute import devices
+from games.compute.sketch import sketch
 from games.linear import admit, attacks, exact, footprint, meters, rows, spaces
 from games.linear.ascent import LinearAscent
 from games.linear.bounds import Moments
-from games.linear.budget import Budget
 from games.linear.certificate import LinearCertificate
 from games.linear.moves import LinearModel, Shift
-from games.sketch import sketch
 
 #: The most entries of data that count as small.
 SMALL = 2**16
@@ -376,9 +377,11 @@ class LinearGame(Game):
     def _set_budget(self, budget: Budget) -> None:
         self.budget = budget
         #: The kernel on the training rows under the worst case.
-        self.robust = self.clean.under(budget.threat(self.clean, "X", self._roundoff))
+        self.robust = self.clean.under(attacks.worst_case(budget, self.clean, "X", self._roundoff))
         if self._test is not None:
-            self._test = self._test.under(budget.threat(self._test, "the test X", self._roundoff))
+            self._test = self._test.under(
+                attacks.worst_case(budget, self._test, "the test X", self._roundoff)
+            )
         self.__dict__.pop("nonrobust", None)
         self.__dict__.pop("_models", None)
 

@@ -11,8 +11,9 @@ from torch import Tensor
 
 from gamekit.kernel.matrices import Dense, allocate, as_matrix, blocks
 from gamekit.schema import stored
-from games import alignment, inputs, memory
-from games.rounding import no_further
+from games.arguments import alignment, inputs
+from games.compute import memory
+from games.compute.rounding import no_further
 
 
 def _shift(values: Any) -> Tensor:

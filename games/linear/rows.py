@@ -10,7 +10,7 @@ from torch import Tensor
 
 from gamekit.kernel import Dense, Matrix
 from gamekit.kernel.matrices import allocate, as_matrix, sparse_tensor
-from games import inputs
+from games.arguments import inputs
 
 
 def signed(data: Tensor, y: Tensor, dtype: torch.dtype, name: str) -> Matrix:

@@ -14,7 +14,7 @@ from gamekit import ADVERSARY, Role, Space
 from gamekit.arrays import Scalar
 from gamekit.kernel import LinearLoss
 from gamekit.solver import Centred
-from games.linear.budget import Budget
+from games.budget import Budget
 from games.linear.moves import Shift
 
 if TYPE_CHECKING:

@@ -19,7 +19,7 @@ from gamekit.measure.ledger import Ledger
 from gamekit.measure.meters import Meter, Metrics
 from gamekit.spaces import Simplex
 from gamekit.strategies import ADVERSARY, DEFENDER, Equilibrium, Move, Role, Strategy
-from games import memory
+from games.compute import memory
 from games.matrix import tables
 from games.matrix.meters import GeneralSum, MatrixCertificate, MatrixLedger, Payoffs, Tally, gain
 from games.matrix.moves import Actions, expected, read_only

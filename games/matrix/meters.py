@@ -20,7 +20,7 @@ from gamekit.measure.meters import Meter, Row, mismatch
 from gamekit.schema import stored
 from gamekit.strategies import ADVERSARY, DEFENDER, Profile, Role, Strategy
 from gamekit.view import State, View
-from games import memory
+from games.compute import memory
 from games.matrix.moves import Actions, expected, read_only
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gamekit.equilibria.minimax import spread
-from games import memory
+from games.compute import memory
 from games.matrix.moves import read_only
 
 #: The largest payoff. Its square, and its sum over any number of rounds, are still finite.

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from gamekit.kernel.matrices import allocate
-from games.linear.budget import SLACK, Budget
+from games.budget import SLACK, Budget
 from games.neural.moves import Perturbation
 from games.neural.rows import Function, Rows, require_numbers, spread
 from games.neural.search import corner, search

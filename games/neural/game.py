@@ -16,8 +16,10 @@ from gamekit import ADVERSARY, DEFENDER, Game, Ledger, Mixture, Role, validate
 from gamekit.kernel import LOSSES
 from gamekit.measure.meters import WeightChange
 from gamekit.storage.identity import module_definition
-from games import alignment, devices, inputs
+from games.arguments import alignment, inputs
 from games.ascent import climb, pgd
+from games.compute import devices
+from games.compute.sketch import sketch
 from games.neural import rows as reader
 from games.neural.ascent import Networks, NeuralAscent, bounds_in
 from games.neural.copies import alike
@@ -27,7 +29,6 @@ from games.neural.network import Network, dtype_of
 from games.neural.objective import NeuralObjective
 from games.neural.rows import Function, Rows, require_numbers, spread
 from games.neural.state import differentiable, seeded
-from games.sketch import sketch
 
 #: The most rows on which a module is tried, to learn what it returns.
 TRIAL_ROWS = 16

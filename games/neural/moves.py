@@ -10,9 +10,9 @@ from torch import Tensor
 
 from gamekit.kernel.matrices import allocate, blocks
 from gamekit.schema import stored
-from games import inputs
+from games.arguments import inputs
+from games.compute.rounding import no_further
 from games.neural.network import Network
-from games.rounding import no_further
 
 
 @stored("perturbation", "delta", "bounds")

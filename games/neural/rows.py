@@ -12,8 +12,8 @@ import torch
 from attrs import evolve, frozen
 from torch import Tensor
 
-from games import alignment, inputs
-from games.linear.budget import Budget, with_rounding
+from games.arguments import alignment, inputs
+from games.budget import Budget, with_rounding
 
 #: From a batch of inputs to (rows, width) logits.
 Function = Callable[[Tensor], Tensor]

@@ -14,7 +14,7 @@ from attrs import frozen
 from scipy.spatial import KDTree
 
 from gamekit import validate
-from games import inputs
+from games.arguments import inputs
 from games.risk.game import RISKS
 
 #: The two ends of the cut. A point on the side of +1 is classified +1.

@@ -10,7 +10,7 @@ from attrs import evolve
 from torch import Tensor, nn
 
 from gamekit import validate
-from games import inputs
+from games.arguments import inputs
 from games.neural.ascent import Networks, NeuralAscent
 from games.neural.copies import frozen_copy, has_hooks
 from games.neural.game import NeuralGame

@@ -14,7 +14,7 @@ from gamekit.plots.style import panels
 from games import LinearGame
 from games.datasets import synthetic
 from games.risk import FiniteDomain
-from games.theorems import Distribution, check_theorems
+from games.theory import Distribution, check_theorems
 from players import ExactSVM, MeanShift
 from scenarios.findings import Findings
 from scenarios.papers.common import alternate, bands, progress

@@ -13,7 +13,8 @@ import scipy.sparse
 import torch
 
 from gamekit import FictitiousPlay, NoRegret, Unsupported, play
-from games import LinearGame, MatrixGame, memory, read_nfg
+from games import LinearGame, MatrixGame, read_nfg
+from games.compute import memory
 from games.linear import Shift
 from games.matrix import nfg
 from players import PGD, SGD, BestResponse, WorstCase

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from games.datasets import synthetic
-from games.theorems import Distribution, bounds, check_theorems
+from games.theory import Distribution, bounds, check_theorems
 
 STRONG = {1: 0.7, -1: 0.3}
 PRINTED = "Theorem 9, weights as printed"

@@ -11,7 +11,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from players.estimator import RobustClassifier, robust_scorer
+from players.trainers.estimator import RobustClassifier, robust_scorer
 
 X, Y = make_blobs(200, 3, centers=4, cluster_std=3, random_state=0)
 X = (X / 10).clip(-1, 1)

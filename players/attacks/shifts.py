@@ -10,7 +10,8 @@ from attrs import converters, field, frozen
 
 from gamekit import Adversary, View
 from gamekit.validate import one_of, rule
-from games import Shift, alignment, inputs
+from games import Shift
+from games.arguments import alignment, inputs
 
 
 @frozen

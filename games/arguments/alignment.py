@@ -13,7 +13,7 @@ import numpy as np
 from torch import Tensor
 
 from gamekit.names import unknown
-from games import inputs
+from games.arguments import inputs
 
 #: The names of the features as text, or None where they have none.
 Names: TypeAlias = Sequence[str] | None

@@ -12,10 +12,10 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from games import alignment, inputs
 from games.analysis import Ball
+from games.arguments import alignment, inputs
+from games.budget import Budget
 from games.linear import LinearGame
-from games.linear.budget import Budget
 
 #: Rows keep their precision, which says how far rounding may have put them past a bound.
 FLOATS = [np.float64, np.float32, np.float16]

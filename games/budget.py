@@ -9,9 +9,8 @@ import torch
 from attrs import frozen
 from torch import Tensor
 
-from gamekit.kernel import NORMS, Dense, LinearLoss, Norm, Threat
-from gamekit.kernel.matrices import allocate, blocks
-from games import alignment, inputs
+from gamekit.kernel import NORMS, Norm
+from games.arguments import alignment, inputs
 
 #: How far past the budget, as a share of it, a move may be and still count as rounding.
 SLACK = 1e-6
@@ -96,36 +95,6 @@ class Budget:
             return
         if (size := float(self.norm.size(self.units(u).double()).max())) > 1 + 10 * SLACK:
             raise ValueError(f"it leaves the ball: its L{self.norm.name} norm is {size:.6g} eps")
-
-    def threat(self, rows: LinearLoss, name: str, roundoff: float) -> Threat:
-        """The worst case on these rows, which came with this relative rounding error.
-
-        A value that rounding has put past a bound keeps its whole budget towards the inside.
-        """
-        if self.bounds is None:
-            return Threat(reach=self.eps[None], norm=self.norm) if self.eps.any() else Threat()
-        if not isinstance(rows.z, Dense):
-            raise ValueError(
-                "bounds cannot go with sparse data: they give every zero a range of its own, "
-                "which takes a dense matrix to hold"
-            )
-        (low, high), device = self.bounds, self.eps.device
-        least, most = with_rounding(self.bounds, max(roundoff, torch.finfo(rows.z.dtype).eps))
-        middle, reach = (allocate(rows.z.shape, torch.float64, device) for _ in range(2))
-        for part in blocks(len(rows.y), len(low), device, 8):
-            x = rows.z.data[part] * rows.y[part, None]
-            if (outside := (x < least) | (x > most)).any():
-                i, j = outside.nonzero()[0].tolist()
-                raise ValueError(
-                    f"{name} has {float(x[i, j]):.8g} at row {part.start + i}, column {j}, "
-                    f"outside the bounds [{float(low[j]):.8g}, {float(high[j]):.8g}]"
-                )
-            down = torch.minimum(x - low, self.eps).clamp_(min=0)
-            up = torch.minimum(high - x, self.eps).clamp_(min=0)
-            # Each entry ranges over an interval: a known shift to its middle, then a reach.
-            torch.mul(down - up, rows.y[part, None] / 2, out=middle[part])
-            torch.div(down + up, 2, out=reach[part])
-        return Threat(shifts=middle[None], reach=reach, norm=self.norm)
 
 
 def read_bounds(bounds: Any, names: alignment.Names, width: int) -> tuple[Tensor, Tensor]:

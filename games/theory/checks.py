@@ -10,8 +10,8 @@ from attrs import frozen
 from numpy.linalg import norm
 
 from gamekit import ADVERSARY, validate
-from games.theorems import bounds
-from games.theorems.distribution import ROUNDING, Distribution
+from games.theory import bounds
+from games.theory.distribution import ROUNDING, Distribution
 
 #: The relative gap to which every SVM and equilibrium is solved.
 TOLERANCE = 1e-9

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from gamekit.kernel.matrices import sparse_tensor
-from games import memory
+from games.compute import memory
 
 Classes = tuple[Any, ...]
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from games import inputs
+from games.arguments import inputs
 from games.linear import LinearGame
 
 #: The most entries that `product` lays out.

@@ -10,7 +10,7 @@ from gamekit import Defender, Unsupported, View
 from gamekit.solver import MAX_STEPS, TOLERANCE
 from gamekit.validate import count, positive, rule
 from games import LinearModel
-from players.sgd import SGD
+from players.trainers.sgd import SGD
 
 
 @frozen

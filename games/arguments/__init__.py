@@ -1,0 +1,1 @@
+"""Turns the arguments that users pass into checked tensors, in the order of the data."""

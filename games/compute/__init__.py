@@ -1,0 +1,1 @@
+"""What games on data share in order to compute: devices, memory and floating point."""

@@ -1,0 +1,1 @@
+"""Adversaries for games on data."""

@@ -1,0 +1,1 @@
+"""Defenders for games on data."""
