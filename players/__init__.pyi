@@ -1,6 +1,7 @@
 from .attacks.adaptive import AdaptiveShift as AdaptiveShift
 from .attacks.baselines import NoAttack as NoAttack
 from .attacks.baselines import RandomShift as RandomShift
+from .attacks.pgd import PGD as PGD
 from .attacks.shifts import MeanShift as MeanShift
 from .attacks.shifts import WorstCase as WorstCase
 from .learners.experts import Hedge as Hedge
@@ -15,7 +16,6 @@ from .learners.gradient import OptimisticGradientDescent as OptimisticGradientDe
 from .learners.responders import BestResponse as BestResponse
 from .learners.responders import Fixed as Fixed
 from .learners.responders import Nash as Nash
-from .pgd import PGD as PGD
 from .trainers.estimator import RobustClassifier as RobustClassifier
 from .trainers.estimator import robust_scorer as robust_scorer
 from .trainers.exact import OAT as OAT

@@ -1,7 +1,7 @@
 """The adversarial-training game on any torch module."""
 
+from games.neural.attacks.judge import Judge
+from games.neural.attacks.perturbation import NeuralModel, Perturbation
 from games.neural.game import NeuralGame
-from games.neural.judge import Judge
-from games.neural.moves import NeuralModel, Perturbation
 
 __all__ = ["Judge", "NeuralGame", "NeuralModel", "Perturbation"]

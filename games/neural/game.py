@@ -20,15 +20,15 @@ from games.arguments import alignment, inputs
 from games.ascent import climb, pgd
 from games.compute import devices
 from games.compute.sketch import sketch
-from games.neural import rows as reader
-from games.neural.ascent import Networks, NeuralAscent, bounds_in
-from games.neural.copies import alike
-from games.neural.judge import QUICK_STEPS, Judge
-from games.neural.moves import NeuralModel, OtherModel, Perturbation
-from games.neural.network import Network, dtype_of
+from games.neural.attacks.ascent import Networks, NeuralAscent, bounds_in
+from games.neural.attacks.judge import QUICK_STEPS, Judge
+from games.neural.attacks.perturbation import NeuralModel, OtherModel, Perturbation
+from games.neural.network import rows as reader
+from games.neural.network.architecture import Network, dtype_of
+from games.neural.network.copies import alike
+from games.neural.network.rows import Function, Rows, require_numbers, spread
+from games.neural.network.state import differentiable, seeded
 from games.neural.objective import NeuralObjective
-from games.neural.rows import Function, Rows, require_numbers, spread
-from games.neural.state import differentiable, seeded
 
 #: The most rows on which a module is tried, to learn what it returns.
 TRIAL_ROWS = 16

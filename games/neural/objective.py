@@ -12,10 +12,10 @@ import torch
 from torch import Tensor
 
 from gamekit import DEFENDER
-from games.neural.moves import Perturbation
-from games.neural.outputs import Classifier
-from games.neural.rows import Rows
-from games.neural.state import differentiable, ensure_seeded, seeded
+from games.neural.attacks.perturbation import Perturbation
+from games.neural.network.outputs import Classifier
+from games.neural.network.rows import Rows
+from games.neural.network.state import differentiable, ensure_seeded, seeded
 
 if TYPE_CHECKING:
     from games.neural.game import NeuralGame

@@ -10,9 +10,9 @@ from attrs import define
 from torch import Tensor
 
 from gamekit.kernel.norms import TINY
-from games.neural.ascent import NeuralAscent
-from games.neural.rows import Function
-from games.neural.search import corner
+from games.neural.attacks.ascent import NeuralAscent
+from games.neural.attacks.search import corner
+from games.neural.network.rows import Function
 
 #: Halvings in the search for the last point on a ray at which g is unchanged.
 RETREATS = 10

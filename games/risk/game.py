@@ -11,13 +11,13 @@ from torch import Tensor, nn
 
 from gamekit import validate
 from games.arguments import inputs
-from games.neural.ascent import Networks, NeuralAscent
-from games.neural.copies import frozen_copy, has_hooks
+from games.neural.attacks.ascent import Networks, NeuralAscent
+from games.neural.attacks.perturbation import Perturbation
 from games.neural.game import NeuralGame
-from games.neural.moves import Perturbation
-from games.neural.outputs import Classifier, Forward, far_and_near, read
-from games.neural.rows import Function, Rows
-from games.neural.state import differentiable
+from games.neural.network.copies import frozen_copy, has_hooks
+from games.neural.network.outputs import Classifier, Forward, far_and_near, read
+from games.neural.network.rows import Function, Rows
+from games.neural.network.state import differentiable
 from games.risk.ascent import RespectingAscent
 
 RISKS = ("R_adv", "G_adv")

@@ -18,7 +18,7 @@ from gamekit import AlternatingBestResponse, Player, Round, stream, validate
 from gamekit.plots import curve
 from games import LinearGame
 from games.neural import NeuralGame
-from games.neural.state import seeded
+from games.neural.network.state import seeded
 
 T = TypeVar("T")
 

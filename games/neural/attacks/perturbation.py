@@ -12,7 +12,7 @@ from gamekit.kernel.matrices import allocate, blocks
 from gamekit.schema import stored
 from games.arguments import inputs
 from games.compute.rounding import no_further
-from games.neural.network import Network
+from games.neural.network.architecture import Network
 
 
 @stored("perturbation", "delta", "bounds")

@@ -19,7 +19,7 @@ from torch import Tensor
 from gamekit.kernel import NORMS, Norm
 from gamekit.kernel.norms import TINY
 from games.budget import Budget
-from games.neural.rows import Rows, require_numbers
+from games.neural.network.rows import Rows, require_numbers
 
 #: From rows and a point for each to (b,) scores, which the attack raises.
 Score = Callable[[Rows, Tensor], Tensor]

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from games.neural.copies import has_hooks
-from games.neural.outputs import Classifier, Reading
-from games.neural.state import differentiable
+from games.neural.network.copies import has_hooks
+from games.neural.network.outputs import Classifier, Reading
+from games.neural.network.state import differentiable
 
 #: Rows in a convolution's batch. Feature maps outgrow a cache long before dense activations do.
 BATCH = 256

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from games.neural import layers
-from games.neural.copies import duplicate, frozen_copy, tensors_of
-from games.neural.outputs import Classifier, far_and_near, read
-from games.neural.state import differentiable, seeded
+from games.neural.network import layers
+from games.neural.network.copies import duplicate, frozen_copy, tensors_of
+from games.neural.network.outputs import Classifier, far_and_near, read
+from games.neural.network.state import differentiable, seeded
 
 
 def dtype_of(module: nn.Module) -> torch.dtype:

@@ -13,7 +13,7 @@ import torch
 from attrs import evolve, frozen
 from torch import Tensor, nn
 
-from games.neural.state import differentiable, ensure_seeded, seeded
+from games.neural.network.state import differentiable, ensure_seeded, seeded
 
 #: A classifier as a user writes it: any function of a batch of inputs.
 Forward = Callable[[Tensor], Any]

@@ -12,9 +12,9 @@ from torch import Tensor
 
 from gamekit.validate import count, rule
 from games.ascent import pgd
-from games.neural.ascent import Networks, NeuralAscent
-from games.neural.rows import Rows, require_numbers, spread
-from games.neural.search import glance, search
+from games.neural.attacks.ascent import Networks, NeuralAscent
+from games.neural.attacks.search import glance, search
+from games.neural.network.rows import Rows, require_numbers, spread
 
 #: The steps of a first, short attack. Most rows that can fall do so here.
 QUICK_STEPS = 10

@@ -15,10 +15,10 @@ from torch.nn.functional import softplus
 
 from gamekit.kernel.matrices import allocate
 from games.budget import SLACK, Budget
-from games.neural.moves import Perturbation
-from games.neural.rows import Function, Rows, require_numbers, spread
-from games.neural.search import corner, search
-from games.neural.state import differentiable, seeded
+from games.neural.attacks.perturbation import Perturbation
+from games.neural.attacks.search import corner, search
+from games.neural.network.rows import Function, Rows, require_numbers, spread
+from games.neural.network.state import differentiable, seeded
 
 #: A mixture of networks, each with its chance.
 Networks = list[tuple[Function, float]]
