@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import torch
 import triton
 import triton.language as tl
@@ -65,7 +63,7 @@ def _sweep(  # type: ignore[no-untyped-def]
     risk = tl.zeros([HEIGHT], dtype)
     if WHOLE:
         weights = tl.load(w + columns, columns < d, other=0)
-        pull = tl.zeros([HEIGHT, WIDTH], dtype)
+        row_sum = tl.zeros([HEIGHT, WIDTH], dtype)
     for first in range(program * HEIGHT, n, tl.num_programs(0) * HEIGHT):
         rows = first + tl.arange(0, HEIGHT).to(tl.int64)
         real = rows < n
@@ -89,7 +87,7 @@ def _sweep(  # type: ignore[no-untyped-def]
         a = alpha * mass
         tl.store(duals + rows, a, real)
         if WHOLE:
-            pull += tile * a[:, None]
+            row_sum += tile * a[:, None]
         else:
             for left in range(0, d, WIDTH):
                 span = left + columns
@@ -99,11 +97,11 @@ def _sweep(  # type: ignore[no-untyped-def]
                 tl.store(totals + span, so_far + tl.sum(part * a[:, None], 0), span < d)
             tl.debug_barrier()  # The next tile reads what this one stored.
     if WHOLE:
-        tl.store(totals + columns, tl.sum(pull, 0), columns < d)
+        tl.store(totals + columns, tl.sum(row_sum, 0), columns < d)
     tl.store(totals + d, tl.sum(risk, 0))
 
 
-def plan(width: int, itemsize: int) -> tuple[dict[str, Any], int, int]:
+def plan(width: int, itemsize: int) -> tuple[dict[str, int], int, int]:
     """The tile's shape, the warps in a program, and the programs on each multiprocessor."""
     padded = triton.next_power_of_2(width)
     for most, (tile, warps, resident) in TILES.items():

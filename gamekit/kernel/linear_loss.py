@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
+
+import numpy as np
 import torch
 from attrs import Factory, evolve, frozen
 from torch import Tensor
@@ -11,10 +14,16 @@ from gamekit.kernel.matrices import Dense, Matrix
 from gamekit.kernel.sweep import sweep
 from gamekit.kernel.threat import Threat
 
+#: To copy the columns or the rows that count beats a pass over all the data while they are fewer
+#: than these shares of it. A column is scattered in memory, so it costs more than a row.
+FEW_COLUMNS, FEW_ROWS = 1 / 48, 1 / 6
+#: Data of up to this many entries stays in cache, where a pass is cheaper than any copy.
+CACHED = 2**20
+
 
 @frozen(eq=False)
 class LinearLoss:
-    """U(θ) = Σₜ shareₜ Σᵢ pᵢ ℓ(zᵢ·w + yᵢb - tollₜᵢ(w)) + λ/2 ‖w‖².
+    """U(θ) = Σₜ shareₜ Σᵢ pᵢ ℓ(zᵢ·w + yᵢb - dropₜᵢ(w)) + λ/2 ‖w‖².
 
     A model θ is (d + 1,): the weights w, then the intercept b. Leading axes make a batch of
     models. Arithmetic is in θ's dtype, whatever the data's.
@@ -36,6 +45,15 @@ class LinearLoss:
         """The same loss, ready for many calls with θ in this dtype."""
         return evolve(self, y=self.y.to(dtype), p=self.p.to(dtype), threat=self.threat.to(dtype))
 
+    def seeded(self, rng: np.random.Generator) -> nullcontext[None]:
+        """This loss draws no random numbers."""
+        return nullcontext()
+
+    @property
+    def by_class(self) -> Tensor:
+        """(2, n): the row weights of the negative class, and of the positive."""
+        return torch.stack([self.y < 0, self.y > 0]) * self.p
+
     @property
     def mass(self) -> Tensor:
         """shareₜ pᵢ, (T, n)."""
@@ -45,7 +63,7 @@ class LinearLoss:
     def scores(self, theta: Tensor) -> Tensor:
         """The margins before any attack: (..., d + 1) -> (..., n)."""
         w, z = theta[..., :-1], self.z
-        if w.ndim == 1 and (used := self._few(w, 1 / 48)) is not None:
+        if w.ndim == 1 and (used := self._few(w, FEW_COLUMNS)) is not None:
             w, z = w[used], z.columns(used)
         scores = z.matvec(w)
         return (
@@ -55,12 +73,12 @@ class LinearLoss:
     def margins(self, theta: Tensor, scores: Tensor | None = None) -> Tensor:
         """(..., d + 1) -> (..., T, n). Known `scores` save the pass over the data."""
         scores = self.scores(theta) if scores is None else scores
-        return scores[..., None, :] - self.threat.toll(theta[..., :-1])
+        return scores[..., None, :] - self.threat.margin_drop(theta[..., :-1])
 
     def margins_of_shifts(self, theta: Tensor) -> Tensor:
         """The margins under the threat's known shifts alone, which are linear in θ: (T, n)."""
         scores = self.scores(theta)[None]
-        return scores if self.threat.shifts is None else scores - self.threat.known_toll(theta[:-1])
+        return scores if self.threat.shifts is None else scores - self.threat.shift_drop(theta[:-1])
 
     def value(self, theta: Tensor, margins: Tensor | None = None) -> Tensor:
         """U: (..., d + 1) -> (...). Known `margins` save the pass over the data."""
@@ -79,13 +97,13 @@ class LinearLoss:
             return squares
         return squares.sub_(self.z.rmatvec(shares * self.y).square()).clamp_(min=0)
 
-    def pull(self, a: Tensor) -> Tensor:
+    def row_sum(self, a: Tensor) -> Tensor:
         """Σ a[t, i] (zᵢ - shifts[t, i]): (T, n) -> (d,). It reads only the rows that count."""
         weights, z = a.sum(0), self.z
-        if (used := self._few(weights, 1 / 6)) is not None:
+        if (used := self._few(weights, FEW_ROWS)) is not None:
             weights, z = weights[used], z.rows(used)
         total = z.rmatvec(weights)
-        return total if self.threat.shifts is None else total - self.threat.known_pull(a)
+        return total if self.threat.shifts is None else total - self.threat.shift_sum(a)
 
     def value_and_gradient(
         self, theta: Tensor, batch: Tensor | None = None
@@ -103,7 +121,7 @@ class LinearLoss:
 
     def _few(self, x: Tensor, share: float) -> Tensor | None:
         """Where x is not zero, if copying so small a share of the data beats reading it all."""
-        if not isinstance(self.z, Dense) or self.z.data.numel() <= 2**20 or x.is_cuda:
+        if not isinstance(self.z, Dense) or self.z.data.numel() <= CACHED or x.is_cuda:
             return None
         (used,) = x.nonzero(as_tuple=True)
         return used if 0 < len(used) < share * len(x) else None
@@ -119,14 +137,14 @@ class LinearLoss:
         w = theta[..., :-1]
         # Where one shift stands for the whole threat, a step takes half as many small operations.
         shift = threat.single_shift(w)
-        offsets = (threat.toll(w) if shift is None else (shift @ w).view(1, 1)).neg_()
+        offsets = (threat.margin_drop(w) if shift is None else (shift @ w).view(1, 1)).neg_()
         if self.intercept:
             y = y.to(theta.dtype)
             offsets = torch.addcmul(offsets, y, theta[..., None, -1:])
-        risk, a, pull = sweep(z, w, offsets, mass, self.loss, valued)
+        risk, a, row_sum = sweep(z, w, offsets, mass, self.loss, valued)
         gradient = torch.zeros_like(theta)
-        drag = threat.pull(a, w) if shift is None else shift * a.sum()
-        torch.add(drag - pull, w, alpha=self.lam, out=gradient[..., :-1])
+        drop_gradient = threat.drop_gradient(a, w) if shift is None else shift * a.sum()
+        torch.add(drop_gradient - row_sum, w, alpha=self.lam, out=gradient[..., :-1])
         if self.intercept:
             gradient[..., -1] = (a @ y).sum(-1).neg_()
         return risk, gradient

@@ -24,7 +24,7 @@ class Loss(ABC):
         """α = -ℓ'(m)."""
 
     @abstractmethod
-    def credit(self, dual: Tensor) -> Tensor:
+    def dual_term(self, dual: Tensor) -> Tensor:
         """c(α): concave, with c(0) = 0."""
 
     @abstractmethod
@@ -38,7 +38,7 @@ class Loss(ABC):
 
 @frozen
 class Hinge(Loss):
-    """max(0, 1 - m). Smoothing charges (α - centre)² / 2σ for leaving the centre."""
+    """max(0, 1 - m). Smoothing subtracts the proximal term (α - centre)² / 2σ."""
 
     name = "hinge"
     kinked = True
@@ -49,7 +49,7 @@ class Hinge(Loss):
     def dual(self, margins: Tensor) -> Tensor:
         return (margins < 1).to(margins.dtype)
 
-    def credit(self, dual: Tensor) -> Tensor:
+    def dual_term(self, dual: Tensor) -> Tensor:
         return dual
 
     def smooth(self, margins: Tensor, centre: Tensor, sigma: float) -> Tensor:
@@ -72,7 +72,7 @@ class Logistic(Loss):
     def dual(self, margins: Tensor) -> Tensor:
         return torch.sigmoid(-margins)
 
-    def credit(self, dual: Tensor) -> Tensor:
+    def dual_term(self, dual: Tensor) -> Tensor:
         return torch.special.entr(dual) - torch.special.xlog1py(1 - dual, -dual)
 
     def smooth(self, margins: Tensor, centre: Tensor, sigma: float) -> Tensor:

@@ -53,10 +53,10 @@ class Dense:
             return self.matvec(w[0])[None]
         if w.dtype != self.dtype:
             return torch.cat([block.matvec(w) for _, block in self._cast(w.dtype)], -1)
-        lanes = self._lanes() if w.ndim == 1 else None
-        if lanes is None:
+        slabs = self._slabs() if w.ndim == 1 else None
+        if slabs is None:
             return torch.nn.functional.linear(w, self.data)
-        head = torch.bmm(w.expand(len(lanes), 1, -1), lanes.mT).view(-1)
+        head = torch.bmm(w.expand(len(slabs), 1, -1), slabs.mT).view(-1)
         if len(head) == len(self.data):
             return head
         return torch.cat([head, self.data[len(head) :] @ w])
@@ -66,11 +66,11 @@ class Dense:
         if a.dtype != self.dtype:
             parts = [block.rmatvec(a[..., rows]) for rows, block in self._cast(a.dtype)]
             return torch.stack(parts).sum(0)
-        lanes = self._lanes() if a.ndim == 1 else None
-        if lanes is None:
+        slabs = self._slabs() if a.ndim == 1 else None
+        if slabs is None:
             return a @ self.data
-        split = lanes.shape[0] * lanes.shape[1]
-        total = torch.bmm(a[:split].view(len(lanes), 1, -1), lanes).sum((0, 1))
+        split = slabs.shape[0] * slabs.shape[1]
+        total = torch.bmm(a[:split].view(len(slabs), 1, -1), slabs).sum((0, 1))
         return total if split == len(a) else total.addmv_(self.data[split:].T, a[split:])
 
     def rows(self, index: Tensor | slice) -> Dense:
@@ -117,7 +117,7 @@ class Dense:
         """A float64 copy with each column multiplied by its factor: (d,)."""
         return Dense(self.data * factors)
 
-    def _lanes(self) -> Tensor | None:
+    def _slabs(self) -> Tensor | None:
         """The leading rows as one slab per thread.
 
         MKL keeps a matrix-vector product on one core of some CPUs; a batched product uses all.

@@ -8,6 +8,7 @@ import torch
 from attrs import frozen
 from torch import Tensor
 
+#: The least divisor. It is a normal number in float32 too.
 TINY = 1e-30
 
 

@@ -45,7 +45,7 @@ def _fused(
     try:
         from gamekit.kernel import fused
 
-        total, duals, pull = fused.sweep(z, w, offsets, mass, loss)
+        total, duals, row_sum = fused.sweep(z, w, offsets, mass, loss)
     except torch.OutOfMemoryError:
         raise
     except Exception as cause:
@@ -55,7 +55,7 @@ def _fused(
         reason = f"{type(cause).__name__}: {cause}".partition("\n")[0]
         warnings.warn(f"using torch's kernels, because Triton cannot run ({reason})", stacklevel=1)
         return None
-    return total, duals[None], pull
+    return total, duals[None], row_sum
 
 
 def _products(

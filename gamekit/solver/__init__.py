@@ -1,6 +1,6 @@
 """The exact solver: minimises any `LinearLoss`, and proves how close it came."""
 
-from gamekit.solver.certificate import Solution, Start, ceiling
+from gamekit.solver.certificate import Solution, Start, upper_bound
 from gamekit.solver.conditioning import Centred, extreme
 from gamekit.solver.driver import MAX_STEPS, TOLERANCE, solve
 from gamekit.solver.residue import without_residue
@@ -11,8 +11,8 @@ __all__ = [
     "Centred",
     "Solution",
     "Start",
-    "ceiling",
     "extreme",
     "solve",
+    "upper_bound",
     "without_residue",
 ]

@@ -8,10 +8,18 @@ from torch import Tensor
 
 from gamekit.kernel import LinearLoss
 from gamekit.schema import stored
-from gamekit.solver.conditioning import Centred, overwhelming
+from gamekit.solver.conditioning import Centred, needs_repair
 from gamekit.solver.repair import repaired
 
 ROUNDOFF = torch.finfo(torch.float64).eps
+#: Below this value of U the data may be separable, so that a stretched model clears the hinge.
+SEPARABLE = 1e-3
+#: A stretched model's least margin passes 1 by this much, far more than the scores' rounding.
+CLEARANCE = 1e-10
+#: An allowance below this share of the value shows in no tolerance, so it need not be tight.
+NEGLIGIBLE = 1e-11
+#: Beyond this margin the slope of the logistic loss is below float64's rounding.
+SATURATED = 40
 
 
 @frozen(eq=False)
@@ -90,11 +98,11 @@ def primal_point(problem: LinearLoss, theta: Tensor, scores: Tensor | None = Non
     scores = problem.scores(theta) if scores is None else scores
     margins = problem.margins(theta, scores)
     value = float(problem.value(theta, margins))
-    if value < 1e-3 and problem.loss.kinked:
+    if value < SEPARABLE and problem.loss.kinked:
         least = float(margins.masked_fill(problem.mass == 0, 2).min())
-        stretch = (1 + 1e-10) / max(least, 0.5)
+        stretch = (1 + CLEARANCE) / max(least, 0.5)
         cleared = float(problem.penalty(theta)) * stretch**2
-        if least > 0.5 and stretch > 1 + 5e-11 and cleared < value * (1 + 1e-9):
+        if least > 0.5 and stretch > 1 + CLEARANCE / 2 and cleared < value * (1 + 10 * CLEARANCE):
             return Primal(theta * stretch, scores * stretch, margins * stretch, cleared)
     return Primal(theta, scores, margins, value)
 
@@ -112,29 +120,31 @@ def dual_point(
     if problem.intercept:
         alpha = _balanced(problem, alpha)
     a = alpha * mass
-    residual, direction = problem.pull(a), None
-    if threat.reach is not None:
-        room = threat.room(a[0])
-        target = torch.where(room > 0, residual / room, 0).nan_to_num_()
+    residual, direction = problem.row_sum(a), None
+    if threat.radius is not None:
+        radius_sum = threat.radius_sum(a[0])
+        target = torch.where(radius_sum > 0, residual / radius_sum, 0).nan_to_num_()
         direction = threat.norm.project(target)
-        left = (residual - room * direction).masked_fill_((direction == target) & (room > 0), 0)
-        if hint is not None and (other := residual - room * hint).norm() < left.norm():
+        left = (residual - radius_sum * direction).masked_fill_(
+            (direction == target) & (radius_sum > 0), 0
+        )
+        if hint is not None and (other := residual - radius_sum * hint).norm() < left.norm():
             left, direction = other, hint
         residual = left
     plain = _valued(problem, alpha, residual, direction)
     aim = direction if hint is None or direction is None else hint
-    if overwhelming(whole or problem) and (near := repaired(problem, alpha, aim)):
+    if needs_repair(whole or problem) and (near := repaired(problem, alpha, aim)):
         exact = _valued(problem, near.alpha, near.residual, near.direction)
-        if exact.value - near.doubt > plain.value:
-            return evolve(exact, value=exact.value - near.doubt)
+        if exact.value - near.error > plain.value:
+            return evolve(exact, value=exact.value - near.error)
     return plain
 
 
-def ceiling(problem: LinearLoss, theta: Tensor, value: float) -> tuple[float, float]:
+def upper_bound(problem: LinearLoss, theta: Tensor, value: float) -> tuple[float, float]:
     """U at θ, and the allowance for its rounding, given the `value` computed on the given rows."""
     centred = Centred.of(problem)
     if centred.centre is not None:
-        theta = centred.inward(theta)
+        theta = centred.to_centred(theta)
         value = float(centred.problem.value(theta))
     return value, rounding(centred.problem, theta, value)
 
@@ -145,18 +155,20 @@ def rounding(problem: LinearLoss, theta: Tensor, value: float) -> float:
     It matters only where a margin is a small difference of huge terms, as when a feature's mean
     is 1e8 times its spread. Only rows with α > 0 pass an error on, and ᾱ is at most twice min U.
     """
-    w, b, leaning = theta[:-1], abs(float(theta[-1])), min(1.0, 2 * value)
-    crude = ROUNDOFF * (problem.z.longest * float(w.norm()) + b) * leaning
-    if crude <= 1e-11 * value:
+    w, b, alpha_bar = theta[:-1], abs(float(theta[-1])), min(1.0, 2 * value)
+    crude = ROUNDOFF * (problem.z.longest * float(w.norm()) + b) * alpha_bar
+    if crude <= NEGLIGIBLE * value:
         return crude
     errors = problem.z.absolute(w).add_(b).mul_(ROUNDOFF)
-    near = problem.margins(theta) - errors < 40  # Past that, neither loss has a slope.
-    return float(((near * problem.mass) @ errors).sum()) * leaning
+    near = problem.margins(theta) - errors < SATURATED
+    return float(((near * problem.mass) @ errors).sum()) * alpha_bar
 
 
 def _valued(problem: LinearLoss, alpha: Tensor, residual: Tensor, direction: Tensor | None) -> Dual:
-    credit = problem.loss.credit(alpha).flatten() @ problem.mass.flatten()
-    return Dual(alpha, residual, direction, float(credit - residual @ residual / (2 * problem.lam)))
+    dual_term = problem.loss.dual_term(alpha).flatten() @ problem.mass.flatten()
+    return Dual(
+        alpha, residual, direction, float(dual_term - residual @ residual / (2 * problem.lam))
+    )
 
 
 def _balanced(problem: LinearLoss, alpha: Tensor) -> Tensor:

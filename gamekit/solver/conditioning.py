@@ -9,12 +9,13 @@ from attrs import evolve, frozen
 from torch import Tensor
 
 from gamekit.kernel import LinearLoss
+from gamekit.solver.working_set import SMALL
 
 # These three are squared sizes over λ, which is all that a problem's conditioning depends on.
 #: A row beyond this may be an offset whose rounding, 1e-16 ‖z‖ ‖w‖, shows in the scores.
 EXTREME = 1e15
 #: A row beyond this leaves so much rounding in a sum of rows that the dual needs repair.
-OVERWHELMING = 1e19
+NEEDS_REPAIR = 1e19
 #: In a column beyond this, the penalty on a useful weight is too small to matter.
 HEAVY = 1e13
 #: The rows that a column's median is taken from. Any value among the bulk would do.
@@ -26,9 +27,9 @@ def extreme(problem: LinearLoss) -> bool:
     return problem.z.longest**2 > EXTREME * problem.lam
 
 
-def overwhelming(problem: LinearLoss) -> bool:
+def needs_repair(problem: LinearLoss) -> bool:
     """Whether some row is too long for the plain search and its certificate."""
-    return problem.z.longest**2 > OVERWHELMING * problem.lam
+    return problem.z.longest**2 > NEEDS_REPAIR * problem.lam
 
 
 def heavy_columns(problem: LinearLoss, a: Tensor) -> Tensor:
@@ -49,7 +50,7 @@ class Centred:
         if not (problem.intercept and extreme(problem)):
             return cls(problem)
         n, d, y = *problem.z.shape, problem.y
-        count = min(n, SAMPLE, max(3, 2**22 // d))
+        count = min(n, SAMPLE, max(3, SMALL // d))
         rows = torch.linspace(0, n - 1, count, dtype=y.dtype, device=y.device).long()
         # Unlike the mean, the median ignores outliers and leaves a sparse column sparse.
         centre = (problem.z.block(rows, None) * y[rows, None]).median(0).values
@@ -57,30 +58,30 @@ class Centred:
             return cls(problem)
         return cls(evolve(problem, z=problem.z.less_outer(y, centre)), centre)
 
-    def inward(self, theta: Tensor) -> Tensor:
+    def to_centred(self, theta: Tensor) -> Tensor:
         """A model of the given rows, as one of the centred rows."""
         return theta if self.centre is None else _moved(theta, self.centre)
 
-    def outward(self, theta: Tensor) -> Tensor:
+    def from_centred(self, theta: Tensor) -> Tensor:
         """The reverse. Rounding its large intercept makes it a slightly different model."""
         return theta if self.centre is None else _moved(theta, -self.centre)
 
 
 @frozen(eq=False)
-class Shrunk:
+class Rescaled:
     """A stand-in problem in which heavy columns are scaled down, and so penalised a little."""
 
     problem: LinearLoss
     factors: Tensor  # (d + 1,): the stand-in's θ times these is the same model of the given rows
 
     @classmethod
-    def of(cls, problem: LinearLoss, limit: float) -> Shrunk:
+    def of(cls, problem: LinearLoss, limit: float) -> Rescaled:
         """No column's mean square, over λ, is left above `limit`."""
         squares = problem.z.column_squares(problem.p)
         factors = (limit * problem.lam / squares).sqrt_().clamp_(max=1)
         threat = problem.threat
-        shifts, reach = (x if x is None else x * factors for x in (threat.shifts, threat.reach))
-        threat = evolve(threat, shifts=shifts, reach=reach)
+        shifts, radius = (x if x is None else x * factors for x in (threat.shifts, threat.radius))
+        threat = evolve(threat, shifts=shifts, radius=radius)
         small = evolve(problem, z=problem.z.scaled(factors), threat=threat)
         return cls(small, torch.nn.functional.pad(factors, (0, 1), value=1))
 

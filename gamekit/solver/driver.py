@@ -11,7 +11,7 @@ from attrs import evolve
 from gamekit.kernel import LinearLoss
 from gamekit.solver import selection, starts
 from gamekit.solver.certificate import Solution, Start, rounding
-from gamekit.solver.conditioning import Centred, Shrunk, overwhelming
+from gamekit.solver.conditioning import Centred, Rescaled, needs_repair
 from gamekit.solver.search import Search, Test
 from gamekit.solver.working_set import WorkingSet
 
@@ -19,7 +19,7 @@ from gamekit.solver.working_set import WorkingSet
 TOLERANCE = 1e-6
 #: The default limit on Newton steps. Most problems take 10 to 200.
 MAX_STEPS = 3000
-#: The mean squares, over λ, to which heavy columns are shrunk in turn. The first suits a cold
+#: The mean squares, over λ, to which heavy columns are scaled in turn. The first suits a cold
 #: start, the last is still short of `conditioning.HEAVY`, and most problems need two.
 LIMITS = (1e4, 1e8, 1e12)
 
@@ -48,45 +48,48 @@ def solve(
         allowance = rounding(problem, found.theta, found.upper)
         return evolve(found, lower=min(found.lower, found.upper) - allowance)
 
-    given = [_inward(centred, _narrowed(narrow, guess)) for guess in guesses if guess is not None]
-    primal, dual = starts.opening(problem, given, done)
-    if overwhelming(problem) and not done(Solution.of(primal, dual)):
-        for start in _stand_ins(problem, tolerance, max_steps):
-            primal, dual = starts.opening(problem, [*given, start], done)
+    given = [
+        _to_centred(centred, _narrowed(narrow, guess)) for guess in guesses if guess is not None
+    ]
+    primal, dual = starts.initial_point(problem, given, done)
+    if needs_repair(problem) and not done(Solution.of(primal, dual)):
+        for start in _continuation(problem, tolerance, max_steps):
+            primal, dual = starts.initial_point(problem, [*given, start], done)
             given = [Start(primal.theta, dual.alpha, None, dual.direction)]
             if done(Solution.of(primal, dual)):
                 break
     if not done(best := Solution.of(primal, dual)):
         best = Search(problem, primal, dual, tolerance, max_steps, done).run()
-    return _widened(narrow, _outward(centred, safe(best)))
+    return _widened(narrow, _from_centred(centred, safe(best)))
 
 
-def _stand_ins(problem: LinearLoss, tolerance: float, max_steps: int) -> Iterator[Start]:
-    """Solutions with the heavy columns shrunk less and less, each started from the last."""
+def _continuation(problem: LinearLoss, tolerance: float, max_steps: int) -> Iterator[Start]:
+    """Solutions with the heavy columns scaled down less and less, each started from the last."""
     start: Start | None = None
-    close = partial(Solution.within, tolerance=tolerance / 10)
+    tolerance /= 10  # The rest is left for the difference between the two problems.
+    close = partial(Solution.within, tolerance=tolerance)
     for limit in LIMITS:
-        shrunk = Shrunk.of(problem, limit)
-        if (shrunk.factors == 1).all():
+        scaled = Rescaled.of(problem, limit)
+        if (scaled.factors == 1).all():
             return
-        given = [] if start is None else [evolve(start, theta=start.theta / shrunk.factors)]
-        opening = starts.opening(shrunk.problem, given, close)
-        found = Search(shrunk.problem, *opening, tolerance / 10, max_steps, close).run()
-        yield (start := Start(found.theta * shrunk.factors, found.dual, None, found.direction))
+        given = [] if start is None else [evolve(start, theta=start.theta / scaled.factors)]
+        initial = starts.initial_point(scaled.problem, given, close)
+        found = Search(scaled.problem, *initial, tolerance, max_steps, close).run()
+        yield (start := Start(found.theta * scaled.factors, found.dual, None, found.direction))
 
 
-def _inward(centred: Centred, guess: Start) -> Start:
+def _to_centred(centred: Centred, guess: Start) -> Start:
     if centred.centre is None:
         return guess
-    return evolve(guess, theta=centred.inward(guess.theta), scores=None)
+    return evolve(guess, theta=centred.to_centred(guess.theta), scores=None)
 
 
-def _outward(centred: Centred, found: Solution) -> Solution:
+def _from_centred(centred: Centred, found: Solution) -> Solution:
     """The solution on the given rows, with the value of its model as that has been rounded."""
     if centred.centre is None:
         return found
-    theta = centred.outward(found.theta)
-    scores = centred.problem.scores(rounded := centred.inward(theta))
+    theta = centred.from_centred(found.theta)
+    scores = centred.problem.scores(rounded := centred.to_centred(theta))
     upper = centred.problem.value(rounded, centred.problem.margins(rounded, scores))
     return evolve(found, theta=theta, scores=scores, upper=float(upper))
 

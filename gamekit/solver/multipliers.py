@@ -13,9 +13,19 @@ from gamekit.solver.smoothed import Smoothed
 from gamekit.solver.working_set import Iterate
 
 #: A stage that needs more Newton steps than this was too sharp.
-PATIENCE = 20
+MAX_STAGE_STEPS = 20
 #: A stage that shrinks the centres' movement to this share needs no sharper successor.
-BRISK = 0.2
+FAST_CONTRACTION = 0.2
+#: By the Newton steps that a stage took, how much sharper the next can be and still converge.
+GROWTH = {1: 10, 2: 10, 3: 4, 4: 4} | dict.fromkeys(range(5, 11), 1.5)
+#: A stage that was too sharp is tried again this many times smoother.
+BACKOFF = 4
+#: Beyond these, sigma and tau would multiply the rounding of margins and weights into α and v.
+MAX_SIGMA, MAX_TAU = 1e8, 1e12
+#: A mild first stage gives the longest row this many times the curvature of the penalty.
+MILD_CURVATURE = 20
+#: The first stage is at most this many times smoother than asked, which two stages win back.
+MAX_SOFTENING = 30
 
 
 def stages(
@@ -28,52 +38,54 @@ def stages(
     """
     system, theta, alpha = NewtonSystem(problem), start.theta, start.alpha
     mass, base = problem.mass, problem.margins_of_shifts(theta)
-    unit = None if start.direction is None else _unit_stiffness(problem, system.spreads, theta[:-1])
+    unit = (
+        None if start.direction is None else _unit_step_sizes(problem, system.spreads, theta[:-1])
+    )
     anchor = theta[:0] if start.direction is None else start.direction
-    sigma = min(sigma, max(_gentle(problem, alpha), sigma / 30))
-    moved, setbacks = 0.0, 0
+    sigma = min(sigma, max(_mild_sigma(problem, alpha), sigma / MAX_SOFTENING))
+    moved, failures = 0.0, 0
     while budget > 0:
-        stiffness = None if unit is None else unit * tau
-        smoothed = Smoothed(problem, mass, alpha, sigma, anchor, stiffness)
-        point, steps, settled = smoothed.minimise(theta, base, system, min(PATIENCE, budget))
+        step_sizes = None if unit is None else unit * tau
+        smoothed = Smoothed(problem, mass, alpha, sigma, anchor, step_sizes)
+        point, steps, settled = smoothed.minimise(theta, base, system, min(MAX_STAGE_STEPS, budget))
         theta, base, budget = point.theta, point.base, budget - steps
         if settled:
             alpha = point.alpha
             anchor = anchor if point.attack is None else point.attack.direction
             # Sharpen as fast as Newton's method can follow, and only a kink that holds things up.
-            pace = 10 if steps <= 2 else 4 if steps <= 4 else 1.5 if steps <= 10 else 1
+            growth = GROWTH.get(steps, 1)
             hinge, attack = smoothed.progress(point)
-            pace = 1 if steps > 1 and hinge + attack < BRISK * moved else pace
+            growth = 1 if steps > 1 and hinge + attack < FAST_CONTRACTION * moved else growth
             moved = hinge + attack
-            sigma = min(sigma * pace, 1e8) if hinge >= attack / 2 else sigma
-            tau = min(tau * pace, 1e12) if attack >= hinge / 2 else tau
+            sigma = min(sigma * growth, MAX_SIGMA) if hinge >= attack / 2 else sigma
+            tau = min(tau * growth, MAX_TAU) if attack >= hinge / 2 else tau
         else:
-            sigma, tau, setbacks = sigma / 4, tau / 4, setbacks + 1
-            system.iterate &= setbacks < 2
+            sigma, tau, failures = sigma / BACKOFF, tau / BACKOFF, failures + 1
+            system.iterate &= failures < 2
         model = smoothed.model(point) if settled else theta
         yield Iterate(model, alpha, None if unit is None else anchor), steps
 
 
-def _gentle(problem: LinearLoss, alpha: Tensor) -> float:
-    """The sigma at which the longest row bends the loss twenty times as much as the penalty does.
+def _mild_sigma(problem: LinearLoss, alpha: Tensor) -> float:
+    """The sigma at which the longest row has `MILD_CURVATURE`.
 
     With fewer curved rows than features that is sharp enough to begin with, since the dual is
     strongly concave. A sharper kink is so narrow that steps keep jumping over it.
     """
     if not problem.loss.kinked or alpha.frac().count_nonzero() >= problem.z.shape[1]:
         return math.inf
-    bend = float(problem.mass.median()) * problem.z.longest**2
-    return 20 * problem.lam / bend if bend > 0 else math.inf
+    curvature = float(problem.mass.median()) * problem.z.longest**2
+    return MILD_CURVATURE * problem.lam / curvature if curvature > 0 else math.inf
 
 
-def _unit_stiffness(problem: LinearLoss, spreads: Tensor, w: Tensor) -> Tensor:
-    """The stiffness at which a typical weight moves v by its own size, in any units."""
+def _unit_step_sizes(problem: LinearLoss, spreads: Tensor, w: Tensor) -> Tensor:
+    """The proximal step sizes at which a typical weight moves v by its own size, in any units."""
     threat = problem.threat
-    reach = threat.room(problem.p / problem.p.sum())
-    spread = (spreads + reach.square()).sqrt_()
+    radius = threat.radius_sum(problem.p / problem.p.sum())
+    spread = (spreads + radius.square()).sqrt_()
     # A round ball can only be projected on in its own metric; a box, in any.
-    shape = spread if threat.norm.separable else reach
-    v = threat.worst(w) * (reach > 0)
+    shape = spread if threat.norm.separable else radius
+    v = threat.worst_direction(w) * (radius > 0)
     size = float((shape * w) @ v / (v @ v))
     if not size > 0:  # No weight to go by: take one that moves a margin by a hundredth at most.
         largest = min(1, float(spread.max()) ** 2 / problem.lam) / 100

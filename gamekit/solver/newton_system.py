@@ -16,11 +16,27 @@ from gamekit.solver.working_set import fits, gather
 #: The largest system that is ever factorised.
 MAX_DIRECT = 8192
 #: A system with more curvature than this, relative to D, loses too many digits to Woodbury.
-HEAVY = 1e10
+WOODBURY_LIMIT = 1e10
+#: The most entries of sparse rows that are made dense for a factorisation: 128 MiB.
+MAX_DENSIFIED = 2**24
+#: Up to this many features, their own system is cheaper than the extra products of Woodbury.
+FEW_FEATURES = 96
+#: To factorise a system of size m costs about as much as m over this many dense iterations.
+SIZE_PER_ITERATION = {"cpu": 12, "cuda": 256}
+#: An iteration on sparse rows is about this many times cheaper.
+SPARSE_SPEEDUP = 8
+#: Conjugate gradients seldom finish in fewer iterations, and are cut off after the most.
+MIN_ITERATIONS, MAX_ITERATIONS = 16, 1000
+#: They stop at this share of the squared residual. The next Newton step mends the rest.
+FORCING = 1e-3
+#: A column is preconditioned once its variance is this many times the median.
+OUTLIER = 10
+#: The share added to a diagonal, which keeps a nearly singular matrix definite.
+JITTER = 1e-13
 
 
 @frozen(eq=False)
-class Slopes:
+class Jacobian:
     """A: (k, d). Row r is the gradient in w of a curved margin, times the curvature's root."""
 
     problem: LinearLoss
@@ -32,9 +48,9 @@ class Slopes:
         problem, pairs = self.problem, self.pairs[part]
         rows = gather(problem, pairs, None)
         if self.direction is not None:
-            reach = problem.threat.rows(pairs).reach
-            assert reach is not None
-            rows.addcmul_(reach, self.direction, value=-1)
+            radius = problem.threat.rows(pairs).radius
+            assert radius is not None
+            rows.addcmul_(radius, self.direction, value=-1)
         return rows.mul_(self.root[part, None])
 
     @cached_property
@@ -43,7 +59,7 @@ class Slopes:
         return Dense(self.dense()) if copyable else None
 
     @cached_property
-    def compact(self) -> Dense | Slopes | None:
+    def compact(self) -> Dense | Jacobian | None:
         """A itself or, for sparse data, A over its own rows alone. None if neither is smaller."""
         problem, pairs = self.problem, self.pairs
         few = len(problem.mass) == 1 and 0 < 3 * len(pairs) < len(problem.y)
@@ -68,9 +84,9 @@ class Slopes:
         if self.compact is not None:
             return self.compact.matvec(x)
         threat = self.problem.threat
-        change = self.problem.z.matvec(x) - threat.known_toll(x)
+        change = self.problem.z.matvec(x) - threat.shift_drop(x)
         if self.direction is not None:
-            change = change - threat.spend(self.direction * x)
+            change = change - threat.radius_dot(self.direction * x)
         return change.flatten()[self.pairs] * self.root
 
     def rmatvec(self, r: Tensor) -> Tensor:
@@ -78,10 +94,10 @@ class Slopes:
             return self.compact.rmatvec(r)
         a = torch.zeros_like(self.problem.mass)
         a.view(-1)[self.pairs] = r * self.root
-        pull = self.problem.pull(a)
+        row_sum = self.problem.row_sum(a)
         if self.direction is None:
-            return pull
-        return pull - self.problem.threat.room(a.sum(0)) * self.direction
+            return row_sum
+        return row_sum - self.problem.threat.radius_sum(a.sum(0)) * self.direction
 
 
 class NewtonSystem:
@@ -105,32 +121,32 @@ class NewtonSystem:
         To precondition every column would scatter the many eigenvalues that D makes equal.
         """
         usual = self.spreads[self.spreads > 0].median().nan_to_num()
-        return (self.spreads / 10 - usual).clamp_(min=0)
+        return (self.spreads / OUTLIER - usual).clamp_(min=0)
 
     def solve(
         self,
-        slopes: Slopes,
+        jacobian: Jacobian,
         level: Tensor | None,
         diagonal: Tensor,
         kappa: Tensor | None,
         g: Tensor,
     ) -> Tensor:
-        k, d = len(slopes.pairs), len(g)
-        sparse = isinstance(slopes.problem.z, Sparse)
-        direct = k == 0 or (min(k, d) <= MAX_DIRECT and (k * d <= 2**24 or not sparse))
-        # A factorisation costs about as much as this many iterations.
-        budget = min(k, d) // (256 if g.is_cuda else 12) * (8 if sparse else 1) if direct else 1000
-        if not direct or (self.iterate and budget >= 16):
-            scale = torch.addcmul(diagonal, self.outliers, slopes.root.square().sum())
+        k, d = len(jacobian.pairs), len(g)
+        sparse = isinstance(jacobian.problem.z, Sparse)
+        direct = k == 0 or (min(k, d) <= MAX_DIRECT and (k * d <= MAX_DENSIFIED or not sparse))
+        cost = min(k, d) // SIZE_PER_ITERATION[g.device.type] * (SPARSE_SPEEDUP if sparse else 1)
+        budget = cost if direct else MAX_ITERATIONS
+        if not direct or (self.iterate and budget >= MIN_ITERATIONS):
+            scale = torch.addcmul(diagonal, self.outliers, jacobian.root.square().sum())
             x, done = _conjugate_gradients(
-                _product(slopes, level, diagonal, kappa, rough=direct), g, scale, budget
+                _product(jacobian, level, diagonal, kappa, rough=direct), g, scale, budget
             )
             if done or not direct:
                 return x
             self.iterate = False
         sides = g[:, None] if kappa is None else torch.stack([g, kappa], 1)
-        factorised = _by_features if d <= max(k, 96) else _by_rows
-        solved = factorised(slopes, level, diagonal, sides)
+        factorised = _by_features if d <= max(k, FEW_FEATURES) else _by_rows
+        solved = factorised(jacobian, level, diagonal, sides)
         if kappa is None:
             return solved[:, 0]
         along, own = kappa @ solved
@@ -138,11 +154,11 @@ class NewtonSystem:
 
 
 def _product(
-    slopes: Slopes, level: Tensor | None, diagonal: Tensor, kappa: Tensor | None, rough: bool
+    jacobian: Jacobian, level: Tensor | None, diagonal: Tensor, kappa: Tensor | None, rough: bool
 ) -> Callable[[Tensor], Tensor]:
     """Multiplication by the system's matrix, which may be in float32 if `rough`."""
-    single = slopes.single() if rough else None
-    rows, dtype = (slopes, torch.float64) if single is None else (single, torch.float32)
+    single = jacobian.single() if rough else None
+    rows, dtype = (jacobian, torch.float64) if single is None else (single, torch.float32)
 
     def product(x: Tensor) -> Tensor:
         r = rows.matvec(x.to(dtype)).double()
@@ -153,32 +169,34 @@ def _product(
     return product
 
 
-def _by_features(slopes: Slopes, level: Tensor | None, diagonal: Tensor, sides: Tensor) -> Tensor:
+def _by_features(
+    jacobian: Jacobian, level: Tensor | None, diagonal: Tensor, sides: Tensor
+) -> Tensor:
     hessian = torch.diag(diagonal)
-    mean = None if level is None else slopes.rmatvec(level)
-    whole = slopes.explicit
-    parts = [slice(None)] if whole else blocks(len(slopes.pairs), len(diagonal), diagonal.device)
+    mean = None if level is None else jacobian.rmatvec(level)
+    whole = jacobian.explicit
+    parts = [slice(None)] if whole else blocks(len(jacobian.pairs), len(diagonal), diagonal.device)
     for part in parts:
-        rows = whole.data if whole else slopes.dense(part)
+        rows = whole.data if whole else jacobian.dense(part)
         if level is not None and mean is not None:
             rows = torch.addr(rows, level[part], mean, alpha=-1)
         hessian.addmm_(rows.T, rows)
     return _cholesky_solve(hessian, sides)
 
 
-def _by_rows(slopes: Slopes, level: Tensor | None, diagonal: Tensor, sides: Tensor) -> Tensor:
-    """By Woodbury's identity. Columns that would drown the rest are solved for separately."""
+def _by_rows(jacobian: Jacobian, level: Tensor | None, diagonal: Tensor, sides: Tensor) -> Tensor:
+    """By Woodbury's identity. Columns far larger than the rest are solved for separately."""
     scale = diagonal.rsqrt()
-    rows = slopes.explicit.data * scale if slopes.explicit else slopes.dense().mul_(scale)
+    rows = jacobian.explicit.data * scale if jacobian.explicit else jacobian.dense().mul_(scale)
     if level is not None:
         rows.addr_(level, level @ rows, alpha=-1)
     g, gram = sides * scale[:, None], rows @ rows.T
-    if gram.trace() < HEAVY:
+    if gram.trace() < WOODBURY_LIMIT:
         gram.diagonal().add_(1)
         return (g - rows.T @ _cholesky_solve(gram, rows @ g)) * scale[:, None]
 
     sizes, heavy = rows.square().sum(0).topk(min(len(scale), len(rows) + 256))
-    heavy = heavy[sizes > HEAVY / 100]
+    heavy = heavy[sizes > WOODBURY_LIMIT / 100]
     apart = rows[:, heavy]
     gram = rows.index_fill_(1, heavy, 0) @ rows.T
     gram.diagonal().add_(1)
@@ -192,7 +210,7 @@ def _by_rows(slopes: Slopes, level: Tensor | None, diagonal: Tensor, sides: Tens
 
 
 def _cholesky_solve(matrix: Tensor, sides: Tensor) -> Tensor:
-    matrix.diagonal().mul_(1 + 1e-13)  # Keeps a nearly singular matrix definite.
+    matrix.diagonal().mul_(1 + JITTER)
     factor = torch.linalg.cholesky_ex(matrix, upper=True).L
     half = torch.linalg.solve_triangular(factor.T, sides, upper=False)
     return torch.linalg.solve_triangular(factor, half, upper=True)
@@ -207,14 +225,14 @@ def _conjugate_gradients(
     start = size = float(r @ search)
     for _ in range(budget):
         image = product(search)
-        curve = float(search @ image)
-        if not curve > 0:
+        curvature = float(search @ image)
+        if not curvature > 0:
             break
-        x.add_(search, alpha=size / curve)
-        r.sub_(image, alpha=size / curve)
+        x.add_(search, alpha=size / curvature)
+        r.sub_(image, alpha=size / curvature)
         z = r / diagonal
         size, previous = float(r @ z), size
-        if size <= 1e-3 * start:
+        if size <= FORCING * start:
             return x, True
         search = z.add_(search, alpha=size / previous)
     return x, False

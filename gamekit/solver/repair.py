@@ -34,7 +34,7 @@ class Repair(NamedTuple):
     residual: Tensor  # (d,), zero in the heavy columns
     direction: Tensor | None  # (d,)
     #: How much the bound may lose on the way to the exact point.
-    doubt: float
+    error: float
 
 
 def repaired(problem: LinearLoss, alpha: Tensor, direction: Tensor | None) -> Repair | None:
@@ -44,65 +44,65 @@ def repaired(problem: LinearLoss, alpha: Tensor, direction: Tensor | None) -> Re
     heavy = heavy_columns(problem, a.sum(0))
     if not (len(heavy) and fits(problem, len(heavy))):
         return None
-    # An α near 0 or 1 has little room, so each moves in proportion to α(1 - α).
-    freedom = (a * (1 - alpha)).view(-1)
-    count = min(max(1, int(freedom.count_nonzero())), capacity(problem) // len(heavy))
-    freedom, pairs = freedom.topk(count)
-    root, total = freedom.sqrt()[:, None], float(a.sum())
+    # An α near 0 or 1 can hardly move, so each moves in proportion to α(1 - α).
+    variance = (a * (1 - alpha)).view(-1)
+    count = min(max(1, int(variance.count_nonzero())), capacity(problem) // len(heavy))
+    variance, pairs = variance.topk(count)
+    root, total = variance.sqrt()[:, None], float(a.sum())
     # The equations: no residual in a heavy column and, last, no surplus of one class.
     signs = problem.y[pairs % len(problem.y), None] * problem.intercept
     rows = torch.cat([gather(problem, pairs, heavy), signs], 1)
     sums = pad(
-        problem.pull(a)[heavy], (0, 1), value=float((a @ problem.y).sum()) * problem.intercept
+        problem.row_sum(a)[heavy], (0, 1), value=float((a @ problem.y).sum()) * problem.intercept
     )
     sizes = pad(problem.z.column_sizes(a.sum(0))[heavy], (0, 1), value=total)
     # Changes are summed apart from α, so that they do not alter the rounding of its sums.
     change = torch.zeros_like(a)
 
     for _ in range(CORRECTIONS):
-        excess, effects = sums + change.view(-1)[pairs] @ rows, root * rows
+        excess, jacobian = sums + change.view(-1)[pairs] @ rows, root * rows
         if direction is not None:
-            room = (threat.room(a[0]) + threat.room(change[0]))[heavy]
-            reach, turns = threat.rows(pairs).reach, _turns(threat.norm, direction, heavy)
-            assert reach is not None
-            turns /= math.sqrt(total)
-            excess[:-1] -= room * direction[heavy]
-            effects[:, :-1] -= root * reach[:, heavy] * direction[heavy]
-            effects = torch.cat([effects, pad(-turns[:, heavy] * room, (0, 1))])
+            radius_sum = (threat.radius_sum(a[0]) + threat.radius_sum(change[0]))[heavy]
+            radius, tangents = threat.rows(pairs).radius, _tangents(threat.norm, direction, heavy)
+            assert radius is not None
+            tangents /= math.sqrt(total)
+            excess[:-1] -= radius_sum * direction[heavy]
+            jacobian[:, :-1] -= root * radius[:, heavy] * direction[heavy]
+            jacobian = torch.cat([jacobian, pad(-tangents[:, heavy] * radius_sum, (0, 1))])
         if (excess.abs() <= NOISE * sizes).all():
             break
-        step = -(excess / sizes) @ torch.linalg.pinv(effects / sizes, rtol=NOISE)
+        step = -(excess / sizes) @ torch.linalg.pinv(jacobian / sizes, rtol=NOISE)
         change.view(-1)[pairs] += root[:, 0] * step[:count]
         if direction is not None:
-            direction = threat.norm.project(direction + step[count:] @ turns)
+            direction = threat.norm.project(direction + step[count:] @ tangents)
     else:
         return None
 
     alpha = alpha + (change / mass).nan_to_num_(0)
-    weakest = _weakest(problem, a, heavy, effects / sizes)
-    if alpha.min() < 0 or alpha.max() > 1 or not weakest > 0:
+    singular = _least_singular_value(problem, a, heavy, jacobian / sizes)
+    if alpha.min() < 0 or alpha.max() > 1 or not singular > 0:
         return None
-    residual = problem.pull(a := alpha * mass)
+    residual = problem.row_sum(a := alpha * mass)
     if direction is not None:
-        residual -= threat.room(a[0]) * direction
-    doubt = math.sqrt(total) * NOISE / weakest
-    return Repair(alpha, residual.index_fill_(0, heavy, 0), direction, doubt)
+        residual -= threat.radius_sum(a[0]) * direction
+    error = math.sqrt(total) * NOISE / singular
+    return Repair(alpha, residual.index_fill_(0, heavy, 0), direction, error)
 
 
-def _turns(norm: Norm, direction: Tensor, columns: Tensor) -> Tensor:
+def _tangents(norm: Norm, direction: Tensor, columns: Tensor) -> Tensor:
     """(k, d): the nearest move within the ball to a unit move along each of these columns."""
-    flat, bend = norm.jacobian(direction * (1 + SURFACE))
-    turns = flat.new_zeros(len(columns), len(flat))
-    turns.scatter_(1, columns[:, None], flat[columns, None])
-    return turns if bend is None else turns.addr_(bend[columns], bend, alpha=-1)
+    diagonal, normal = norm.jacobian(direction * (1 + SURFACE))
+    tangents = diagonal.new_zeros(len(columns), len(diagonal))
+    tangents.scatter_(1, columns[:, None], diagonal[columns, None])
+    return tangents if normal is None else tangents.addr_(normal[columns], normal, alpha=-1)
 
 
-def _weakest(problem: LinearLoss, a: Tensor, heavy: Tensor, effects: Tensor) -> float:
+def _least_singular_value(problem: LinearLoss, a: Tensor, heavy: Tensor, jacobian: Tensor) -> float:
     """The least effect of a unit change on the equations that do not follow from the others.
 
     Two columns that are nearly equal hide their difference in the noise. This is then tiny.
     """
-    values, needed = torch.linalg.svdvals(effects).tolist(), len(heavy) + problem.intercept
+    values, needed = torch.linalg.svdvals(jacobian).tolist(), len(heavy) + problem.intercept
     values += [0.0] * needed
     if values[needed - 1] < math.sqrt(NOISE) * values[0] and len(heavy) <= SEARCHED:
         (used,) = a.sum(0).nonzero(as_tuple=True)

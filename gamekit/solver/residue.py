@@ -13,13 +13,13 @@ from attrs import evolve
 from torch import Tensor
 
 from gamekit.kernel import LinearLoss
-from gamekit.solver.certificate import Solution, ceiling
+from gamekit.solver.certificate import Solution, upper_bound
 from gamekit.solver.conditioning import Centred, extreme
 
 #: Sums that differ by less than this share are equal but for rounding.
 TIE = 1e-13
 #: A weight may be residue if it moves the scores by less than this share of what another does.
-FAINT = 1e-6
+NEGLIGIBLE = 1e-6
 
 
 @torch.inference_mode()
@@ -63,25 +63,25 @@ def _descends(problem: LinearLoss, constant: Tensor, theta: Tensor) -> bool:
 
 
 def _pruned(problem: LinearLoss, theta: Tensor) -> Tensor | None:
-    """θ without its faint weights, and with the same mean score. None if it has none."""
+    """θ without its negligible weights, and with the same mean score. None if it has none."""
     sizes = theta[:-1].abs()
     least, most = sizes.masked_fill(sizes == 0, math.inf).min(), sizes.max()
     # Unless some weight is tiny by itself, the passes over the data below are not worth making.
-    if not (extreme(problem) or float(least) < FAINT * float(most)):
+    if not (extreme(problem) or float(least) < NEGLIGIBLE * float(most)):
         return None
     centred = Centred.of(problem)
-    rows, theta = centred.problem, centred.inward(theta)
+    rows, theta = centred.problem, centred.to_centred(theta)
     effects = sizes * rows.spreads().sqrt()
-    dropped = theta[:-1] * (effects < FAINT * effects.max())
+    dropped = theta[:-1] * (effects < NEGLIGIBLE * effects.max())
     if not dropped.any():
         return None
     mean = rows.z.matvec(dropped) @ (rows.p * rows.y) * rows.intercept
-    return centred.outward(theta - torch.cat([dropped, -mean[None]]))
+    return centred.from_centred(theta - torch.cat([dropped, -mean[None]]))
 
 
 def _with_model(problem: LinearLoss, found: Solution, theta: Tensor) -> Solution:
     scores = problem.scores(theta)
-    upper, error = ceiling(
+    upper, error = upper_bound(
         problem, theta, float(problem.value(theta, problem.margins(theta, scores)))
     )
     return evolve(

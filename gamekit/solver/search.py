@@ -26,20 +26,34 @@ from gamekit.solver.working_set import Iterate, WorkingSet, fits
 #: A working set is left when its own gap falls to this share of the whole problem's. Once the
 #: whole problem's relative gap is itself this small, the set is trusted and solved to the end.
 GAIN = 0.02
-#: A search has stalled when so many Newton steps take less than a tenth off its gap.
-STALL = 200
+#: A search has stalled when so many Newton steps leave this share of its gap.
+STALL, STALL_SHARE = 200, 0.9
+#: A point within this relative gap is a warm start. A sample is solved no further than that.
+ROUGH = 0.5
+#: The most Newton steps on a sample. One that needs more says little about the whole.
+SAMPLE_STEPS = 60
+#: An α above this counts as 1: balancing the classes takes α = 1 a little below 1.
+NEARLY_ONE = 0.9
+#: The first smoothing spans at most one part in this many of the working set's band of margins.
+BAND_PARTS = 5
+#: The first tau, from a warm and from a cold start, whose weights say less about the attack.
+WARM_TAU, COLD_TAU = 3, 0.3
+#: A working set is solved to this share of the tolerance. The rest allows for rounding.
+INNER_TOLERANCE = 0.9
+#: The most times that a step to a working set's model is halved.
+HALVINGS = 6
 
 Test = Callable[[Solution], bool]
 
 
-class _Watch:
+class _StallDetector:
     """Tells when a gap has stopped falling."""
 
     def __init__(self, steps: int) -> None:
         self.gap, self.since = math.inf, steps
 
     def stalled(self, gap: float, steps: int) -> bool:
-        if gap < 0.9 * self.gap:
+        if gap < STALL_SHARE * self.gap:
             self.gap, self.since = gap, steps
         return steps - self.since >= STALL
 
@@ -59,8 +73,7 @@ class Search:
         self.problem, self.tolerance, self.done = problem, tolerance, done
         self.primal, self.dual, self.best = primal, dual, Solution.of(primal, dual)
         self.alpha, self.direction = dual.alpha, dual.direction
-        # Balancing the classes takes α = 1 a little below 1.
-        self.curved = (dual.alpha > 0) & (dual.alpha < 0.9)
+        self.curved = (dual.alpha > 0) & (dual.alpha < NEARLY_ONE)
         if self.curved.sum() > self.curved.numel() / 4:
             self.curved.zero_()  # So even an α says little about which rows are at the margin.
         self.rows = self.spare = 0  # The fewest rows, and unused features, of a working set.
@@ -68,35 +81,34 @@ class Search:
 
     def run(self) -> Solution:
         """Search until done, out of steps, or stalled by rounding."""
-        if self.max_steps > 0 and not self.best.within(0.5):
-            self._consult_sample()
-        watch = _Watch(self.steps)
+        if self.max_steps > 0 and not self.best.within(ROUGH):
+            self._start_from_sample()
+        progress = _StallDetector(self.steps)
         while self.steps < self.max_steps and not self.done(self.best):
-            if watch.stalled(self.best.gap, self.steps) and self._hopeless:
+            if progress.stalled(self.best.gap, self.steps) and self._limited_by_rounding:
                 break
             self._improve()
         return self.best
 
     @cached_property
-    def _hopeless(self) -> bool:
+    def _limited_by_rounding(self) -> bool:
         """Whether rounding could explain a stall. Otherwise it is a plateau, and will end."""
         problem, best = self.problem, self.best
         # The lower bound squares the error of a sum of rows, and divides it by λ.
         noise = ROUNDOFF**2 * float(problem.z.column_squares(problem.p).sum()) / problem.lam
-        return (
-            1e4 * noise + 10 * rounding(problem, best.theta, best.upper)
-            > self.tolerance * best.upper
-        )
+        # Both errors are first-order estimates, so each gets a wide factor.
+        error = 1e4 * noise + 10 * rounding(problem, best.theta, best.upper)
+        return error > self.tolerance * best.upper
 
-    def _consult_sample(self) -> None:
+    def _start_from_sample(self) -> None:
         """Move to a rough solution on a sample of the rows, if that is the better model."""
         problem = self.problem
         sample = selection.sample(problem)
         if sample is None:
             return
-        near = partial(Solution.within, tolerance=0.5)
-        opening = starts.opening(sample, [], near)
-        rough = Search(sample, *opening, 0.5, min(self.max_steps, 60), near).run()
+        near = partial(Solution.within, tolerance=ROUGH)
+        initial = starts.initial_point(sample, [], near)
+        rough = Search(sample, *initial, ROUGH, min(self.max_steps, SAMPLE_STEPS), near).run()
         primal = starts.rescaled(problem, rough.theta)
         if primal.value >= self.primal.value:
             return
@@ -108,7 +120,7 @@ class Search:
         self.dual = dual_point(problem, self.alpha)
         self.best = self.best.improved(primal, self.dual)
         self.curved = torch.zeros_like(self.curved)
-        self.rows = self.curved.numel() // 16
+        self.rows = self.curved.numel() // selection.SAMPLING
 
     def _improve(self) -> None:
         """Solve one working set, and certify its answer on the whole problem."""
@@ -133,7 +145,7 @@ class Search:
             return
         if columns is not None and self.dual.direction is not None and self.direction is not None:
             self.direction = self.dual.direction.index_put((columns,), self.direction)
-        self.primal = _between(problem, self.primal, primal)
+        self.primal = _backtrack(problem, self.primal, primal)
         inside = primal.margins < 1
         misplaced = int(torch.where(inside, self.alpha == 0, self.alpha == 1).sum())
         # The set grows whenever it fails, so in the end it is the whole problem.
@@ -141,7 +153,7 @@ class Search:
         if working.pairs is not None and (failed or misplaced > rows // 4):
             self.rows = 2 * rows
         if failed:
-            self.spare = max(32, 2 * self.spare)
+            self.spare = max(selection.SPARE_FEATURES, 2 * self.spare)
 
     def _descend(
         self, working: WorkingSet, band: float, complete: bool
@@ -151,10 +163,10 @@ class Search:
         start = working.shrink(Iterate(self.primal.theta, self.alpha, self.direction))
         # The nearer the solution, the sharper the kinks can be from the start.
         sharpness = min(1.0, best.gap / best.upper + 1e-14) ** -0.5
-        sigma = _typical(start.alpha, small.mass) * max(sharpness, 5 / band)
-        tau = sharpness * (3 if best.within(0.5) else 0.3)
+        sigma = _typical(start.alpha, small.mass) * max(sharpness, BAND_PARTS / band)
+        tau = sharpness * (WARM_TAU if best.within(ROUGH) else COLD_TAU)
         gain = 0 if best.within(GAIN) else GAIN
-        watch, kept = _Watch(self.steps), None
+        progress, kept = _StallDetector(self.steps), None
         for iterate, steps in stages(small, start, sigma, tau, self.max_steps - self.steps):
             self.steps += steps
             primal = primal_point(small, iterate.theta)
@@ -172,9 +184,12 @@ class Search:
             if kept is not None:
                 primal, dual = starts.best([primal, kept[0]], [dual, kept[1]])
             kept = primal, dual
-            if Solution.of(primal, dual).within(0.9 * self.tolerance):
+            if Solution.of(primal, dual).within(INNER_TOLERANCE * self.tolerance):
                 break
-            if watch.stalled(primal.value - dual.value, self.steps) and self._hopeless:
+            if (
+                progress.stalled(primal.value - dual.value, self.steps)
+                and self._limited_by_rounding
+            ):
                 break
         return Iterate(primal.theta, dual.alpha, dual.direction), primal, dual
 
@@ -185,7 +200,8 @@ class Search:
 
     def _wanted(self, curved: Tensor, columns: Tensor | None) -> int:
         """How many rows the next working set should have."""
-        return max(self.rows, selection.cheap_rows(self.problem, columns), int(1.5 * curved.sum()))
+        needed = int(selection.HEADROOM * curved.sum())
+        return max(self.rows, selection.cheap_rows(self.problem, columns), needed)
 
 
 def _typical(alpha: Tensor, mass: Tensor) -> float:
@@ -194,9 +210,9 @@ def _typical(alpha: Tensor, mass: Tensor) -> float:
     return float((a * alpha).sum() / a.sum().clamp(min=1e-300)) or 1.0
 
 
-def _between(problem: LinearLoss, old: Primal, new: Primal) -> Primal:
-    """Go only as far towards the working set's model as the whole data set approves."""
-    for _ in range(6):
+def _backtrack(problem: LinearLoss, old: Primal, new: Primal) -> Primal:
+    """Halve the step to the working set's model for as long as that lowers U on all the rows."""
+    for _ in range(HALVINGS):
         theta, scores = old.theta.lerp(new.theta, 0.5), old.scores.lerp(new.scores, 0.5)
         middle = primal_point(problem, theta, scores)
         if middle.value >= new.value:

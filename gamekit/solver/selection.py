@@ -16,6 +16,18 @@ from gamekit.solver.working_set import capacity, fits, gather
 CHEAP = {"cpu": 400_000, "cuda": 30_000_000}
 #: The fewest rows in a sample or a working set.
 FEWEST = 500
+#: Whatever its width, a row costs about as much as this many entries in vectors over the rows.
+ROW_OVERHEAD = 50
+#: A sample has one margin in this many, so that all its steps cost a few passes over the data.
+SAMPLING = 16
+#: A working set with more than these shares of the rows or features saves too little to build.
+MOST_ROWS, MOST_FEATURES = 0.7, 0.8
+#: A working set has this many times the rows that it must have, since more will join them.
+HEADROOM = 1.5
+#: The fewest unused features that are added when a working set needs more.
+SPARE_FEATURES = 32
+#: The least half-width of the band of margins in a working set. The first sigma grows as 1 over it.
+MIN_BAND = 0.01
 GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -23,7 +35,7 @@ def cheap_rows(problem: LinearLoss, columns: Tensor | None) -> int:
     """How many rows a working set can have for next to nothing."""
     width = problem.z.shape[1] if columns is None else len(columns)
     entries = min(CHEAP[problem.y.device.type], capacity(problem))
-    return max(FEWEST, entries // (width + 50))
+    return max(FEWEST, entries // (width + ROW_OVERHEAD))
 
 
 def occupied(problem: LinearLoss) -> Tensor | None:
@@ -39,9 +51,9 @@ def occupied(problem: LinearLoss) -> Tensor | None:
 
 
 def sample(problem: LinearLoss) -> LinearLoss | None:
-    """The problem on about a sixteenth of its margins. None if it is too small to need one."""
+    """The problem on a sample of its margins. None if it is too small to need one."""
     mass, n, threat = problem.mass.view(-1), len(problem.y), problem.threat
-    size = max(FEWEST, len(mass) // 16)
+    size = max(FEWEST, len(mass) // SAMPLING)
     if len(mass) < 3 * cheap_rows(problem, None) or not fits(problem, size):
         return None
     # Steps of the golden ratio spread evenly over any order or period that the rows may have.
@@ -50,26 +62,26 @@ def sample(problem: LinearLoss) -> LinearLoss | None:
     y = problem.y[pairs % n]
     if y.min() == y.max():
         return None
-    reach = None if threat.reach is None else threat.rows(pairs).reach
+    radius = None if threat.radius is None else threat.rows(pairs).radius
     z, p = Dense(gather(problem, pairs, None)), torch.full_like(y, 1 / size)
-    return evolve(problem, z=z, y=y, p=p, threat=Threat(reach=reach, norm=threat.norm))
+    return evolve(problem, z=z, y=y, p=p, threat=Threat(radius=radius, norm=threat.norm))
 
 
 def nearest(
     problem: LinearLoss, margins: Tensor, curved: Tensor, count: int
 ) -> tuple[Tensor, float]:
-    """The `curved` margins and those nearest the hinge, and how far from it they reach."""
+    """The `curved` margins and those nearest the hinge, and the farthest one's distance."""
     total, distance = margins.numel(), (margins - 1).view(-1)
-    if count >= 0.7 * total or not problem.loss.kinked:
+    if count >= MOST_ROWS * total or not problem.loss.kinked:
         return torch.arange(total, device=margins.device), math.inf
     inside = int((distance < 0).sum())
-    if inside <= 1.5 * count:  # Few enough to keep them all.
-        count = min(total, max(count, int(1.5 * inside)))
+    if inside <= HEADROOM * count:  # Few enough to keep them all.
+        count = min(total, max(count, int(HEADROOM * inside)))
     else:
         distance.abs_()
     distance.masked_fill_(curved.view(-1), -math.inf)
     nearby = distance.topk(count, largest=False, sorted=False)
-    return nearby.indices.sort().values, max(float(nearby.values.max()), 0.01)
+    return nearby.indices.sort().values, max(float(nearby.values.max()), MIN_BAND)
 
 
 def features(problem: LinearLoss, theta: Tensor, dual: Dual, spare: int) -> Tensor | None:
@@ -81,11 +93,11 @@ def features(problem: LinearLoss, theta: Tensor, dual: Dual, spare: int) -> Tens
     if dual.direction is None or not threat.norm.separable:
         return None
     used = theta[:-1] != 0
-    room = threat.room((dual.alpha * problem.mass)[0])
+    radius_sum = threat.radius_sum((dual.alpha * problem.mass)[0])
     # |m| / ε: above 1, the attack cannot cancel the feature.
-    merit = (dual.residual.abs() / room).nan_to_num_(0).add_(dual.direction.abs())
-    count, promising = int(used.sum()), int(((merit > 1) & ~used).sum())
-    wanted = count + max(spare, min(promising + 8 + count // 4, max(32, count // 2)))
-    if wanted >= 0.8 * len(used):
+    violation = (dual.residual.abs() / radius_sum).nan_to_num_(0).add_(dual.direction.abs())
+    count, violators = int(used.sum()), int(((violation > 1) & ~used).sum())
+    wanted = count + max(spare, min(violators + 8 + count // 4, max(SPARE_FEATURES, count // 2)))
+    if wanted >= MOST_FEATURES * len(used):
         return None
-    return merit.masked_fill_(used, math.inf).topk(wanted, sorted=False).indices.sort().values
+    return violation.masked_fill_(used, math.inf).topk(wanted, sorted=False).indices.sort().values

@@ -1,8 +1,8 @@
 """A smooth stand-in for U, and Newton's method on it.
 
-U has two kinds of kink: the hinge, and the adversary's maximum. Each is smoothed by charging its
-maximiser (α, and the attack's direction v) for leaving a centre. Only rows at the margin then have
-curvature, so the Newton systems are small.
+U has two kinds of kink: the hinge, and the adversary's maximum. Each is smoothed by a proximal
+term, which keeps its maximiser (α, and the attack's direction v) near a centre. Only rows at the
+margin then have curvature, so the Newton systems are small.
 """
 
 from __future__ import annotations
@@ -15,10 +15,16 @@ from attrs import frozen
 from torch import Tensor
 
 from gamekit.kernel import LinearLoss
-from gamekit.solver.newton_system import NewtonSystem, Slopes
+from gamekit.solver.newton_system import Jacobian, NewtonSystem
 
-#: A line search stops once the slope is within this share of where it began.
-FLAT = 0.4
+#: A line search stops once the slope is within this share of where it began (strong Wolfe).
+WOLFE = 0.4
+#: It gives up after so many trials, or once its bracket is this narrow a share of the step.
+MAX_TRIALS, MIN_BRACKET = 60, 1e-9
+#: A row with less than this share of the largest curvature is left out of the Newton system.
+MIN_CURVATURE = 1e-9
+#: A gradient that costs the certificate less than this share of ᾱ is only rounding.
+GRADIENT_NOISE = 1e-13
 
 
 class Attack(NamedTuple):
@@ -26,9 +32,9 @@ class Attack(NamedTuple):
 
     target: Tensor  # v before projection
     direction: Tensor  # v
-    charge: Tensor  # (v - anchor)² / stiffness
-    room: Tensor  # Σ aᵢ reach[i]
-    stiffness: Tensor
+    proximal: Tensor  # (v - anchor)² / step_sizes
+    radius_sum: Tensor  # Σ aᵢ radius[i]
+    step_sizes: Tensor
 
 
 class Point(NamedTuple):
@@ -39,45 +45,44 @@ class Point(NamedTuple):
     alpha: Tensor  # (T, n)
     a: Tensor  # (T, n), α times the rows' mass
     attack: Attack | None
-    #: (d,): the gradient in w of the penalty and of the adversary's toll.
-    drag: Tensor
+    #: (d,): the gradient in w of the penalty and of the adversary's margin drop.
+    penalty_gradient: Tensor
 
 
 @frozen(eq=False)
 class Smoothed:
-    """α pays (α - centre)² / 2σ, and v pays (v - anchor)² / 2 stiffness."""
+    """U with the proximal terms (α - centre)² / 2σ and (v - anchor)² / 2 step_sizes."""
 
     problem: LinearLoss
     mass: Tensor
     centre: Tensor
     sigma: float
     anchor: Tensor
-    stiffness: Tensor | None  # None without an adversary
+    step_sizes: Tensor | None  # None without an adversary
 
     def at(self, theta: Tensor, base: Tensor) -> Point:
         problem, threat, w = self.problem, self.problem.threat, theta[:-1]
-        if self.stiffness is None:
+        if self.step_sizes is None:
             alpha = problem.loss.smooth(base, self.centre, self.sigma)
             return Point(theta, base, alpha, alpha * self.mass, None, w * problem.lam)
-        target = torch.addcmul(self.anchor, self.stiffness, w)
+        target = torch.addcmul(self.anchor, self.step_sizes, w)
         direction = threat.norm.project(target)
-        charge = (direction - self.anchor).square_().div_(self.stiffness)
-        margins = base - threat.spend((direction * w).sub_(charge, alpha=0.5))
+        proximal = (direction - self.anchor).square_().div_(self.step_sizes)
+        margins = base - threat.radius_dot((direction * w).sub_(proximal, alpha=0.5))
         alpha = problem.loss.smooth(margins, self.centre, self.sigma)
         a = alpha * self.mass
-        room = threat.room(a[0])
-        drag = (room * direction).add_(w, alpha=problem.lam)
-        return Point(
-            theta, base, alpha, a, Attack(target, direction, charge, room, self.stiffness), drag
-        )
+        radius_sum = threat.radius_sum(a[0])
+        penalty_gradient = (radius_sum * direction).add_(w, alpha=problem.lam)
+        attack = Attack(target, direction, proximal, radius_sum, self.step_sizes)
+        return Point(theta, base, alpha, a, attack, penalty_gradient)
 
     def progress(self, point: Point) -> tuple[float, float]:
-        """What moving each centre to this point is worth: that of α, and that of v."""
+        """What moving each centre to this point gains: that of α, and that of v."""
         rows = features = 0.0
         if self.problem.loss.kinked:
             rows = float((point.alpha - self.centre).square_().mul_(self.mass).sum()) / self.sigma
         if point.attack is not None:
-            features = float(point.attack.charge @ point.attack.room)
+            features = float(point.attack.proximal @ point.attack.radius_sum)
         return rows, features
 
     def minimise(
@@ -88,37 +93,37 @@ class Smoothed:
         Returns the point, the steps taken, and whether the budget was enough.
         """
         point = self.at(theta, base)
-        downhill = self._downhill(point)
+        descent = self._negative_gradient(point)
         for steps in range(1, budget + 1):
             guess = steps == 1 < budget and point.attack is None and self.problem.loss.kinked
-            basis = self._held(point) if guess else (point, downhill)
+            basis = self._with_active_set(point) if guess else (point, descent)
             step = self._newton_step(*basis, system)
-            rate = float(step @ downhill)
+            rate = float(step @ descent)
             if not rate > 0:
                 if guess:
                     continue
                 return point, steps, rate == 0
             point, length = self._line_search(point, step, rate)
-            worth = sum(self.progress(point))
-            if not guess and (length == 0 or (length > 0.5 and rate <= worth / 10)):
+            gain = sum(self.progress(point))
+            if not guess and (length == 0 or (length > 0.5 and rate <= gain / 10)):
                 return point, steps, True
-            downhill = self._downhill(point)
+            descent = self._negative_gradient(point)
             # This is what the gradient costs the certificate.
-            cost = downhill[:-1] @ downhill[:-1] / self.problem.lam + downhill[-1].abs() / 10
-            if cost <= max(worth, 1e-13 * float(point.a.sum())):
+            cost = descent[:-1] @ descent[:-1] / self.problem.lam + descent[-1].abs() / 10
+            if cost <= max(gain, GRADIENT_NOISE * float(point.a.sum())):
                 return point, steps, True
         return point, budget, False
 
     def model(self, point: Point) -> Tensor:
-        """θ with the smoothing taken out: a weight is exactly zero where v has room to spare."""
+        """θ with the smoothing taken out: a weight is exactly zero where v is inside its ball."""
         if point.attack is None:
             return point.theta
-        theta, (target, direction, _, room, stiffness) = point.theta.clone(), point.attack
-        moved = (direction - self.anchor).div_(stiffness)
-        theta[:-1] -= torch.where(direction == target, theta[:-1], moved) * (room > 0)
+        theta, (target, direction, _, radius_sum, step_sizes) = point.theta.clone(), point.attack
+        moved = (direction - self.anchor).div_(step_sizes)
+        theta[:-1] -= torch.where(direction == target, theta[:-1], moved) * (radius_sum > 0)
         return theta
 
-    def _held(self, point: Point) -> tuple[Point, Tensor]:
+    def _with_active_set(self, point: Point) -> tuple[Point, Tensor]:
         """The point and its negative gradient, were the centre's curved rows to stay curved.
 
         Just after recentring, α overshoots and many of them fall off the kink. Most belong on it,
@@ -127,40 +132,40 @@ class Smoothed:
         unclamped = torch.sub(self.centre, point.base - 1, alpha=self.sigma)
         a = torch.where(self.centre.frac() > 0, unclamped, point.alpha).mul_(self.mass)
         held = point._replace(alpha=self.centre, a=a)
-        return held, self._downhill(held)
+        return held, self._negative_gradient(held)
 
-    def _downhill(self, point: Point) -> Tensor:
+    def _negative_gradient(self, point: Point) -> Tensor:
         """The negative gradient, (d + 1,)."""
-        problem, downhill = self.problem, torch.zeros_like(point.theta)
-        torch.sub(problem.pull(point.a), point.drag, out=downhill[:-1])
+        problem, descent = self.problem, torch.zeros_like(point.theta)
+        torch.sub(problem.row_sum(point.a), point.penalty_gradient, out=descent[:-1])
         if problem.intercept:
-            downhill[-1] = (point.a @ problem.y).sum()
-        return downhill
+            descent[-1] = (point.a @ problem.y).sum()
+        return descent
 
-    def _newton_step(self, point: Point, downhill: Tensor, system: NewtonSystem) -> Tensor:
+    def _newton_step(self, point: Point, descent: Tensor, system: NewtonSystem) -> Tensor:
         problem, attack = self.problem, point.attack
-        g, g_b = downhill[:-1], downhill[-1:]
+        g, g_b = descent[:-1], descent[-1:]
         curvature = problem.loss.curvature(point.alpha, self.sigma).mul_(self.mass).view(-1)
-        curved = curvature if problem.loss.kinked else curvature > 1e-9 * curvature.max()
+        curved = curvature if problem.loss.kinked else curvature > MIN_CURVATURE * curvature.max()
         (pairs,) = curved.nonzero(as_tuple=True)
         root = curvature[pairs].sqrt_()
-        slopes = Slopes(problem, None if attack is None else attack.direction, pairs, root)
+        jacobian = Jacobian(problem, None if attack is None else attack.direction, pairs, root)
         diagonal, kappa = torch.full_like(g, problem.lam), None
         if attack is not None:
-            flat, bend = problem.threat.norm.jacobian(attack.target)
-            give = attack.room * attack.stiffness
-            diagonal.addcmul_(give, flat)
-            kappa = None if bend is None else give.sqrt() * bend
+            slopes, normal = problem.threat.norm.jacobian(attack.target)
+            weight = attack.radius_sum * attack.step_sizes
+            diagonal.addcmul_(weight, slopes)
+            kappa = None if normal is None else weight.sqrt() * normal
         if not problem.intercept:
-            return torch.cat([system.solve(slopes, None, diagonal, kappa, g), g_b])
+            return torch.cat([system.solve(jacobian, None, diagonal, kappa, g), g_b])
         if not len(pairs):
             # With no curvature in b, any long step will do: the line search cuts it back.
-            leap = g_b.sign() * (point.base.abs().max() + 1 + 1 / self.sigma)
-            return torch.cat([system.solve(slopes, None, diagonal, kappa, g), leap])
+            step_b = g_b.sign() * (point.base.abs().max() + 1 + 1 / self.sigma)
+            return torch.cat([system.solve(jacobian, None, diagonal, kappa, g), step_b])
         level = root * problem.y[pairs % len(problem.y)]
         length = level.norm()
-        mean = slopes.rmatvec(level.div_(length)) / length
-        step = system.solve(slopes, level, diagonal, kappa, g - mean * g_b)
+        mean = jacobian.rmatvec(level.div_(length)) / length
+        step = system.solve(jacobian, level, diagonal, kappa, g - mean * g_b)
         return torch.cat([step, g_b / length**2 - mean @ step])
 
     def _line_search(self, start: Point, step: Tensor, rate: float) -> tuple[Point, float]:
@@ -171,31 +176,33 @@ class Smoothed:
         problem, along = self.problem, step[:-1]
         change = problem.margins_of_shifts(step)
         best, low, high, t = start, 0.0, 1.0, 1.0
-        for _ in range(60):
+        for _ in range(MAX_TRIALS):
             point = self.at(start.theta.add(step, alpha=t), start.base.add(change, alpha=t))
-            slope = float(point.drag @ along) - float(point.a.view(-1) @ change.view(-1))
-            if slope <= FLAT * rate and (t == 1 or slope >= -FLAT * rate):
+            gained = float(point.a.view(-1) @ change.view(-1))
+            slope = float(point.penalty_gradient @ along) - gained
+            if slope <= WOLFE * rate and (t == 1 or slope >= -WOLFE * rate):
                 return point, t
             if slope < 0:
                 best, low = point, t
             else:
                 high = t
-            if high - low < 1e-9 * high:
+            if high - low < MIN_BRACKET * high:
                 break
-            t -= slope / max(self._bend(point, along, change), 1e-300)
+            t -= slope / max(self._second_derivative(point, along, change), 1e-300)
             edge = (high - low) / 1e4
             if not low + edge * (low > 0) < t < high - edge:
                 t = math.sqrt(low * high) if low > 0 else high / 8
         return best, low
 
-    def _bend(self, point: Point, along: Tensor, change: Tensor) -> float:
+    def _second_derivative(self, point: Point, along: Tensor, change: Tensor) -> float:
         """The second derivative along a step."""
         problem, attack = self.problem, point.attack
-        bend = problem.lam * float(along @ along)
+        second = problem.lam * float(along @ along)
         if attack is not None:
-            change = change - problem.threat.spend(attack.direction * along)
-            flat, kappa = problem.threat.norm.jacobian(attack.target)
-            scaled = (attack.room * attack.stiffness).sqrt_().mul_(along)
-            bend += float(scaled.square() @ flat - (0 if kappa is None else (kappa @ scaled) ** 2))
+            change = change - problem.threat.radius_dot(attack.direction * along)
+            slopes, normal = problem.threat.norm.jacobian(attack.target)
+            scaled = (attack.radius_sum * attack.step_sizes).sqrt_().mul_(along)
+            across = 0 if normal is None else (normal @ scaled) ** 2
+            second += float(scaled.square() @ slopes - across)
         curvature = problem.loss.curvature(point.alpha, self.sigma).mul_(self.mass)
-        return bend + float(curvature.view(-1) @ change.square().view(-1))
+        return second + float(curvature.view(-1) @ change.square().view(-1))

@@ -11,8 +11,15 @@ from torch import Tensor
 from gamekit.kernel import LinearLoss
 from gamekit.solver.certificate import Dual, Primal, Solution, Start, dual_point, primal_point
 
+#: A warm start whose lower bound is above this share of its upper one beats any cold start.
+WARM = 0.25
+#: The best multiple of a model is judged on about this many margins.
+SCALE_SAMPLE = 2000
+#: It is sought on grids of 13 points. Each spans about one step of the one before, each way.
+SPANS = (16.0, 1.5, 1.06)
 
-def opening(
+
+def initial_point(
     problem: LinearLoss, starts: Sequence[Start | Solution], done: Callable[[Solution], bool]
 ) -> tuple[Primal, Dual]:
     """The best model and the best α among the warm starts and, if they are poor, a cold one."""
@@ -25,7 +32,7 @@ def opening(
                 return best(primals, duals)
     if duals:
         primal, dual = best(primals, duals)
-        if dual.value > primal.value / 4:
+        if dual.value > WARM * primal.value:
             return primal, dual
     duals.append(cold := _uniform(problem))
     primals.append(along(problem, cold.residual / problem.lam))
@@ -49,13 +56,13 @@ def _uniform(problem: LinearLoss) -> Dual:
     """The best α that is constant within each class. The dual is a parabola along that ray."""
     top = 1.0 if problem.loss.kinked else 0.5
     full = dual_point(problem, torch.full_like(problem.mass, top))
-    bend = float(full.residual @ full.residual) / problem.lam
-    credit = float((full.alpha * problem.mass).sum())
-    if bend <= credit:
+    curvature = float(full.residual @ full.residual) / problem.lam
+    dual_term = float((full.alpha * problem.mass).sum())
+    if curvature <= dual_term:
         return full
-    scale = credit / bend
+    scale = dual_term / curvature
     alpha = full.alpha * scale
-    value = float((problem.loss.credit(alpha) * problem.mass).sum()) - scale**2 * bend / 2
+    value = float((problem.loss.dual_term(alpha) * problem.mass).sum()) - scale**2 * curvature / 2
     return evolve(full, alpha=alpha, residual=full.residual * scale, value=value)
 
 
@@ -67,7 +74,7 @@ def along(problem: LinearLoss, w: Tensor, dtype: torch.dtype = torch.float64) ->
     theta = torch.nn.functional.pad(w, (0, 1))
     scores = problem.scores(theta.to(dtype)).double()
     if problem.intercept:
-        sides = torch.stack([problem.y < 0, problem.y > 0]) * problem.p
+        sides = problem.by_class
         negative, positive = sides @ scores / sides.sum(1)
         theta[-1] = (negative - positive) / 2
         scores.addcmul_(problem.y, theta[-1])
@@ -78,11 +85,11 @@ def rescaled(problem: LinearLoss, theta: Tensor, scores: Tensor | None = None) -
     """About the best multiple of θ: a coarse grid of scales, then two finer ones."""
     scores = problem.scores(theta) if scores is None else scores
     margins, mass = problem.margins(theta, scores).view(-1), problem.mass.view(-1)
-    stride = max(1, len(mass) // 2000) | 1
+    stride = max(1, len(mass) // SCALE_SAMPLE) | 1
     margins, mass = margins[::stride].contiguous(), mass[::stride] / mass[::stride].sum()
     penalty, scale = problem.penalty(theta), theta.new_ones(())
     grid = torch.linspace(-1, 1, 13, dtype=theta.dtype, device=theta.device)
-    for span in (16.0, 1.5, 1.06):
+    for span in SPANS:
         scales = scale * span**grid
         values = problem.loss.value(scales[:, None] * margins) @ mass + scales.square() * penalty
         scale = scales[values.argmin()]

@@ -15,13 +15,15 @@ from gamekit.kernel import Dense, LinearLoss, Sparse, Threat
 
 #: A dense copy of this many entries is allowed whatever the size of the data.
 SMALL = 2**22
+#: Beyond that a copy takes one part in this many of the data's bytes, since a step holds a few.
+COPY_PARTS = 6
 
 
 def capacity(problem: LinearLoss) -> int:
     """How many entries a dense copy of part of the data may have."""
     z = problem.z
     size = z.data.numel() * z.data.element_size() // 8 if isinstance(z, Dense) else 0
-    return max(SMALL, size // 6)
+    return max(SMALL, size // COPY_PARTS)
 
 
 def fits(problem: LinearLoss, rows: int, columns: Tensor | None = None) -> bool:
@@ -68,8 +70,8 @@ class WorkingSet:
             return cls.narrowed(large, columns)
         keep = slice(None) if columns is None else columns
         y, p = [large.y[pairs % n]], [mass.view(-1)[pairs]]
-        reach = None if threat.reach is None else threat.rows(pairs).reach
-        reaches = [] if reach is None else [reach[:, keep].double()]
+        radius = None if threat.radius is None else threat.rows(pairs).radius
+        radii = [] if radius is None else [radius[:, keep].double()]
         rest = mass * inside
         rest.view(-1)[pairs] = 0
         groups = [rest * (large.y == sign) for sign in (1, -1)] if large.intercept else [rest]
@@ -78,18 +80,18 @@ class WorkingSet:
         merged: list[Tensor] = []
         for sign, group in zip((1, -1), groups, strict=False):
             if (total := group.sum()) > 0:
-                z[len(pairs) + len(merged)] = large.pull(group)[keep] / total
+                z[len(pairs) + len(merged)] = large.row_sum(group)[keep] / total
                 merged.append(group)
                 y.append(total.new_full((1,), sign))
                 p.append(total[None])
-                if threat.reach is not None and len(threat.reach) > 1:
-                    reaches.append(threat.room(group[0])[None, keep] / total)
+                if threat.radius is not None and len(threat.radius) > 1:
+                    radii.append(threat.radius_sum(group[0])[None, keep] / total)
         small = evolve(
             large,
             z=Dense(z[: len(pairs) + len(merged)]),
             y=torch.cat(y),
             p=torch.cat(p),
-            threat=Threat(reach=torch.cat(reaches) if reaches else None, norm=threat.norm),
+            threat=Threat(radius=torch.cat(radii) if radii else None, norm=threat.norm),
         )
         stacked = torch.stack(merged) if merged else mass.new_zeros((0, *mass.shape))
         return cls(small, large.z.shape[1], pairs, stacked, columns)

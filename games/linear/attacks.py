@@ -34,7 +34,7 @@ def worst_case(budget: Budget, rows: LinearLoss, name: str, roundoff: float) -> 
     A value that rounding has put past a bound keeps its whole budget towards the inside.
     """
     if budget.bounds is None:
-        return Threat(reach=budget.eps[None], norm=budget.norm) if budget.eps.any() else Threat()
+        return Threat(radius=budget.eps[None], norm=budget.norm) if budget.eps.any() else Threat()
     if not isinstance(rows.z, Dense):
         raise ValueError(
             "bounds cannot go with sparse data: they give every zero a range of its own, "
@@ -42,7 +42,7 @@ def worst_case(budget: Budget, rows: LinearLoss, name: str, roundoff: float) -> 
         )
     (low, high), device = budget.bounds, budget.eps.device
     least, most = with_rounding(budget.bounds, max(roundoff, torch.finfo(rows.z.dtype).eps))
-    middle, reach = (allocate(rows.z.shape, torch.float64, device) for _ in range(2))
+    middle, radius = (allocate(rows.z.shape, torch.float64, device) for _ in range(2))
     for part in blocks(len(rows.y), len(low), device, 8):
         x = rows.z.data[part] * rows.y[part, None]
         if (outside := (x < least) | (x > most)).any():
@@ -53,19 +53,19 @@ def worst_case(budget: Budget, rows: LinearLoss, name: str, roundoff: float) -> 
             )
         down = torch.minimum(x - low, budget.eps).clamp_(min=0)
         up = torch.minimum(high - x, budget.eps).clamp_(min=0)
-        # Each entry ranges over an interval: a known shift to its middle, then a reach.
+        # Each entry ranges over an interval: a known shift to its middle, then a radius.
         torch.mul(down - up, rows.y[part, None] / 2, out=middle[part])
-        torch.div(down + up, 2, out=reach[part])
-    return Threat(shifts=middle[None], reach=reach, norm=budget.norm)
+        torch.div(down + up, 2, out=radius[part])
+    return Threat(shifts=middle[None], radius=radius, norm=budget.norm)
 
 
-def leverage(
+def shift_gradient(
     problem: LinearLoss, thetas: Tensor, shares: Tensor, scores: Tensor | None = None
 ) -> tuple[float, Tensor]:
     """U against a mixture of models, and its gradient Σ share ᾱ w in a shared shift."""
     margins = problem.margins(thetas, scores)
-    leaning = (problem.loss.dual(margins) * problem.mass).sum((1, 2))
-    return float(problem.value(thetas, margins) @ shares), (shares * leaning) @ thetas[:, :-1]
+    alpha_bar = (problem.loss.dual(margins) * problem.mass).sum((1, 2))
+    return float(problem.value(thetas, margins) @ shares), (shares * alpha_bar) @ thetas[:, :-1]
 
 
 def answer(game: LinearGame, models: Mixture) -> Shift:
@@ -75,7 +75,7 @@ def answer(game: LinearGame, models: Mixture) -> Shift:
     for w in (shares @ thetas[:, :-1], thetas[-1, :-1]):
         for _ in range(3):
             shift = admit.shift(game, game.budget.worst(w))
-            value, w = leverage(game.objective(shift), thetas, shares, scores)
+            value, w = shift_gradient(game.objective(shift), thetas, shares, scores)
             met.append((value, shift))
     return max(met, key=lambda candidate: candidate[0])[1]
 
@@ -85,6 +85,6 @@ def _displacement(game: LinearGame, attack: Any) -> Tensor:
     if not (isinstance(attack, Shift) and attack.classes is game.classes):
         attack = admit.shift(game, attack)
     u, worst = torch.atleast_2d(attack.u), game.robust.threat
-    if worst.shifts is None or worst.reach is None:
+    if worst.shifts is None or worst.radius is None:
         return u
-    return (u - worst.shifts[0]).clamp_(-worst.reach, worst.reach).add_(worst.shifts[0])
+    return (u - worst.shifts[0]).clamp_(-worst.radius, worst.radius).add_(worst.shifts[0])

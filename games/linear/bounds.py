@@ -10,35 +10,30 @@ from gamekit.kernel import LinearLoss
 from gamekit.solver.starts import along
 
 
-def by_class(rows: LinearLoss) -> Tensor:
-    """(2, n): the row weights of the negative class, and of the positive."""
-    return torch.stack([rows.y < 0, rows.y > 0]) * rows.p
-
-
 def balance(rows: LinearLoss, masses: Tensor) -> Tensor:
     """(2,): how far to scale each class's α down so that the intercept drops out."""
     return masses.min() / masses.clamp(min=1e-300) if rows.intercept else torch.ones_like(masses)
 
 
-def least(credit: Tensor, pull: Tensor, lam: float) -> Tensor:
-    """A lower bound on a loss that is at least s (credit - pull·w) + λ/2 ‖w‖² for s in [0, 1]."""
-    bend = pull @ pull / lam
-    s = (credit / bend).nan_to_num(0).clamp(max=1)
-    return s * credit - s * s * bend / 2
+def least(dual_term: Tensor, row_sum: Tensor, lam: float) -> Tensor:
+    """A lower bound on a loss of at least s (dual_term - row_sum·w) + λ/2 ‖w‖², 0 ≤ s ≤ 1."""
+    curvature = row_sum @ row_sum / lam
+    s = (dual_term / curvature).nan_to_num(0).clamp(max=1)
+    return s * dual_term - s * s * curvature / 2
 
 
 @frozen(eq=False)
 class Moments:
     """What a game's rows look like on average. No attack changes it."""
 
-    classes: Tensor  # (2, n), as `by_class`
+    classes: Tensor  # (2, n), as `LinearLoss.by_class`
     sums: Tensor  # (2, d): Σ pᵢzᵢ within each class
     variance: Tensor  # (d,), of z
     size: float  # the root mean square of ‖zᵢ‖
 
     @classmethod
     def of(cls, rows: LinearLoss) -> Moments:
-        classes = by_class(rows)
+        classes = rows.by_class
         sums = rows.z.rmatvec(classes)
         squares = rows.z.column_squares(rows.p.to(rows.z.dtype)).double()
         variance = (squares - sums.sum(0).square()).clamp_(min=0)
@@ -46,16 +41,16 @@ class Moments:
 
     def rounding(self, theta: Tensor, dtype: torch.dtype) -> float:
         """The most that computing θ's scores in this dtype can take off its mean loss."""
-        reach = self.size * float(theta[:-1].norm()) + abs(float(theta[-1]))
-        return (len(theta) + 2) * torch.finfo(dtype).eps * reach
+        score = self.size * float(theta[:-1].norm()) + abs(float(theta[-1]))
+        return (len(theta) + 2) * torch.finfo(dtype).eps * score
 
     def bracket(self, problem: LinearLoss) -> tuple[float, float]:
         """Bounds on min U against one attack: by an even α, and by a naive Bayes model."""
         alpha = self.classes.new_full((), 1.0 if problem.loss.kinked else 0.5)
         scale = balance(problem, self.classes.sum(1))
         a = scale @ self.classes
-        pull = alpha * (scale @ self.sums - problem.threat.known_pull(a[None]))
-        lower = least(problem.loss.credit(alpha) * a.sum(), pull, problem.lam)
-        w = pull / (self.variance + self.variance.mean() + 1e-300)
-        w *= (a.sum() / (w @ pull)).nan_to_num(0, 0)  # A typical margin of about 1.
+        row_sum = alpha * (scale @ self.sums - problem.threat.shift_sum(a[None]))
+        lower = least(problem.loss.dual_term(alpha) * a.sum(), row_sum, problem.lam)
+        w = row_sum / (self.variance + self.variance.mean() + 1e-300)
+        w *= (a.sum() / (w @ row_sum)).nan_to_num(0, 0)  # A typical margin of about 1.
         return float(lower), along(problem, w, problem.z.dtype).value

@@ -102,5 +102,5 @@ class LinearCertificate(Certificate):
         error = 0.0 if dtype == torch.float64 else self.moments.rounding(theta, dtype)
         if 2 * error > (1 - SOLVER_SHARE) * slack * (upper - lower):
             upper, error = float(robust.value(theta)), 0.0
-        upper, rounding = solver.ceiling(robust, theta, upper)
+        upper, rounding = solver.upper_bound(robust, theta, upper)
         return ScoredProfile(best, model, max(upper - lower, 0.0) + error + rounding, scores=scores)

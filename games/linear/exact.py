@@ -35,8 +35,8 @@ def equilibrium(game: LinearGame, guess: Any, tolerance: float, max_steps: int) 
         start = Start(model.vector, model.dual)
     solution = _minimise(game, game.robust, start, tolerance, max_steps)
     threat, u = game.robust.threat, game.opening(ADVERSARY).vector
-    if threat.reach is not None and solution.direction is not None:
-        moved = threat.reach * solution.direction
+    if threat.radius is not None and solution.direction is not None:
+        moved = threat.radius * solution.direction
         u = moved[0] if threat.shifts is None else moved.add_(threat.shifts[0])
     moves = admit.shift(game, u), _model(game, game.robust, solution)
     return Equilibrium(*moves, solution.gap, solution.upper, solution.within(tolerance))

@@ -24,7 +24,7 @@ MAX_MIXTURE = 2**28
 def require_rows(
     data: Tensor, name: str, dtype: torch.dtype, bounded: bool, device: torch.device
 ) -> None:
-    """The signed rows. Bounds add a middle and a reach for each entry, and a move among them."""
+    """The signed rows. Bounds add a middle and a radius for each entry, and a move among them."""
     n, d = data.shape
     held = 100 * len(data.values()) if data.is_sparse else n * d * (dtype.itemsize + 32 * bounded)
     what = f"a game on {name}, of {n:,} rows and {d:,} features,"

@@ -182,7 +182,7 @@ class LinearGame(Game):
         """(d + 1,) in the defender's θ, or (d,) in a shift that all rows share."""
         if role is DEFENDER:
             return self.objective(opponent).gradient(admit.known_model(self, move).vector)
-        return -attacks.leverage(self.objective(move), *admit.models(self, opponent))[1]
+        return -attacks.shift_gradient(self.objective(move), *admit.models(self, opponent))[1]
 
     def best_response(self, role: Role, opponent: Any) -> Any:
         """Exact, except for the adversary's answer to a mixture of models: a hard problem."""
@@ -203,7 +203,7 @@ class LinearGame(Game):
             return super().gap(adversary, defender)
         thetas, shares = admit.models(self, defender)
         pairs = zip(thetas, self.robust.value(thetas).tolist(), strict=True)
-        ceilings = shares.new_tensor([solver.ceiling(self.robust, *pair) for pair in pairs])
+        ceilings = shares.new_tensor([solver.upper_bound(self.robust, *pair) for pair in pairs])
         upper, error = (shares @ ceilings).tolist()
         return max(upper - solver.solve(self.objective(adversary)).lower, 0.0) + error
 
@@ -324,7 +324,7 @@ class LinearGame(Game):
         """max over δ of U(δ, defender)."""
         centred = solver.Centred.of(self.robust)
         return float(
-            centred.problem.value(centred.inward(admit.known_model(self, defender).vector))
+            centred.problem.value(centred.to_centred(admit.known_model(self, defender).vector))
         )
 
     def evaluate(self, defender: Any, scores: Tensor | None = None) -> dict[str, float]:

@@ -76,7 +76,7 @@ class Duals(Meter):
             self.attack = attacks.blend(self.attack, attacks.last, alpha_bar / self.alpha_bars)
 
 
-@stored("linear regret", "utilities", "worst_cases", "credits", "pulls")
+@stored("linear regret", "utilities", "worst_cases", dual_terms="credits", shift_sums="pulls")
 @define(eq=False)
 class LinearRegret(Meter):
     """Upper bounds on both regrets. No fixed attack beats each round's worst case, and every round
@@ -91,32 +91,33 @@ class LinearRegret(Meter):
     duals: Duals
     clean: LinearLoss
     robust: LinearLoss
-    classes: Tensor  # (2, n), as `bounds.by_class`
+    classes: Tensor  # (2, n), as `LinearLoss.by_class`
     utilities: Tensor | float = 0.0  # Σₜ U(δₜ, wₜ)
     worst_cases: Tensor | float = 0.0  # Σₜ max over δ of U(δ, wₜ)
-    credits: Tensor | float = 0.0  # (2,) Σₜ Σᵢ pᵢ c(αᵢ)
-    pulls: Tensor | float = 0.0  # (2, d) Σₜ Σᵢ pᵢ αᵢ uᵢ
+    dual_terms: Tensor | float = 0.0  # (2,) Σₜ Σᵢ pᵢ c(αᵢ)
+    shift_sums: Tensor | float = 0.0  # (2, d) Σₜ Σᵢ pᵢ αᵢ uᵢ
 
     def update(self, weight: float) -> None:
         latest, robust = self.duals.latest, self.robust
         theta, alpha = latest.histories[DEFENDER].last.vector, latest.alpha
         worst = robust.value(theta, robust.margins(theta, latest.scores))
-        shifts = latest.problem.threat.known_pull((self.classes * alpha)[:, None])
+        shifts = latest.problem.threat.shift_sum((self.classes * alpha)[:, None])
         self.utilities = self.utilities + weight * latest.utility
         self.worst_cases = self.worst_cases + weight * worst
-        self.credits = self.credits + weight * (self.classes @ robust.loss.credit(alpha))
-        self.pulls = self.pulls + weight * shifts
+        self.dual_terms = self.dual_terms + weight * (self.classes @ robust.loss.dual_term(alpha))
+        self.shift_sums = self.shift_sums + weight * shifts
 
     def read(self, outcome: Profile, exact: bool) -> Row:
         rows, sums, latest = self.clean, self.duals.sums, self.duals.latest
         total = latest.histories[DEFENDER].total
         scale = bounds.balance(rows, self.classes @ sums) / total
         a = (scale @ self.classes * sums).to(torch.float64 if exact else latest.dtype)
-        pull = rows.pull(a[None]) - scale @ self.pulls
+        row_sum = rows.row_sum(a[None]) - scale @ self.shift_sums
         faced = float(self.utilities) / total
         return {
             "adversary_regret": float(self.worst_cases) / total - faced,
-            "defender_regret": faced - float(bounds.least(scale @ self.credits, pull, rows.lam)),
+            "defender_regret": faced
+            - float(bounds.least(scale @ self.dual_terms, row_sum, rows.lam)),
         }
 
 

@@ -148,9 +148,9 @@ def _intercept_limit(game: LinearGame, radius: float) -> float:
     rows = game.clean
     if not rows.intercept:
         return 0.0
-    reach, limits = float(game.budget.eps.norm()), []
+    shift, limits = float(game.budget.eps.norm()), []
     for members in rows.y > 0, rows.y < 0:
         p = rows.p * members
         centre = float(rows.z.rmatvec(p / p.sum()).norm())
-        limits.append(1 / float(p.sum()) + radius * (centre + reach))
+        limits.append(1 / float(p.sum()) + radius * (centre + shift))
     return max(limits)

@@ -142,4 +142,4 @@ def test_random_points_fill_the_ball_uniformly(norm, device):
 def test_dual_form_attains_the_loss(loss):
     margins = torch.tensor([-800, -3, 0, 0.5, 1, 2, 800], dtype=torch.float64)
     alpha = loss.dual(margins)
-    torch.testing.assert_close(loss.credit(alpha) - alpha * margins, loss.value(margins))
+    torch.testing.assert_close(loss.dual_term(alpha) - alpha * margins, loss.value(margins))

@@ -214,7 +214,7 @@ def test_it_gives_up_early_when_rounding_stops_its_progress(monkeypatch):
 
 def test_many_rows_on_the_margin_are_solved_in_float32_steps(monkeypatch, device):
     monkeypatch.setattr(working_set, "SMALL", 0)
-    copies = spy(monkeypatch, newton_system.Slopes, "single")
+    copies = spy(monkeypatch, newton_system.Jacobian, "single")
     X, y = blobs(1000, 450, 2)
     found = LinearGame(X, y, 0, 0.05, intercept=False, device=device).solve()
     peer = LinearSVC(loss="hinge", fit_intercept=False, C=0.02, tol=1e-8, max_iter=10**6).fit(X, y)
