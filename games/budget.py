@@ -59,6 +59,15 @@ class Budget:
             )
         return cls(NORMS[name], radius, (low, high))
 
+    def proportions(self) -> tuple[float, Budget]:
+        """The largest ε of any feature, and on the CPU the budget whose multiple this one is.
+
+        A certified radius is such a multiple, so it is in the units of that ε.
+        """
+        eps, bounds = self.eps.cpu(), self.bounds and (self.bounds[0].cpu(), self.bounds[1].cpu())
+        size = float(eps.max())
+        return size, Budget(self.norm, eps / size if size else torch.ones_like(eps), bounds)
+
     def units(self, u: Tensor) -> Tensor:
         """u / ε, with zero for a fixed feature."""
         return u * torch.where(self.eps > 0, 1 / self.eps, 0).to(u.dtype)

@@ -61,7 +61,7 @@ class SolveReport:
                 "feature": model.feature_names,
                 "kept": model.weights != 0,
                 "weight": model.weights + 0.0,
-                "budget": model.ball.eps * model.ball.unit,
+                "budget": model.eps * model.unit.eps.numpy(),
                 "shift": self._raw(found.adversary.vector),
             }
         )
@@ -85,7 +85,7 @@ class SolveReport:
             )
             for name, numbers, (X, y) in sets
         )
-        return frame.assign(robust=frame["radius"] > model.ball.eps)
+        return frame.assign(robust=frame["radius"] > model.eps)
 
     @cached_property
     def by_class(self) -> list[dict[str, Any]]:

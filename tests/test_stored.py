@@ -81,4 +81,4 @@ def test_a_stored_model_loads(file):
     assert model.feature_names == ("height", "weight")
     assert model.predict([[1, 0], [0, 1]]).tolist() == ["yes", "no"]
     assert model.decision_function([[1, 1]]) == pytest.approx([1.5])
-    assert (model.ball.eps, *model.ball.unit, *model.ball.low) == (0.25, 1, 0.5, 0, -np.inf)
+    assert (model.eps, *model.unit.eps, *model.unit.bounds[0]) == (0.25, 1, 0.5, 0, -np.inf)

@@ -2,6 +2,5 @@
 
 from games.analysis.model import RobustModel
 from games.analysis.path import EpsPath, eps_path
-from games.analysis.radii import Ball
 
-__all__ = ["Ball", "EpsPath", "RobustModel", "eps_path"]
+__all__ = ["EpsPath", "RobustModel", "eps_path"]

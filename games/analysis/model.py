@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.sparse
-from attrs import evolve, field, frozen
+import torch
+from attrs import field, frozen
 
-from gamekit import DEFENDER
+from gamekit import DEFENDER, validate
 from gamekit.storage import atomic
-from games.analysis.radii import Ball, floats
 from games.arguments import alignment, inputs
+from games.budget import Budget
 from games.linear import LinearGame, LinearModel
+from games.linear.classifier import Classifier, Rows, read_rows
 
 FORMAT = "gamekit model 1"
 #: The most bytes of a saved model that are read.
 MAX_BYTES = 2**30
+CPU = torch.device("cpu")
 
 
 @frozen(eq=False)
@@ -30,24 +33,13 @@ class RobustModel:
     that has them by name among any other columns, or as the path of a data file.
     """
 
-    weights: np.ndarray = field(converter=floats, repr=False)
-    intercept: float = field(converter=float)
-    classes: tuple[Any, ...] = field(converter=tuple)
+    weights: np.ndarray = field(repr=False)
+    intercept: float
+    classes: inputs.Classes
     feature_names: Sequence[str] = field(repr=False)
-    ball: Ball = field(repr=False)
-
-    def __attrs_post_init__(self) -> None:
-        ball, width = self.ball, len(self.feature_names)
-        if any(x.shape != (width,) for x in (self.weights, ball.unit, ball.low, ball.high)):
-            raise ValueError(f"a model of {width} features needs a weight and a budget for each")
-        if not all(isinstance(name, str) for name in self.feature_names):
-            raise ValueError("feature names must be text")
-        if len(self.classes) != 2 or not all(map(np.isscalar, self.classes)):
-            raise ValueError(f"a model has two classes, not {self.classes!r}")
-        if not np.isfinite(np.r_[self.weights, ball.unit, self.intercept]).all():
-            raise ValueError("the weights, intercept and units must be finite")
-        if not ((ball.unit >= 0) & (ball.low <= ball.high)).all():
-            raise ValueError("units must not be negative, and bounds must have low ≤ high")
+    #: The budget is `eps` times `unit`. A row is robust if its radius is above `eps`.
+    eps: float = field(repr=False)
+    unit: Budget = field(repr=False)
 
     @classmethod
     def of(
@@ -59,17 +51,17 @@ class RobustModel:
         """A defender of this game. A Dataset's `scaling` is folded in, so that rows stay raw."""
         require_linear(game, "RobustModel.of")
         model = game.admit(DEFENDER, getattr(defender, "defender", defender))
-        w, b, ball = model.weights.numpy(force=True), model.intercept, Ball.of(game.budget)
+        w, b, (eps, unit) = model.weights.cpu(), model.intercept, game.budget.proportions()
         if scaling is not None:
             centre, spread = (
-                alignment.per_feature(part, game.feature_names, len(w), "scaling").cpu().numpy()
+                alignment.per_feature(part, game.feature_names, len(w), "scaling").cpu()
                 for part in scaling
             )
             w = w / spread
-            b -= w @ centre
-            low, high = (bound * spread + centre for bound in (ball.low, ball.high))
-            ball = evolve(ball, unit=ball.unit * spread, low=low, high=high)
-        return cls(w, b, game.classes, feature_names(game), ball)
+            b -= float(w @ centre)
+            bounds = unit.bounds and [bound * spread + centre for bound in unit.bounds]
+            unit = Budget.of(unit.eps * spread, unit.norm.name, bounds, len(w), CPU)
+        return cls(w.numpy().copy(), b, game.classes, feature_names(game), eps, unit)
 
     @property
     def kept(self) -> list[str]:
@@ -78,28 +70,22 @@ class RobustModel:
 
     def decision_function(self, rows: Any) -> np.ndarray:
         """w·x + b for each row."""
-        return self._linear.decision_function(self._matrix(rows))
+        return self._classifier.scores(self._read(rows))
 
     def predict(self, rows: Any) -> np.ndarray:
         """The label of each row."""
-        return self._linear.predict(self._matrix(rows))
+        return self._classifier.labels(self.decision_function(rows))
 
     def radius(self, rows: Any, y: Any = None) -> np.ndarray:
         """Each row's certified radius, in the units of ε: no smaller move changes its answer.
 
         Given the true labels `y`, a row that is classified wrongly has radius 0.
         """
-        X = self._matrix(rows)
-        scores = self._linear.decision_function(X)
-        signs = np.where(scores > 0, 1, -1)
+        X = self._read(rows)
         if y is not None:
-            labels = inputs.labels(alignment.per_row(y, rows, "y"), len(scores))
-            signs = inputs.signs(labels, self.classes).numpy()
-        radii = np.empty(len(scores))
-        for sign in (-1, 1):
-            part = signs == sign
-            radii[part] = self.ball.radii(X[part], sign * self.weights, sign * scores[part])
-        return radii
+            y = inputs.labels(alignment.per_row(y, rows, "y"), X.shape[0])
+            inputs.signs(y, self.classes)  # It refuses a label that is neither class.
+        return self._classifier.radii(X, self.unit, y)
 
     def save(self, path: str | Path) -> None:
         """Write the model as JSON."""
@@ -107,19 +93,20 @@ class RobustModel:
             file.write(self.to_json().encode())
 
     def to_json(self) -> str:
-        ball = self.ball
+        # JSON has no infinity, so a missing bound is null.
+        ends = self.unit.bounds or np.full((2, len(self.weights)), np.inf)
+        low, high = ([None if math.isinf(x) else x for x in end.tolist()] for end in ends)
         record = {
             "format": FORMAT,
             "classes": self.classes,
             "intercept": self.intercept,
-            "eps": ball.eps,
-            "norm": ball.norm,
+            "eps": self.eps,
+            "norm": self.unit.norm.name,
             "features": self.feature_names,
             "weights": self.weights.tolist(),
-            "unit": ball.unit.tolist(),
-            # JSON has no infinity, so a missing bound is null.
-            "low": np.where(np.isinf(ball.low), np.array(None), ball.low).tolist(),
-            "high": np.where(np.isinf(ball.high), np.array(None), ball.high).tolist(),
+            "unit": self.unit.eps.tolist(),
+            "low": low,
+            "high": high,
         }
         lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in record.items())
         return "{\n" + ",\n".join(lines) + "\n}\n"
@@ -130,34 +117,46 @@ class RobustModel:
         if Path(path).stat().st_size > MAX_BYTES:
             raise ValueError(f"{path} passes the limit of {MAX_BYTES:,} bytes")
         try:
-            record = json.loads(Path(path).read_bytes())
-            if record["format"] != FORMAT:
-                raise ValueError(f"its format is {record['format']!r}, not {FORMAT!r}")
-            low, high = floats(record["low"]), floats(record["high"])
-            low[np.isnan(low)], high[np.isnan(high)] = -np.inf, np.inf
-            ball = Ball(record["eps"], record["norm"], record["unit"], low, high)
-            names = tuple(record["features"])
-            return cls(record["weights"], record["intercept"], record["classes"], names, ball)
+            return cls._of_record(json.loads(Path(path).read_bytes()))
         except KeyError as cause:
             raise ValueError(f"{path} is not a saved model: it lacks {cause}") from cause
         except (ValueError, TypeError, OverflowError, RecursionError) as cause:
             raise ValueError(f"{path} is not a saved model: {cause}") from cause
 
-    @property
-    def _linear(self) -> LinearModel:
-        return LinearModel(self.weights, self.intercept, classes=self.classes)
+    @classmethod
+    def _of_record(cls, record: Any) -> RobustModel:
+        if record["format"] != FORMAT:
+            raise ValueError(f"its format is {record['format']!r}, not {FORMAT!r}")
+        names, classes, b = tuple(record["features"]), record["classes"], float(record["intercept"])
+        keys = "weights", "unit", "low", "high"
+        w, unit, low, high = arrays = [np.array(record[key], dtype=float) for key in keys]
+        if any(x.shape != (len(names),) for x in arrays):
+            raise ValueError(
+                f"a model of {len(names)} features needs a weight and a budget for each"
+            )
+        if not all(isinstance(name, str) for name in names):
+            raise ValueError("feature names must be text")
+        if len(classes) != 2 or not all(map(np.isscalar, classes)):
+            raise ValueError(f"a model has two classes, not {classes!r}")
+        if not np.isfinite(np.append(w, b)).all():
+            raise ValueError("the weights and the intercept must be finite")
+        validate.non_negative("eps", record["eps"])
+        bounds = np.fmax(low, -np.inf), np.fmin(high, np.inf)  # null was read as NaN.
+        budget = Budget.of(
+            unit, record["norm"], bounds if np.isfinite(bounds).any() else None, len(w), CPU
+        )
+        return cls(w, b, tuple(classes), names, record["eps"], budget)
 
-    def _matrix(self, rows: Any) -> Any:
+    @property
+    def _classifier(self) -> Classifier:
+        return Classifier(self.weights[None], np.array([self.intercept]), np.array(self.classes))
+
+    def _read(self, rows: Any) -> Rows:
         if isinstance(rows, str | Path):
             from games.files import read_features
 
-            return read_features(rows, self.feature_names)
-        if scipy.sparse.issparse(rows):
-            return rows.tocsr()
-        data = inputs.features(alignment.columns(rows, self.feature_names, "the table")).cpu()
-        if data.is_sparse:
-            return scipy.sparse.csr_array((data.values(), tuple(data.indices())), data.shape)
-        return data.numpy()
+            rows = read_features(rows, self.feature_names)
+        return read_rows(rows, self.feature_names, "the table")
 
 
 def require_linear(game: object, what: str) -> None:

@@ -12,7 +12,6 @@ from attrs import frozen
 
 from gamekit import solver, validate
 from games.analysis.model import feature_names, require_linear
-from games.analysis.radii import Ball
 from games.arguments import alignment, inputs
 from games.compute import memory
 from games.linear import LinearGame, LinearModel
@@ -107,7 +106,7 @@ def eps_path(
             "a path's eps lists its sizes, one number for each point. For a budget per feature, "
             "pass game.replace(eps=budgets), whose proportions the path keeps"
         )
-    unit = torch.tensor(Ball.of(game.budget).unit, device=game.device)
+    unit = game.budget.proportions()[1].eps.to(game.device)
     validate.count("points", points := points if eps is None else np.size(eps), 2)
     if points > MAX_POINTS or points * game.shape[1] > MAX_WEIGHTS:
         raise ValueError(
@@ -127,7 +126,7 @@ def eps_path(
     thetas, rows, plain = [], [], None
     for size in grid.tolist():
         stage = game.replace(eps=size * unit)
-        found = stage.solve(start=_ahead(solved, size), tolerance=tolerance)
+        found = stage.solve(start=_extrapolated(solved, size), tolerance=tolerance)
         model = found.defender
         solved = [*solved[-1:], (size, model)]
         if size == 0:
@@ -143,16 +142,16 @@ def eps_path(
     return EpsPath(grid, theta[:, :-1], theta[:, -1], feature_names(game), rows)
 
 
-def _ahead(solved: list[tuple[float, LinearModel]], eps: float) -> LinearModel | None:
+def _extrapolated(solved: list[tuple[float, LinearModel]], eps: float) -> LinearModel | None:
     """The line through the last two solutions, followed to this ε. A weight stops at zero."""
     if len(solved) < 2:
         return solved[0][1] if solved else None
     (before, old), (last, new) = solved
     assert old.dual is not None and new.dual is not None
-    reach = 1 + min((eps - last) / (last - before), 1)
-    theta = old.vector.lerp(new.vector, reach)
+    step = 1 + min((eps - last) / (last - before), 1)
+    theta = old.vector.lerp(new.vector, step)
     weights = torch.where(theta[:-1] * new.weights > 0, theta[:-1], 0)
-    return LinearModel(weights, theta[-1], dual=old.dual.lerp(new.dual, reach))
+    return LinearModel(weights, theta[-1], dual=old.dual.lerp(new.dual, step))
 
 
 def _meeting(game: LinearGame, unit: torch.Tensor) -> float:

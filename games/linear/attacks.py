@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -10,22 +10,30 @@ from torch import Tensor
 from gamekit import Mixture
 from gamekit.kernel import Dense, LinearLoss, Threat
 from gamekit.kernel.matrices import allocate, blocks
+from gamekit.strategies import Move, Strategy
 from games.budget import Budget, with_rounding
-from games.linear import admit, footprint
+from games.linear import footprint
+from games.linear.admit import Admission
 from games.linear.moves import Shift
 
-if TYPE_CHECKING:
-    from games.linear.game import LinearGame
+#: Steps of each climb against a mixture of models. Each costs a pass over all their margins.
+CLIMBS = 3
 
 
-def threat(game: LinearGame, attack: Any) -> Threat:
-    """An attack, or a mixture of attacks."""
+def threat(attack: Strategy, admission: Admission, worst: Threat) -> Threat:
+    """An attack, or a mixture of attacks. The `worst` case says where bounds stop each row."""
+
+    def displacement(move: Move) -> Tensor:
+        u = torch.atleast_2d(admission.known_shift(move).u)
+        if worst.shifts is None or worst.radius is None:
+            return u
+        return (u - worst.shifts[0]).clamp_(-worst.radius, worst.radius).add_(worst.shifts[0])
+
     if not isinstance(attack, Mixture):
-        return Threat(_displacement(game, attack)[None])
-    footprint.require_mixture(game, len(attack.moves), attack.moves)
-    shifts = torch.broadcast_tensors(*(_displacement(game, move) for move in attack.moves))
-    shares = torch.tensor(attack.weights, device=game.device)
-    return Threat(torch.stack(shifts), shares)
+        return Threat(displacement(attack)[None])
+    footprint.require_mixture(admission.shape[0], admission.budget, len(attack.moves), attack.moves)
+    shifts = torch.stack(torch.broadcast_tensors(*map(displacement, attack.moves)))
+    return Threat(shifts, torch.tensor(attack.weights, device=admission.device))
 
 
 def worst_case(budget: Budget, rows: LinearLoss, name: str, roundoff: float) -> Threat:
@@ -68,23 +76,18 @@ def shift_gradient(
     return float(problem.value(thetas, margins) @ shares), (shares * alpha_bar) @ thetas[:, :-1]
 
 
-def answer(game: LinearGame, models: Mixture) -> Shift:
+def answer(
+    models: Mixture,
+    admission: Admission,
+    clean: LinearLoss,
+    objective: Callable[[Shift], LinearLoss],
+) -> Shift:
     """The best shift met by climbing from the worst case of the mean model and of the latest."""
-    thetas, shares = admit.models(game, models)
-    scores, met = game.clean.scores(thetas), []
+    thetas, shares = admission.models(models)
+    scores, met = clean.scores(thetas), []
     for w in (shares @ thetas[:, :-1], thetas[-1, :-1]):
-        for _ in range(3):
-            shift = admit.shift(game, game.budget.worst(w))
-            value, w = shift_gradient(game.objective(shift), thetas, shares, scores)
+        for _ in range(CLIMBS):
+            shift = admission.shift(admission.budget.worst(w))
+            value, w = shift_gradient(objective(shift), thetas, shares, scores)
             met.append((value, shift))
     return max(met, key=lambda candidate: candidate[0])[1]
-
-
-def _displacement(game: LinearGame, attack: Any) -> Tensor:
-    """(1 or n, d): how far each signed row really moves."""
-    if not (isinstance(attack, Shift) and attack.classes is game.classes):
-        attack = admit.shift(game, attack)
-    u, worst = torch.atleast_2d(attack.u), game.robust.threat
-    if worst.shifts is None or worst.radius is None:
-        return u
-    return (u - worst.shifts[0]).clamp_(-worst.radius, worst.radius).add_(worst.shifts[0])

@@ -30,6 +30,7 @@ class Moments:
     sums: Tensor  # (2, d): Σ pᵢzᵢ within each class
     variance: Tensor  # (d,), of z
     size: float  # the root mean square of ‖zᵢ‖
+    squares: Tensor  # (d,): each feature's mean square
 
     @classmethod
     def of(cls, rows: LinearLoss) -> Moments:
@@ -37,7 +38,7 @@ class Moments:
         sums = rows.z.rmatvec(classes)
         squares = rows.z.column_squares(rows.p.to(rows.z.dtype)).double()
         variance = (squares - sums.sum(0).square()).clamp_(min=0)
-        return cls(classes, sums, variance, float(squares.sum().sqrt()))
+        return cls(classes, sums, variance, float(squares.sum().sqrt()), squares)
 
     def rounding(self, theta: Tensor, dtype: torch.dtype) -> float:
         """The most that computing θ's scores in this dtype can take off its mean loss."""

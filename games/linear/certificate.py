@@ -16,9 +16,9 @@ from gamekit.measure.certificate import Certificate
 from gamekit.schema import stored
 from gamekit.strategies import Move, Strategy
 from games.linear.bounds import Moments
+from games.linear.exact import WarmStarts
 from games.linear.meters import Duals, ScoredProfile
 from games.linear.moves import LinearModel
-from games.linear.warm import WarmStarts
 
 #: The share of a rough gap's slack that goes to the solver. The rest allows for float32.
 SOLVER_SHARE = 0.8

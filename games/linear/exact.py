@@ -1,62 +1,62 @@
-"""The solver's answers as moves: best responses, and the equilibrium."""
+"""The solver as a game uses it: with warm starts, a last refinement and a warning."""
 
 from __future__ import annotations
 
 import warnings
-from typing import TYPE_CHECKING, Any
 
-from gamekit import ADVERSARY, ConvergenceWarning, Equilibrium, validate
-from gamekit.kernel import LinearLoss
+import numpy as np
+from attrs import frozen
+from torch import Tensor
+
+from gamekit import ConvergenceWarning, validate
+from gamekit.kernel import LinearLoss, Threat
+from gamekit.schema import stored
 from gamekit.solver import Solution, Start, solve, without_residue
-from games.linear import admit
-from games.linear.moves import LinearModel
-from games.linear.warm import WarmStarts
 
-if TYPE_CHECKING:
-    from games.linear.game import LinearGame
-
-
-def fit(
-    game: LinearGame, attack: Any, memory: dict[str, Any], tolerance: float, max_steps: int
-) -> LinearModel:
-    """The best model against an attack, started from and added to the solutions in `memory`."""
-    problem, signature = game.objective(attack), game.signature(ADVERSARY, attack)
-    starts = memory.get("starts", WarmStarts())
-    solution = _minimise(game, problem, starts.nearest(signature), tolerance, max_steps)
-    memory["starts"] = starts.plus(signature, solution)
-    return _model(game, problem, solution)
+#: The last refinement asks for a gap this many times smaller, in at most so many Newton steps.
+FINER, FINER_STEPS = 1e3, 10
+#: Simultaneous best responses come round again after four rounds.
+KEPT = 4
 
 
-def equilibrium(game: LinearGame, guess: Any, tolerance: float, max_steps: int) -> Equilibrium:
-    """OAT's minimiser, and the attack u* = Π(m) that comes with its dual."""
-    start = None
-    if guess is not None:
-        model = admit.model(game, guess)
-        start = Start(model.vector, model.dual)
-    solution = _minimise(game, game.robust, start, tolerance, max_steps)
-    threat, u = game.robust.threat, game.opening(ADVERSARY).vector
-    if threat.radius is not None and solution.direction is not None:
-        moved = threat.radius * solution.direction
-        u = moved[0] if threat.shifts is None else moved.add_(threat.shifts[0])
-    moves = admit.shift(game, u), _model(game, game.robust, solution)
-    return Equilibrium(*moves, solution.gap, solution.upper, solution.within(tolerance))
+@stored("warm starts", "signatures", "solutions")
+@frozen(eq=False)
+class WarmStarts:
+    """Recent solutions, by the signature of the attack that each answered.
+
+    In a cycle the useful start is the nearest earlier round, which is seldom the latest.
+    """
+
+    signatures: tuple[np.ndarray, ...] = ()
+    solutions: tuple[Solution, ...] = ()
+
+    def nearest(self, signature: np.ndarray) -> Solution | None:
+        if not self.solutions:
+            return None
+        distances = np.linalg.norm(np.stack(self.signatures) - signature, axis=1)
+        return self.solutions[int(distances.argmin())]
+
+    def plus(self, signature: np.ndarray, solution: Solution) -> WarmStarts:
+        return WarmStarts((signature, *self.signatures)[:KEPT], (solution, *self.solutions)[:KEPT])
 
 
-def _minimise(
-    game: LinearGame,
+def minimise(
     problem: LinearLoss,
     start: Start | Solution | None,
     tolerance: float,
     max_steps: int,
+    small: bool,
 ) -> Solution:
+    """The best model. On `small` data a refinement costs next to nothing."""
     validate.positive("tolerance", tolerance)
     validate.count("max_steps", max_steps, 0)
     solution = solve(problem, start, tolerance=tolerance, max_steps=max_steps)
     unchanged = start is not None and solution.theta.equal(start.theta)
-    if solution.within(tolerance) and (game.small or unchanged):
+    if solution.within(tolerance) and (small or unchanged):
         # The gap is second order in w. Where a few more steps are cheap, or a warm start has
         # passed unchanged, they make the weights about as good as the value.
-        finer = solve(problem, solution, tolerance=tolerance / 1e3, max_steps=min(max_steps, 10))
+        steps = min(max_steps, FINER_STEPS)
+        finer = solve(problem, solution, tolerance=tolerance / FINER, max_steps=steps)
         solution = min(finer, solution, key=lambda found: found.gap)
     solution = without_residue(problem, solution, tolerance)
     if not solution.within(tolerance):
@@ -65,12 +65,14 @@ def _minimise(
             f"for {tolerance * solution.upper:.3g}. Either max_steps={max_steps} is too few, or "
             "float64 has too few digits for this tolerance on these columns",
             ConvergenceWarning,
-            stacklevel=4,
+            stacklevel=3,
         )
     return solution
 
 
-def _model(game: LinearGame, problem: LinearLoss, solution: Solution) -> LinearModel:
-    shares = problem.threat.shares
-    dual = solution.dual[0] if shares is None else (shares @ solution.dual).clamp_(max=1)
-    return admit.labelled(game, solution.theta[:-1], solution.theta[-1], dual)
+def equilibrium_shift(worst: Threat, solution: Solution) -> Tensor:
+    """u* = Π(m), (d,) or (n, d): the attack that comes with the dual of the worst-case loss."""
+    if worst.radius is None or solution.direction is None:
+        return solution.theta.new_zeros(len(solution.theta) - 1)
+    moved = worst.radius * solution.direction
+    return moved[0] if worst.shifts is None else moved.add_(worst.shifts[0])

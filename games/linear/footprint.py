@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from gamekit import Unsupported
+from gamekit.strategies import Move
+from games.budget import Budget
 from games.compute import memory
 from games.linear.moves import Shift
-
-if TYPE_CHECKING:
-    from games.linear.game import LinearGame
 
 #: The bytes that the solver works with for each margin and each weight.
 WORKING = 200
@@ -31,23 +30,23 @@ def require_rows(
     memory.require(held + WORKING * (n + d), what, "use fewer of either", device)
 
 
-def require_attack_by_row(game: LinearGame) -> None:
-    """A match holds six at once, with the previous one and the means. Bounds add float64 copies."""
-    n, d = game.shape
-    size = n * d * (6 * game.dtype.itemsize + 16 * (game.budget.bounds is not None))
+def require_attack_by_row(n: int, budget: Budget, dtype: torch.dtype) -> None:
+    """A round makes an attack and two new means of attacks. Bounds add float64 copies."""
+    d = len(budget.eps)
+    size = n * d * (3 * dtype.itemsize + 16 * (budget.bounds is not None))
     what = f"an attack on each of {n:,} rows of {d:,} features"
-    memory.require(size, what, "use WorstCase, which is exact and needs none", game.device)
+    memory.require(size, what, "use WorstCase, which is exact and needs none", budget.eps.device)
 
 
-def require_mixture(game: LinearGame, count: int, attacks: Any) -> None:
+def require_mixture(n: int, budget: Budget, count: int, attacks: Sequence[Move]) -> None:
     """A mixture of `count` attacks, each as large as the largest of `attacks`."""
-    by_row = game.budget.bounds is not None or any(
+    by_row = budget.bounds is not None or any(
         np.ndim(move.u if isinstance(move, Shift) else move) > 1 for move in attacks
     )
-    n, d = game.shape
+    d = len(budget.eps)
     what = f"a mixture of {count:,} attacks on {n:,} × {d:,} data"
     advice = "play fewer rounds, or use belief='mean'"
     if count * (n * d if by_row else n + d) > MAX_MIXTURE:
         raise Unsupported(f"{what} passes the limit of {MAX_MIXTURE:,} entries: {advice}")
     size = count * (WORKING * n + 24 * (n * d if by_row else d))
-    memory.require(size, what, advice, game.device)
+    memory.require(size, what, advice, budget.eps.device)

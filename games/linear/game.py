@@ -21,17 +21,21 @@ from gamekit import (
     Ledger,
     Mixture,
     Role,
+    Space,
     solver,
     validate,
 )
 from gamekit.abilities import overrides
 from gamekit.kernel import LOSSES, Dense, LinearLoss
 from gamekit.measure.meters import Meter, Metrics, WeightChange
+from gamekit.strategies import Move, Strategy
+from gamekit.view import State
 from games.arguments import alignment, inputs
 from games.budget import Budget
 from games.compute import devices
 from games.compute.sketch import sketch
-from games.linear import admit, attacks, exact, footprint, meters, rows, spaces
+from games.linear import attacks, exact, footprint, meters, rows, spaces
+from games.linear.admit import Admission
 from games.linear.ascent import LinearAscent
 from games.linear.bounds import Moments
 from games.linear.certificate import LinearCertificate
@@ -77,7 +81,7 @@ class LinearGame(Game):
         norm: str | float = "inf",
         loss: str = "hinge",
         intercept: bool = True,
-        bounds: tuple[Any, Any] | None = None,
+        bounds: Any = None,
         test: tuple[Any, Any] | None = None,
         sample_weight: Any = None,
         nonrobust: Any = None,
@@ -131,7 +135,6 @@ class LinearGame(Game):
         if eps is not None:
             norm, d = budget.norm.name, self.shape[1]
             budget = Budget.of(eps, norm, budget.bounds, d, self.device, self.feature_names)
-        game.classes = (*self.classes,)  # A new tuple: moves legal here are checked again there.
         game._set_budget(budget)
         return game
 
@@ -166,65 +169,69 @@ class LinearGame(Game):
     def opening(self, role: Role) -> Shift | LinearModel:
         return self.admit(role, self.budget.eps.new_zeros(self.shape[1]))
 
-    def admit(self, role: Role, move: Any) -> Any:
+    def admit(self, role: Role, move: Move) -> Move:
         """A bare array is taken as the shift u, or as the weights followed by any intercept."""
-        return admit.shift(self, move) if role is ADVERSARY else admit.model(self, move)
+        return self._admission.shift(move) if role is ADVERSARY else self._admission.model(move)
 
-    def utility(self, adversary: Any, defender: Any) -> float:
+    def utility(self, adversary: Strategy, defender: Strategy) -> float:
         """U of two moves, or its mean over mixtures."""
-        thetas, shares = admit.models(self, defender)
+        thetas, shares = self._admission.models(defender)
         return float(self.objective(adversary).value(thetas) @ shares)
 
-    def loss(self, role: Role, move: Any, opponent: Any) -> float:
+    def loss(self, role: Role, move: Strategy, opponent: Strategy) -> float:
         return -self.utility(move, opponent) if role is ADVERSARY else self.utility(opponent, move)
 
-    def gradient(self, role: Role, move: Any, opponent: Any) -> Tensor:
+    def gradient(self, role: Role, move: Strategy, opponent: Strategy) -> Tensor:
         """(d + 1,) in the defender's θ, or (d,) in a shift that all rows share."""
         if role is DEFENDER:
-            return self.objective(opponent).gradient(admit.known_model(self, move).vector)
-        return -attacks.shift_gradient(self.objective(move), *admit.models(self, opponent))[1]
+            return self.objective(opponent).gradient(self._admission.known_model(move).vector)
+        return -attacks.shift_gradient(self.objective(move), *self._admission.models(opponent))[1]
 
-    def best_response(self, role: Role, opponent: Any) -> Any:
+    def best_response(self, role: Role, opponent: Strategy) -> Move:
         """Exact, except for the adversary's answer to a mixture of models: a hard problem."""
         if role is DEFENDER:
             return self.fit(opponent)
         if isinstance(opponent, Mixture):
-            return attacks.answer(self, opponent)
-        return admit.shift(self, self.budget.worst(admit.known_model(self, opponent).weights))
+            return attacks.answer(opponent, self._admission, self.clean, self.objective)
+        return self._admission.shift(
+            self.budget.worst(self._admission.known_model(opponent).weights)
+        )
 
     def _offers(self, role: Role, name: str) -> bool:
         # An attack on each row separately would be as large as sparse data made dense.
         dense = isinstance(self.clean.z, Dense)
         return hasattr(self, name) and (dense or name != "ascent")
 
-    def gap(self, adversary: Any, defender: Any) -> float:
+    def gap(self, adversary: Strategy, defender: Strategy) -> float:
         """A certified upper bound on the gap, within 1e-6 of the value of the true gap."""
         if overrides(self, LinearGame, "utility", "loss"):
             return super().gap(adversary, defender)
-        thetas, shares = admit.models(self, defender)
+        thetas, shares = self._admission.models(defender)
         pairs = zip(thetas, self.robust.value(thetas).tolist(), strict=True)
         ceilings = shares.new_tensor([solver.upper_bound(self.robust, *pair) for pair in pairs])
         upper, error = (shares @ ceilings).tolist()
         return max(upper - solver.solve(self.objective(adversary)).lower, 0.0) + error
 
-    def certifies(self, adversary: Any, defender: Any) -> bool:
+    def certifies(self, adversary: Strategy, defender: Strategy) -> bool:
         ours = not overrides(self, LinearGame, "utility", "loss", "gap", "objective")
         return ours if self.certified is None else self.certified
 
-    def scale(self, adversary: Any, defender: Any) -> float:
+    def scale(self, adversary: Strategy, defender: Strategy) -> float:
         return self.worst_case_loss(defender)
 
-    def metrics(self, adversary: Any, defender: Any) -> dict[str, float]:
+    def metrics(self, adversary: Strategy, defender: Strategy) -> dict[str, float]:
         return self.evaluate(defender)
 
-    def blend(self, role: Role, mean: Any, move: Any, share: float) -> Any:
+    def blend(self, role: Role, mean: Move, move: Move, share: float) -> Shift | LinearModel:
         if role is ADVERSARY:
             dtype = (move if move.u.ndim >= mean.u.ndim else mean).u.dtype
-            return evolve(move, u=mean.u.to(dtype).lerp(move.u.to(dtype), share))
+            u = mean.u.to(dtype).lerp(move.u.to(dtype), share)
+            legal = move.stamp == self._admission.stamp
+            return self._admission.legal_shift(u) if legal else evolve(move, u=u)
         intercept = mean.intercept + share * (move.intercept - mean.intercept)
-        return admit.labelled(self, mean.weights.lerp(move.weights, share), intercept)
+        return self._admission.legal_model(mean.weights.lerp(move.weights, share), intercept)
 
-    def signature(self, role: Role, move: Any) -> np.ndarray:
+    def signature(self, role: Role, move: Strategy) -> np.ndarray:
         if isinstance(move, Mixture):
             return move.weights @ np.stack([self.signature(role, part) for part in move.moves])
         known = isinstance(move, Shift | LinearModel)
@@ -246,7 +253,7 @@ class LinearGame(Game):
             duals=duals,
             robust=self.robust,
             moments=self.moments,
-            model=partial(admit.known_model, self),
+            model=self._admission.known_model,
             signature=partial(self.signature, ADVERSARY),
             slack=slack,
         )
@@ -255,7 +262,9 @@ class LinearGame(Game):
             latest,
             duals,
             meters.LinearRegret(duals, self.clean, self.robust, self.moments.classes),
-            meters.MixtureLimit(histories, partial(footprint.require_mixture, self)),
+            meters.MixtureLimit(
+                histories, partial(footprint.require_mixture, self.shape[0], self.budget)
+            ),
             WeightChange(histories, meters.distance),
             Metrics(self.metrics) if own else meters.Accuracy(self.evaluate),
         ]
@@ -263,30 +272,45 @@ class LinearGame(Game):
 
     # What players use
 
-    def objective(self, attack: Any) -> LinearLoss:
+    def objective(self, attack: Strategy) -> LinearLoss:
         """The defender's loss against an attack or a mixture of attacks."""
-        return self.clean.under(attacks.threat(self, attack))
+        return self.clean.under(attacks.threat(attack, self._admission, self.robust.threat))
 
     def robust_objective(self) -> LinearLoss:
         """The defender's loss against the worst case: the objective of OAT."""
         return self.robust
 
-    def ascent(self, defender: Any) -> LinearAscent:
+    def ascent(self, defender: Strategy) -> LinearAscent:
         """What a gradient attack on this model, or on the mean of a mixture, climbs."""
-        _ = self._room_by_row
-        thetas, shares = admit.models(self, defender)
+        footprint.require_attack_by_row(self.shape[0], self.budget, self.dtype)
+        thetas, shares = self._admission.models(defender)
         slope = self.budget.eps * (shares @ thetas[:, :-1])
         # Only the direction matters, and scaling keeps it from underflowing in float32.
         slope /= slope.abs().max().clamp(min=1e-300)
         return LinearAscent(self.clean, self.budget, slope.to(self.dtype)[None])
 
-    def space(self, role: Role) -> Any:
+    def space(self, role: Role) -> Space:
         """The set of moves, as general learners see it."""
-        return spaces.space(self, role) if role is ADVERSARY else self._models
+        return spaces.Shifts(self.budget) if role is ADVERSARY else self._models
 
     def random_model(self, rng: np.random.Generator) -> np.ndarray:
         """Weights uniform in ±1/√d."""
         return rng.uniform(-1, 1, self.shape[1]) / math.sqrt(self.shape[1])
+
+    def scaling(self) -> tuple[Tensor, Tensor] | None:
+        """The centre and spread, each (d,), that bring any large features to unit size."""
+        return spaces.scaling(self.clean, self.budget.eps, self.moments.squares, self.dtype)
+
+    @property
+    def lam(self) -> float:
+        return self.clean.lam
+
+    def alpha_bar(self, attack: Move, defender: Move) -> float:
+        """ᾱ: the solver's, or for any other model the mean slope of its loss under the attack."""
+        model = self._admission.known_model(defender)
+        if (dual := model.dual) is None:
+            dual = self.clean.loss.dual(self.objective(attack).margins(model.vector)[0])
+        return float(dual @ self.clean.p)
 
     def class_mean(self) -> Tensor:
         """μ, (d,): half the difference of the class means."""
@@ -294,14 +318,20 @@ class LinearGame(Game):
 
     def fit(
         self,
-        attack: Any,
+        attack: Strategy,
         *,
-        memory: dict[str, Any] | None = None,
+        memory: State | None = None,
         tolerance: float = solver.TOLERANCE,
         max_steps: int = solver.MAX_STEPS,
     ) -> LinearModel:
         """The exact best model against an attack or mixture. `memory` keeps warm starts."""
-        return exact.fit(self, attack, {} if memory is None else memory, tolerance, max_steps)
+        memory = {} if memory is None else memory
+        problem, signature = self.objective(attack), self.signature(ADVERSARY, attack)
+        starts = memory.get("starts", exact.WarmStarts())
+        found = exact.minimise(problem, starts.nearest(signature), tolerance, max_steps, self.small)
+        memory["starts"], shares = starts.plus(signature, found), problem.threat.shares
+        dual = found.dual[0] if shares is None else (shares @ found.dual).clamp_(max=1)
+        return self._admission.legal_model(found.theta[:-1], found.theta[-1], dual)
 
     # What users ask
 
@@ -317,23 +347,31 @@ class LinearGame(Game):
         `start` is a model, or a similar game's equilibrium. If `max_steps` Newton steps
         are too few, this warns, `converged` is False, and `gap` is the gap that was reached.
         """
-        guess = start.defender if isinstance(start, Equilibrium) else start
-        return exact.equilibrium(self, guess, tolerance, max_steps)
+        guess = None
+        if start is not None:
+            model = self._admission.model(
+                start.defender if isinstance(start, Equilibrium) else start
+            )
+            guess = solver.Start(model.vector, model.dual)
+        found = exact.minimise(self.robust, guess, tolerance, max_steps, self.small)
+        attack = self._admission.shift(exact.equilibrium_shift(self.robust.threat, found))
+        model = self._admission.legal_model(found.theta[:-1], found.theta[-1], found.dual[0])
+        return Equilibrium(attack, model, found.gap, found.upper, found.within(tolerance))
 
-    def worst_case_loss(self, defender: Any) -> float:
+    def worst_case_loss(self, defender: Strategy) -> float:
         """max over δ of U(δ, defender)."""
         centred = solver.Centred.of(self.robust)
         return float(
-            centred.problem.value(centred.to_centred(admit.known_model(self, defender).vector))
+            centred.problem.value(centred.to_centred(self._admission.known_model(defender).vector))
         )
 
-    def evaluate(self, defender: Any, scores: Tensor | None = None) -> dict[str, float]:
+    def evaluate(self, defender: Strategy, scores: Tensor | None = None) -> dict[str, float]:
         """Clean and certified robust accuracy, and the share of ‖w‖² on non-robust features.
 
         A margin of exactly zero counts as an error. Known `scores` of the training rows save a
         pass over them.
         """
-        theta = admit.known_model(self, defender).vector
+        theta = self._admission.known_model(defender).vector
         judged = self.robust if self._test is None else self._test
         if scores is None or self._test is not None:
             scores = judged.scores(theta)
@@ -366,16 +404,14 @@ class LinearGame(Game):
     # Internals
 
     @cached_property
-    def _models(self) -> Any:
-        return spaces.space(self, DEFENDER)
-
-    @cached_property
-    def _room_by_row(self) -> None:
-        """Checked once: by the second attack, a match already holds much of what is counted."""
-        footprint.require_attack_by_row(self)
+    def _models(self) -> Space:
+        return spaces.Models.of(self.clean, self.budget.eps)
 
     def _set_budget(self, budget: Budget) -> None:
         self.budget = budget
+        self._admission = Admission(
+            self.shape, self.clean.intercept, budget, self.classes, self.feature_names, self.device
+        )
         #: The kernel on the training rows under the worst case.
         self.robust = self.clean.under(attacks.worst_case(budget, self.clean, "X", self._roundoff))
         if self._test is not None:

@@ -9,11 +9,12 @@ import torch
 from attrs import field, frozen
 from torch import Tensor
 
-from gamekit.kernel.matrices import Dense, allocate, as_matrix, blocks
+from gamekit.kernel.matrices import allocate, blocks
 from gamekit.schema import stored
 from games.arguments import alignment, inputs
 from games.compute import memory
 from games.compute.rounding import no_further
+from games.linear.classifier import Classifier, read_rows
 
 
 def _shift(values: Any) -> Tensor:
@@ -48,11 +49,11 @@ def _intercept(value: Any) -> float:
 class _Unchanging:
     __slots__ = ()
 
-    def __deepcopy__(self, memo: dict) -> Self:
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
         return self
 
 
-@stored("shift", "u", "classes", "bounds", "feature_names")
+@stored("shift", "u", "classes", "bounds", "feature_names", "stamp")
 @frozen(eq=False, init=False)
 class Shift(_Unchanging):
     """The attack δᵢ = -yᵢu, which moves both classes against `u`.
@@ -66,6 +67,8 @@ class Shift(_Unchanging):
     classes: inputs.Classes = field(default=(-1, 1), kw_only=True)
     bounds: tuple[Tensor, Tensor] | None = field(default=None, kw_only=True, repr=False)
     feature_names: alignment.Names = field(default=None, kw_only=True, repr=False)
+    #: Set by the game that admits the move, and dropped by any change to it.
+    stamp: str | None = field(default=None, init=False, repr=False)
 
     def __init__(
         self,
@@ -121,7 +124,7 @@ class Shift(_Unchanging):
         return no_further(x, exact.to(x.dtype), delta)
 
 
-@stored("linear model", "weights", "intercept", "classes", "dual", "feature_names")
+@stored("linear model", "weights", "intercept", "classes", "dual", "feature_names", "stamp")
 @frozen(eq=False, init=False)
 class LinearModel(_Unchanging):
     """The classifier sign(w·x + b).
@@ -136,6 +139,8 @@ class LinearModel(_Unchanging):
     #: (n,) α from the solver that fitted the model. A certificate starts from it, and checks it.
     dual: Tensor | None = field(default=None, kw_only=True, repr=False)
     feature_names: alignment.Names = field(default=None, kw_only=True, repr=False)
+    #: Set by the game that admits the move, and dropped by any change to it.
+    stamp: str | None = field(default=None, init=False, repr=False)
 
     def __init__(
         self,
@@ -163,15 +168,15 @@ class LinearModel(_Unchanging):
         """θ, (d + 1,): the weights, then the intercept."""
         return torch.nn.functional.pad(self.weights, (0, 1), value=self.intercept)
 
+    @property
+    def classifier(self) -> Classifier:
+        weights = self.weights.numpy(force=True)[None]
+        return Classifier(weights, np.array([self.intercept]), np.array(self.classes))
+
     def decision_function(self, X: Any) -> np.ndarray:
         """w·x + b for each row."""
-        data = inputs.features(alignment.columns(X, self.feature_names))
-        if data.shape[1] != len(self.weights):
-            raise ValueError(f"X has {data.shape[1]} features, the model {len(self.weights)}")
-        inputs.require_finite(data, "X")
-        matrix = as_matrix(data) if data.is_sparse else Dense(data)
-        return (matrix.matvec(self.weights.to(data.device)) + self.intercept).numpy(force=True)
+        return self.classifier.scores(read_rows(X, self.feature_names))
 
     def predict(self, X: Any) -> np.ndarray:
         """The label of each row. A score of exactly zero gives the negative class."""
-        return np.array(self.classes)[(self.decision_function(X) > 0).astype(int)]
+        return self.classifier.labels(self.decision_function(X))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -35,11 +34,11 @@ def _usable(z: Matrix, data: Tensor, name: str) -> Matrix:
     return z
 
 
-def shares(sample_weight: Any, y: Tensor) -> Tensor:
+def shares(sample_weight: Tensor | None, y: Tensor) -> Tensor:
     """Row weights that sum to one."""
     if sample_weight is None:
         return torch.full_like(y, 1 / len(y))
-    weights = inputs.vector(sample_weight, len(y), "sample_weight", "row").to(y.device)
+    weights = sample_weight.to(y.device, copy=True)
     inputs.require_finite(weights, "sample_weight")
     if (weights < 0).any():
         raise ValueError(f"sample_weight is negative at row {int(weights.argmin())}")

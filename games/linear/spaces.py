@@ -3,37 +3,25 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from attrs import evolve, frozen
 from torch import Tensor
 
-from gamekit import ADVERSARY, Role, Space
+from gamekit import Space
 from gamekit.arrays import Scalar
 from gamekit.kernel import LinearLoss
 from gamekit.solver import Centred
 from games.budget import Budget
-from games.linear.moves import Shift
-
-if TYPE_CHECKING:
-    from games.linear.game import LinearGame
+from games.linear.moves import LinearModel, Shift
 
 #: The distance that default steps expect to travel, as a typical change in the rows' scores.
 #: Margins of about 1 decide both losses, and any value from 1 to 4 does about as well.
 TRAVEL = 2.0
-
-
-def space(game: LinearGame, role: Role) -> Space:
-    """The shifts that all rows share, or a set of models that holds every best response."""
-    if role is ADVERSARY:
-        return Shifts(game.budget)
-    rows = game.clean
-    # No best response does worse than θ = 0, whose loss is ℓ(0) under every attack.
-    radius = math.sqrt(2 * float(rows.loss.value(rows.p.new_zeros(()))) / rows.lam)
-    limit = _intercept_limit(game, radius)
-    return ScaledModels(game.shape[1], radius, rows.lam, limit, *_moments(rows, game.budget.eps))
+#: A feature whose root mean square passes this is not of unit size. Standardised features, and
+#: pixels between 0 and 1, stay well below it.
+LARGE = 3.0
 
 
 @frozen(eq=False)
@@ -65,14 +53,26 @@ class Shifts(Space):
         return (gradient * self.budget.eps).numpy(force=True)
 
 
-@frozen
+@frozen(eq=False)
 class Models(Space):
-    """θ = (w, b) with ‖w‖ ≤ radius and |b| ≤ limit."""
+    """θ = (w, b) with ‖w‖ ≤ radius and |b| ≤ limit: a set that holds every best response.
 
-    width: int
+    The squared length of a default step is (mean·w + b)² + Σⱼ varianceⱼ wⱼ², which makes the steps
+    those of standardised features, whatever the features' units and offsets are.
+    """
+
     radius: float
     lam: float
     limit: float
+    mean: np.ndarray  # (d,)
+    variance: np.ndarray  # (d,), positive
+
+    @classmethod
+    def of(cls, rows: LinearLoss, eps: Tensor) -> Models:
+        # No best response does worse than θ = 0, whose loss is ℓ(0) under every attack.
+        radius = math.sqrt(2 * float(rows.loss.value(rows.p.new_zeros(()))) / rows.lam)
+        mean, variance = (moment.numpy(force=True) for moment in _moments(rows, eps))
+        return cls(radius, rows.lam, _intercept_limit(rows, eps, radius), mean, variance)
 
     @property
     def diameter(self) -> float:
@@ -80,7 +80,7 @@ class Models(Space):
 
     @property
     def curvature(self) -> np.ndarray:
-        return np.append(np.full(self.width, self.lam), 0)
+        return np.append(np.full_like(self.mean, self.lam), 0)
 
     def project(self, x: np.ndarray) -> np.ndarray:
         w = x[:-1] * (self.radius / max(float(np.linalg.norm(x[:-1])), self.radius))
@@ -90,23 +90,11 @@ class Models(Space):
         w = slope[:-1] * (self.radius / (np.linalg.norm(slope[:-1]) or 1))
         return -np.append(w, self.limit * np.sign(slope[-1]))
 
-    def point(self, move: Any) -> np.ndarray:
+    def point(self, move: LinearModel) -> np.ndarray:
         return move.vector.numpy(force=True)
 
     def slope(self, gradient: Tensor) -> np.ndarray:
         return gradient.double().numpy(force=True)
-
-
-@frozen(eq=False)
-class ScaledModels(Models):
-    """The same set, with default steps that are measured by how much they change the scores.
-
-    The squared length of a step is (mean·w + b)² + Σⱼ varianceⱼ wⱼ², which makes the steps those
-    of standardised features, whatever the features' units and offsets are.
-    """
-
-    mean: np.ndarray  # (d,)
-    variance: np.ndarray  # (d,), positive
 
     def length(self, slope: np.ndarray) -> float:
         w, level = self._solve(slope, self.variance)
@@ -133,24 +121,34 @@ class ScaledModels(Models):
         return w + scaled * ((level - self.mean @ w) / weight), level
 
 
-def _moments(rows: LinearLoss, eps: Tensor) -> tuple[np.ndarray, np.ndarray]:
+def scaling(
+    rows: LinearLoss, eps: Tensor, squares: Tensor, dtype: torch.dtype
+) -> tuple[Tensor, Tensor] | None:
+    """The centre and spread that standardise each feature whose mean square is large, if any is."""
+    if not (large := squares > LARGE**2).any():
+        return None
+    mean, variance = _moments(rows, eps)
+    if not rows.intercept:  # Nothing could make up for centring.
+        mean, variance = 0 * mean, variance + mean.square()
+    # The intercept cancels mean·w, so a smaller spread would leave a step under half its digits.
+    spread = variance.maximum(torch.finfo(dtype).eps * mean.square()).sqrt().clamp(min=1)
+    return (mean * large).to(dtype), torch.where(large, spread, 1).to(dtype)
+
+
+def _moments(rows: LinearLoss, eps: Tensor) -> tuple[Tensor, Tensor]:
     """Each feature's mean, and its variance under attack. λ stands in for one that is tiny."""
     variance = Centred.of(evolve(rows, intercept=True)).problem.spreads() + eps.square() + rows.lam
-    return rows.z.rmatvec(rows.p * rows.y).numpy(force=True), variance.numpy(force=True)
+    return rows.z.rmatvec(rows.p * rows.y), variance
 
 
-def _intercept_limit(game: LinearGame, radius: float) -> float:
+def _intercept_limit(rows: LinearLoss, eps: Tensor, radius: float) -> float:
     """A bound on |b| in any best response.
 
     Both losses are at least -m, and the mean loss is at most 1. So in the class that b counts
     against, |b| ≤ 1 / (its mass) + the mean of |w·x| over its attacked rows.
     """
-    rows = game.clean
     if not rows.intercept:
         return 0.0
-    shift, limits = float(game.budget.eps.norm()), []
-    for members in rows.y > 0, rows.y < 0:
-        p = rows.p * members
-        centre = float(rows.z.rmatvec(p / p.sum()).norm())
-        limits.append(1 / float(p.sum()) + radius * (centre + shift))
-    return max(limits)
+    masses = rows.by_class.sum(1)
+    centres = rows.z.rmatvec(rows.by_class / masses[:, None]).norm(dim=1)
+    return float((1 / masses + radius * (centres + eps.norm())).max())

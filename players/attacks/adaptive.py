@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import torch
 from attrs import field, frozen
 from torch import Tensor
 
 from gamekit import Adversary, Mixture, View
 from gamekit.validate import flag, rule
+from games.abilities import Dualisable
+
+#: The least ᾱ. A model that clears every margin has none, and then any long step will do.
+MIN_ALPHA_BAR = 1e-12
 
 
 @frozen
 class AdaptiveShift(Adversary):
-    """Cancels the mean of the rows that the defender leans on: u ← Π(u + λw/ᾱ).
+    """Cancels the mean of the defender's support vectors: u ← Π(u + λw/ᾱ).
 
     Against an exact defender this is projected ascent on min over w of U(u, w), whose gradient is
     ᾱw, and it is at rest only at an equilibrium. ᾱ is the mean of the defender's dual variables.
@@ -24,12 +26,12 @@ class AdaptiveShift(Adversary):
 
     momentum: bool = field(default=True, validator=rule(flag))
 
-    needs = ("class_mean", "objective")
+    needs = (Dualisable,)
 
-    def start(self, view: View) -> None:
+    def start(self, view: View[Dualisable]) -> None:
         view.state.update(anchor=view.last.u, run=0)
 
-    def move(self, view: View) -> Tensor:
+    def move(self, view: View[Dualisable]) -> Tensor:
         state, budget, u = view.state, view.game.budget, view.last.u
         anchor = budget.project(u + _step(view))
         drift = anchor - state["anchor"]
@@ -39,23 +41,14 @@ class AdaptiveShift(Adversary):
         return budget.project(anchor + run / (run + 3) * drift)
 
 
-def _step(view: View) -> Tensor:
+def _step(view: View[Dualisable]) -> Tensor:
     """λw/ᾱ, (d,)."""
     game, model = view.game, view.opponent
     if isinstance(model, Mixture):
         model = game.simplify(view.role.other, model)
-    step = game.clean.lam * model.weights / max(_leaning(game, view.last, model), 1e-12)
+    step = game.lam * model.weights / max(game.alpha_bar(view.last, model), MIN_ALPHA_BAR)
     eps = game.budget.eps
     if game.budget.norm.separable or not eps.any():
         return step
     # Π measures distance in units of each feature's ε, so the ascent has to as well.
     return step * torch.square(eps / eps.max())
-
-
-def _leaning(game: Any, attack: Any, model: Any) -> float:
-    """ᾱ: the solver's, or for any other model the mean slope of its loss under the last attack."""
-    dual = model.dual
-    if dual is None:
-        problem = game.objective(attack)
-        dual = problem.loss.dual(problem.margins(model.vector)[0])
-    return float(dual @ game.clean.p)

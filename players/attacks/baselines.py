@@ -7,16 +7,18 @@ from typing import Any
 from attrs import field, frozen
 
 from gamekit import Adversary, View
+from gamekit.strategies import Move
 from gamekit.validate import flag, rule
+from games.abilities import Budgeted, Shiftable
 
 
 @frozen
 class NoAttack(Adversary):
     """Leaves the data as it is, which makes adversarial training plain training."""
 
-    needs = ("objective",)
+    needs = (Budgeted,)
 
-    def move(self, view: View) -> Any:
+    def move(self, view: View[Budgeted]) -> Move:
         return view.last
 
 
@@ -30,7 +32,7 @@ class RandomShift(Adversary):
     per_row: bool = field(default=False, validator=rule(flag))
 
     def start(self, view: View) -> None:
-        view.game.require(view.role, repr(self), "ascent" if self.per_row else "class_mean")
+        view.game.require(view.role, repr(self), "ascent" if self.per_row else Shiftable)
 
     def move(self, view: View) -> Any:
         budget = view.game.budget

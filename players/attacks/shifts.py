@@ -11,6 +11,7 @@ from attrs import converters, field, frozen
 from gamekit import Adversary, View
 from gamekit.validate import one_of, rule
 from games import Shift
+from games.abilities import Shiftable
 from games.arguments import alignment, inputs
 
 
@@ -26,9 +27,9 @@ class WorstCase(Adversary):
 
     tie: str = field(default="zero", validator=rule(one_of, "zero", "keep"))
 
-    needs = ("best_response", "class_mean")
+    needs = (Shiftable,)
 
-    def move(self, view: View) -> Shift:
+    def move(self, view: View[Shiftable]) -> Shift:
         shift = view.best_response()
         if self.tie == "zero":
             return shift
@@ -60,15 +61,15 @@ class MeanShift(Adversary):
         default=None, converter=converters.optional(_floats), repr=False, hash=False
     )
 
-    needs = ("class_mean",)
+    needs = (Shiftable,)
 
-    def start(self, view: View) -> None:
-        game = view.game
+    def start(self, view: View[Shiftable]) -> None:
+        game, budget = view.game, view.game.budget
         if self.means is None:
             means = game.class_mean()
         else:
-            means = alignment.per_feature(self.means, game.feature_names, game.shape[1], "means")
-        view.state["shift"] = Shift(game.budget.project(means.to(game.device)))
+            means = alignment.per_feature(self.means, game.feature_names, len(budget.eps), "means")
+        view.state["shift"] = Shift(budget.project(means.to(budget.eps.device)))
 
-    def move(self, view: View) -> Shift:
+    def move(self, view: View[Shiftable]) -> Shift:
         return view.state["shift"]

@@ -12,13 +12,14 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from games.analysis import Ball
 from games.arguments import alignment, inputs
 from games.budget import Budget
 from games.linear import LinearGame
+from games.linear.classifier import Classifier, Rows
 
 #: Rows keep their precision, which says how far rounding may have put them past a bound.
 FLOATS = [np.float64, np.float32, np.float16]
+CPU = torch.device("cpu")
 
 
 class RobustClassifier(ClassifierMixin, BaseEstimator):
@@ -42,7 +43,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         norm: str | float = "inf",
         loss: str = "hinge",
         fit_intercept: bool = True,
-        bounds: tuple[Any, Any] | None = None,
+        bounds: Any = None,
         tol: float = 1e-6,
         device: str = "auto",
     ) -> None:
@@ -86,18 +87,19 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
             found = game.solve(tolerance=self.tol)
             solved.append([*found.defender.vector.tolist(), found.value, found.gap])
         table = np.array(solved)
-        self.classes_, self.coef_, self.ball_ = classes, table[:, :-3], Ball.of(game.budget)
+        self.classes_, self.coef_ = classes, table[:, :-3]
+        self._budget = game.budget.proportions()
         self.intercept_, self.value_, self.gap_ = table[:, -3:].T
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:
         """(n,) scores of the later class for two classes, and otherwise (n, k)."""
-        scores = self._rows(X) @ self.coef_.T + self.intercept_
-        return scores.ravel() if len(self.classes_) == 2 else scores
+        rows = _rows(self, X, self._names)
+        return _classifier(self).scores(rows)
 
     def predict(self, X: Any) -> np.ndarray:
         scores = self.decision_function(X)
-        return self.classes_[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
+        return _classifier(self).labels(scores)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on clean rows."""
@@ -111,17 +113,20 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         Each rival class is attacked along the difference of the two classes' weights, so the
         radius is exact. The one-against-the-rest margins alone would not give it.
         """
-        own = self.predict(X) if y is None else alignment.per_row(y, X, "y")
-        return _radii(self, self.ball_, self._rows(X), own)
+        rows = _rows(self, X, self._names)
+        labels = None if y is None else _labels(self, y, X, rows)
+        return _classifier(self).radii(rows, self._budget[1], labels)
 
     def robust_score(self, X: Any, y: Any, sample_weight: Any = None, eps: Any = None) -> float:
         """Certified robust accuracy: the share of rows that no move within `eps` gets wrong.
 
         `eps` replaces the fitted budget: one number for every feature, or one for each.
         """
-        rows = self._rows(X)
-        ball = self.ball_ if eps is None else self.ball_.resized(eps, self._names)
-        robust = _radii(self, ball, rows, alignment.per_row(y, X, "y")) > ball.eps
+        rows, (size, unit) = _rows(self, X, self._names), self._budget
+        if eps is not None:
+            budget = Budget.of(eps, unit.norm.name, unit.bounds, len(unit.eps), CPU, self._names)
+            size, unit = budget.proportions()
+        robust = _classifier(self).radii(rows, unit, _labels(self, y, X, rows)) > size
         weights = alignment.per_row(sample_weight, X, "sample_weight")
         return float(np.average(robust, weights=weights))
 
@@ -129,11 +134,6 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = self.bounds is None
         return tags
-
-    def _rows(self, X: Any) -> Any:
-        check_is_fitted(self, "coef_")
-        X = alignment.columns(X, self._names)
-        return validate_data(self, X, accept_sparse="csr", reset=False)
 
 
 def robust_scorer(
@@ -159,10 +159,10 @@ def robust_scorer(
             f"to score a {type(classifier).__name__} under the norm {norm or 'inf'!r}, give a "
             "budget, as in functools.partial(robust_scorer, eps=0.1)"
         )
-    rows = validate_data(classifier, alignment.columns(X, names), accept_sparse="csr", reset=False)
-    bounds, cpu = classifier.bounds if own else None, torch.device("cpu")
-    ball = Ball.of(Budget.of(eps, norm or "inf", bounds, rows.shape[1], cpu, names))
-    return float(np.mean(_radii(classifier, ball, rows, y) > ball.eps))
+    rows, bounds = _rows(classifier, X, names), classifier.bounds if own else None
+    size, unit = Budget.of(eps, norm or "inf", bounds, rows.shape[1], CPU, names).proportions()
+    radii = _classifier(classifier).radii(rows, unit, _labels(classifier, y, X, rows))
+    return float(np.mean(radii > size))
 
 
 def _last_step(estimator: Any, X: Any, named: bool) -> tuple[Any, Any, alignment.Names]:
@@ -182,12 +182,22 @@ def _names_its_output(step: Any) -> bool:
     return step in (None, "passthrough") or hasattr(step, "get_feature_names_out")
 
 
-def _weights(classifier: Any) -> tuple[np.ndarray, np.ndarray]:
-    """W, (classes, d), and b, (classes,). Of two classes, the first scores zero."""
-    W = classifier.coef_
-    W = np.atleast_2d(W.toarray() if scipy.sparse.issparse(W) else W).astype(float)
-    b = np.broadcast_to(classifier.intercept_, len(W))
-    return (np.vstack([0 * W, W]), np.append(0, b)) if len(W) == 1 else (W, b)
+def _classifier(fitted: Any) -> Classifier:
+    W = fitted.coef_
+    W = np.atleast_2d(W.toarray() if scipy.sparse.issparse(W) else np.asarray(W))
+    return Classifier(W.astype(float), np.broadcast_to(fitted.intercept_, len(W)), fitted.classes_)
+
+
+def _rows(fitted: Any, X: Any, names: alignment.Names) -> Rows:
+    check_is_fitted(fitted, "coef_")
+    rows = validate_data(fitted, alignment.columns(X, names), accept_sparse="csr", reset=False)
+    return rows if scipy.sparse.issparse(rows) else inputs.features(rows)
+
+
+def _labels(fitted: Any, y: Any, X: Any, rows: Rows) -> np.ndarray:
+    labels = inputs.labels(alignment.per_row(y, X, "y"), rows.shape[0])
+    unique_labels(labels.tolist(), fitted.classes_)  # It refuses text where labels are numbers.
+    return labels
 
 
 def _require_linear(classifier: Any) -> None:
@@ -203,16 +213,3 @@ def _require_linear(classifier: Any) -> None:
         raise ValueError(
             f"this {kind} lets pairs of classes vote, which has no certificate: use LinearSVC"
         )
-
-
-def _radii(classifier: Any, ball: Ball, rows: Any, y: Any) -> np.ndarray:
-    """Each row's least move at which another class ties with its class `y`."""
-    own, (W, b) = inputs.labels(y, rows.shape[0]), _weights(classifier)
-    unique_labels(own.tolist(), classifier.classes_)  # It refuses text where labels are numbers.
-    radii = np.zeros(len(own))
-    for c, label in enumerate(classifier.classes_):
-        part = rows[own == label]
-        rivals = [(W[c] - W[k], b[c] - b[k]) for k in range(len(W)) if k != c]
-        each = [ball.radii(part, w, part @ w + lead) for w, lead in rivals]
-        radii[own == label] = np.min(each, axis=0)
-    return radii

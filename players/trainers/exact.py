@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import cast
 
 from attrs import field, frozen, validators
 
 from gamekit import Defender, Unsupported, View
+from gamekit.abilities import Solvable
 from gamekit.solver import MAX_STEPS, TOLERANCE
+from gamekit.strategies import Move
 from gamekit.validate import count, positive, rule
-from games import LinearModel
+from games.abilities import Fittable, Trainable
 from players.trainers.sgd import SGD
 
 
@@ -23,9 +25,9 @@ class ExactSVM(Defender):
     tolerance: float = field(default=TOLERANCE, validator=rule(positive))
     max_steps: int = field(default=MAX_STEPS, validator=rule(count))
 
-    needs = ("fit",)
+    needs = (Fittable,)
 
-    def move(self, view: View) -> LinearModel:
+    def move(self, view: View[Fittable]) -> Move:
         return view.game.fit(
             view.opponent, memory=view.state, tolerance=self.tolerance, max_steps=self.max_steps
         )
@@ -42,19 +44,19 @@ class OAT(Defender):
         default=None, validator=validators.optional(validators.instance_of(SGD))
     )
 
-    needs = ("robust_objective",)
+    needs = (Trainable,)
 
-    def start(self, view: View) -> Any:
+    def start(self, view: View[Trainable]) -> Move | None:
         if self.trainer is not None:
             return self.trainer.start(view)
-        if not view.game.offers(view.role, "solve"):
+        if not view.game.offers(view.role, Solvable):
             raise Unsupported(
                 f"OAT() needs an exact solver, which a {type(view.game).__name__} lacks: "
                 "use OAT(SGD(...))"
             )
         return None
 
-    def move(self, view: View) -> Any:
+    def move(self, view: View[Trainable]) -> Move:
         if self.trainer is not None:
             return self.trainer.descend(view.game.robust_objective(), view)
-        return view.game.solve().defender if view.round == 1 else view.last
+        return cast(Solvable, view.game).solve().defender if view.round == 1 else view.last

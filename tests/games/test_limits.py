@@ -77,7 +77,7 @@ def test_a_memory_mapped_file_is_judged_by_its_copy(tmp_path, free):
 
 def test_an_attack_on_each_row_needs_room_for_its_history(free):
     game = LinearGame(X, Y, 0.1, device="cpu")
-    free(3 * X.nbytes)
+    free(2 * X.nbytes)
     assert play(game, WorstCase(), SGD(), NoRegret(), rounds=2).rounds == 2
     with pytest.raises(Unsupported, match="use WorstCase"):
         play(game, PGD(), SGD(), NoRegret(), rounds=2)

@@ -1,0 +1,109 @@
+"""The one linear classifier: its scores, its answers, and how far a row is from another answer."""
+
+from __future__ import annotations
+
+from itertools import permutations
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from attrs import frozen
+from scipy import sparse
+from torch import Tensor
+
+from gamekit.kernel import Dense
+from gamekit.kernel.matrices import BLOCK
+from games.arguments import alignment, inputs
+from games.budget import Budget
+
+Rows: TypeAlias = Tensor | sparse.csr_array
+
+
+def read_rows(X: Any, names: alignment.Names = None, what: str = "X") -> Rows:
+    """A user's rows, with the features in the order of `names`."""
+    if sparse.issparse(X) and X.ndim == 2 and X.dtype.kind != "c" and np.isfinite(X.sum()):
+        return sparse.csr_array(X)
+    data = inputs.features(alignment.columns(X, names, what))
+    inputs.require_finite(data, "X")
+    if not data.is_sparse:
+        return data
+    return sparse.csr_array((data.values().cpu(), tuple(data.indices().cpu())), data.shape)
+
+
+@frozen(eq=False)
+class Classifier:
+    """The highest of the scores Wx + b wins. With one row of weights, the first class scores 0."""
+
+    weights: np.ndarray  # (k, d), float64
+    intercepts: np.ndarray  # (k,)
+    classes: np.ndarray
+
+    def scores(self, rows: Rows) -> np.ndarray:
+        """(n,) for one row of weights, and otherwise (n, k)."""
+        if rows.shape[1] != (d := self.weights.shape[1]):
+            raise ValueError(f"X has {rows.shape[1]} features, the model {d}")
+        if isinstance(rows, Tensor):
+            weights = torch.tensor(self.weights, device=rows.device)
+            scores = Dense(rows).matvec(weights).T.numpy(force=True) + self.intercepts
+        else:
+            scores = rows @ self.weights.T + self.intercepts
+        return scores[:, 0] if len(self.weights) == 1 else scores
+
+    def labels(self, scores: np.ndarray) -> np.ndarray:
+        """The answer that each row's scores give. A tie goes to the earlier class."""
+        return self.classes[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
+
+    def radii(self, rows: Rows, budget: Budget, y: np.ndarray | None = None) -> np.ndarray:
+        """(n,): the least multiple of the budget at which another class ties with a row's own.
+
+        Its own class is its label in `y`, or else the predicted one. The radius is 0 for a wrong
+        answer, and inf where no move is enough. Bounds stay as they are at every multiple.
+        """
+        scores, W = self.scores(rows), self.weights
+        y = self.labels(scores) if y is None else y
+        if len(W) == 1:
+            scores, W = np.column_stack([0 * scores, scores]), np.vstack([0 * W, W])
+        members = [np.flatnonzero(y == label) for label in self.classes]
+        radii = np.zeros(len(scores))
+        radii[np.concatenate(members)] = np.inf
+        for own, rival in permutations(range(len(W)), 2):
+            part = members[own]
+            margins = scores[part, own] - scores[part, rival]
+            found = _radii(rows, part, W[own] - W[rival], margins, budget)
+            radii[part] = np.minimum(radii[part], found)
+        return radii
+
+
+def _radii(
+    rows: Rows, part: np.ndarray, w: np.ndarray, margins: np.ndarray, budget: Budget
+) -> np.ndarray:
+    """The least multiple of the budget that brings each margin w·x + b of rows[part] to zero."""
+    slopes = np.abs(w) * budget.eps.numpy(force=True)
+    (used,), radii = slopes.nonzero(), np.where(margins > 0, np.inf, 0.0)
+    if not len(used):
+        return radii
+    if budget.bounds is None:
+        top = slopes.max()  # The squares could underflow.
+        return margins.clip(min=0) / (top * np.linalg.norm(slopes / top, budget.norm.dual_order))
+    low, high = (bound.numpy(force=True) for bound in budget.bounds)
+    limits, (right,) = np.where(w > 0, low, high)[used], (margins > 0).nonzero()
+    for some in np.array_split(right, 1 + len(right) * len(used) // BLOCK["cpu"]):
+        block = rows[part[some]][:, used]
+        x = block.numpy(force=True) if isinstance(block, Tensor) else block.toarray()
+        # A value that is already past a bound cannot be moved further past it.
+        caps = (w[used] * (x - limits)).clip(min=0)
+        radii[some] = _within_bounds(margins[some], caps, slopes[used])
+    return radii
+
+
+def _within_bounds(margins: np.ndarray, caps: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """The least r with Σⱼ min(r slopeⱼ, capᵢⱼ) ≥ marginᵢ: (n,), (n, k), (k,) -> (n,).
+
+    The sum is concave in r. It is the lowest of k lines, each with one more feature at its
+    bound, so r is the largest of their k solutions.
+    """
+    order = (caps / slopes).argsort(1)
+    spent = np.take_along_axis(caps, order, 1).cumsum(1)
+    before = np.pad(spent[:, :-1], ((0, 0), (1, 0)))
+    moving = slopes[order][:, ::-1].cumsum(1)[:, ::-1]
+    return np.where(spent[:, -1] < margins, np.inf, ((margins[:, None] - before) / moving).max(1))
