@@ -12,15 +12,16 @@ from attrs import evolve
 
 from gamekit import validate
 from gamekit.storage import atomic
-from scenarios import driver, figures
-from scenarios.findings import Findings
-from scenarios.folder import claim, write
-from scenarios.plan import Plan
-from scenarios.report import publish
-from scenarios.scenario import Scenario
-from scenarios.spreadsheet import csv_text
-from scenarios.sweep import Sweep
-from scenarios.tournaments import Tournament
+from scenarios.report import figures
+from scenarios.report.findings import Findings
+from scenarios.report.page import publish
+from scenarios.report.spreadsheet import csv_text
+from scenarios.report.sweep import Sweep
+from scenarios.report.tournament import Tournament
+from scenarios.run import driver
+from scenarios.run.folder import claim, write
+from scenarios.spec.plan import Plan
+from scenarios.spec.scenario import Scenario
 
 Folder = str | Path
 BATCH_ROWS = 10_000

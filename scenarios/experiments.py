@@ -10,13 +10,13 @@ from typing import Any
 
 from gamekit import validate
 from gamekit.storage import fingerprint, versions
-from scenarios.findings import Findings
-from scenarios.folder import claim, default_folder, require_ours
-from scenarios.hardware import require_device
-from scenarios.mistakes import at, require_known
 from scenarios.papers import EXPERIMENTS
-from scenarios.report import publish
-from scenarios.scenario import or_none, to_toml
+from scenarios.report.findings import Findings
+from scenarios.report.page import publish
+from scenarios.run.folder import claim, default_folder, require_ours
+from scenarios.spec.errors import at, require_known
+from scenarios.spec.hardware import require_device
+from scenarios.spec.scenario import or_none, to_toml
 
 
 def options_of(name: str, changes: dict[str, Any]) -> dict[str, Any]:

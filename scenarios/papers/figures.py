@@ -14,8 +14,8 @@ from gamekit.plots.style import COLOURS, label, panels
 from games import LinearGame
 from games.datasets import mnist, synthetic
 from players import OAT, SGD, WorstCase
-from scenarios.findings import Findings
 from scenarios.papers.common import alternate, bands, history, late, over_seeds, progress, repeats
+from scenarios.report.findings import Findings
 
 METHODS = ("AT", "OAT")
 

@@ -12,8 +12,8 @@ from gamekit.plots.style import COLOURS, label, panels
 from games import LinearGame, LinearModel
 from games.datasets import synthetic
 from players import ExactSVM, WorstCase
-from scenarios.findings import Findings
 from scenarios.papers.common import alternate, history
+from scenarios.report.findings import Findings
 
 
 def flips(

@@ -16,7 +16,6 @@ from games.datasets import digits
 from games.neural import NeuralGame
 from games.risk import RiskGame
 from players import OAT, SGD, NoAttack
-from scenarios.findings import Findings
 from scenarios.papers.common import (
     alternate,
     bands,
@@ -26,6 +25,7 @@ from scenarios.papers.common import (
     progress,
     repeats,
 )
+from scenarios.report.findings import Findings
 
 
 def training(

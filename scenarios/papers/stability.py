@@ -12,7 +12,6 @@ from gamekit.plots.style import panels
 from games.datasets import mnist
 from games.neural import NeuralGame
 from players import OAT, PGD, SGD, NoAttack
-from scenarios.findings import Findings
 from scenarios.papers.common import (
     alternate,
     bands,
@@ -23,6 +22,7 @@ from scenarios.papers.common import (
     progress,
     repeats,
 )
+from scenarios.report.findings import Findings
 
 ROBUST = "estimated_robust_accuracy"
 

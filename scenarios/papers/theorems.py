@@ -16,8 +16,8 @@ from games.datasets import synthetic
 from games.risk import FiniteDomain
 from games.theory import Distribution, check_theorems
 from players import ExactSVM, MeanShift
-from scenarios.findings import Findings
 from scenarios.papers.common import alternate, bands, progress
+from scenarios.report.findings import Findings
 
 SHADES = {
     "holds": "#9ad9c4",

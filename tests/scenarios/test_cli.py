@@ -5,9 +5,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from scenarios import catalog
 from scenarios.cli import main
 from scenarios.papers import EXPERIMENTS
+from scenarios.spec import catalog
 
 OWN_FILES = {
     "players.py": """

@@ -12,9 +12,10 @@ from gamekit import Adversary, AlternatingBestResponse, FictitiousPlay, NoRegret
 from games import LinearGame, MatrixGame, random_zero_sum
 from games.datasets import synthetic
 from players import PGD, SGD, BestResponse, ExactSVM, Fixed, Hedge, WorstCase
-from scenarios import Scenario, compare, tournament, worker
+from scenarios import Scenario, compare, tournament
 from scenarios.comparing import FailedRuns
-from scenarios.folder import claim
+from scenarios.run import worker
+from scenarios.run.folder import claim
 
 DATA = synthetic(rows=40, test_rows=20, d=4, mu=0.1, sigma=0.1)
 NOISY = Scenario(

@@ -140,7 +140,7 @@ def test_a_malformed_address_is_refused(scenario, address):
 
 def test_a_missing_extra_says_how_to_install_it(scenario, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    monkeypatch.delitem(sys.modules, "scenarios.cluster", raising=False)
+    monkeypatch.delitem(sys.modules, "scenarios.run.cluster", raising=False)
     with pytest.raises(ImportError, match="pip install"):
         compare(scenario, cluster=object())
 

@@ -38,7 +38,7 @@ def test_output_is_utf_8_whatever_the_code_page(monkeypatch):
 def test_a_worker_ends_with_its_parent_although_getppid_never_changes(reaped):
     with psutil.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as parent:
         code = (
-            f"import os; from scenarios import engines; os.getppid = lambda: {parent.pid}; "
+            f"import os; from scenarios.run import engines; os.getppid = lambda: {parent.pid}; "
             f"engines._serve({parent.pid}, 1); print('serving', flush=True); input()"
         )
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -98,7 +98,7 @@ def test_a_run_that_lacks_memory_says_what_to_do(monkeypatch, capsys):
 
 
 def test_another_runtime_error_keeps_its_traceback(monkeypatch):
-    monkeypatch.setattr("scenarios.solve_command.run", failing(RuntimeError("a bug")))
+    monkeypatch.setattr("scenarios.cli.solve.run", failing(RuntimeError("a bug")))
     with pytest.raises(RuntimeError, match="a bug"):
         main(["solve", "t.csv", "--eps=0.1"])
 

@@ -10,9 +10,10 @@ import tomli_w
 
 from gamekit import Dynamics, FictitiousPlay, Player
 from players import OAT, SGD, WorstCase
-from scenarios import Scenario, ScenarioError, catalog
-from scenarios.plan import Plan
-from scenarios.settings import unfold
+from scenarios import Scenario, ScenarioError
+from scenarios.spec import catalog
+from scenarios.spec.plan import Plan
+from scenarios.spec.settings import unfold
 
 KEYS = {
     "rounds": 3,

@@ -7,7 +7,7 @@ import pytest
 from sklearn.svm import SVC
 
 from games.analysis import RobustModel
-from scenarios import solve_command
+from scenarios.cli import solve as solve_command
 
 RNG = np.random.default_rng(0)
 Y = RNG.choice([-1, 1], 80)

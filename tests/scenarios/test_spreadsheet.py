@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 import pandas as pd
 import pytest
 
-from scenarios.spreadsheet import csv_text
+from scenarios.report.spreadsheet import csv_text
 
 
 def rows(text, **dialect):

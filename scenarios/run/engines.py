@@ -18,11 +18,11 @@ import torch
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from scenarios.mistakes import at
-from scenarios.worker import Step, Workplace
+from scenarios.run.worker import Step, Workplace
+from scenarios.spec.errors import at
 
 if TYPE_CHECKING:
-    from scenarios.plan import Run
+    from scenarios.spec.plan import Run
 
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 

@@ -17,7 +17,7 @@ from gamekit.measure.verdict import residual
 from gamekit.storage import Saved, fingerprint, save
 
 if TYPE_CHECKING:
-    from scenarios.plan import Run
+    from scenarios.spec.plan import Run
 
 #: A run is handed back to be saved about this often ...
 CHECKPOINT_SECONDS = 2.0

@@ -15,11 +15,11 @@ from matplotlib.figure import Figure
 from gamekit import Role, plots
 from gamekit.plots.curves import ACCURACIES, REGRETS
 from games import LinearGame, MatrixGame
-from scenarios.plan import Run
-from scenarios.settings import title
+from scenarios.spec.plan import Run
+from scenarios.spec.settings import title
 
 if TYPE_CHECKING:
-    from scenarios.sweep import Sweep
+    from scenarios.report.sweep import Sweep
 
 T = TypeVar("T")
 

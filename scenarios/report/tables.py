@@ -11,7 +11,7 @@ import pandas as pd
 
 from gamekit.measure.intervals import half_width
 from gamekit.storage import Saved
-from scenarios.settings import short
+from scenarios.spec.settings import short
 
 #: The ending of a column that holds half the width of another's 95% interval.
 CI = "_ci"

@@ -13,17 +13,17 @@ from attrs import frozen
 from gamekit import Equilibrium, graphs, plots
 from gamekit.equilibria.lemke_howson import lemke_howson
 from games import MatrixGame
-from scenarios import cross_play, tables
-from scenarios.findings import Findings
-from scenarios.mistakes import ScenarioError
-from scenarios.plan import Plan
-from scenarios.settings import sets_game, title
+from scenarios.report import cross_play, tables
+from scenarios.report.findings import Findings
+from scenarios.spec.errors import ScenarioError
+from scenarios.spec.plan import Plan
+from scenarios.spec.settings import sets_game, title
 
 if TYPE_CHECKING:
     import networkx as nx
     from matplotlib.figure import Figure
 
-    from scenarios.sweep import Sweep
+    from scenarios.report.sweep import Sweep
 
 MAX_ENTRIES = 64
 

@@ -17,7 +17,7 @@ from games.analysis import EpsPath, RobustModel
 from games.datasets import Dataset
 from games.files.table import some
 from games.linear import LinearGame, LinearModel
-from scenarios.spreadsheet import csv_text
+from scenarios.report.spreadsheet import csv_text
 
 #: The most features that the text lists.
 SHOWN = 15

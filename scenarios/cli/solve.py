@@ -6,7 +6,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from scenarios.loading import preload
+from scenarios.cli.loading import preload
 
 if TYPE_CHECKING:
     from games.datasets import Dataset
@@ -83,12 +83,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """The exit status is 1 if the solver stopped short of its tolerance."""
-    preload("scenarios.solve_report")
+    preload("scenarios.report.solution")
     from gamekit.storage import fingerprint
     from games.analysis import eps_path
     from games.files import read_dataset
-    from scenarios import folder
-    from scenarios.solve_report import SolveReport
+    from scenarios.report.solution import SolveReport
+    from scenarios.run import folder
 
     reading = {option: getattr(args, option) for option in READING}
     data = read_dataset(args.file, dense=args.bounds is not None, **reading)
@@ -147,7 +147,7 @@ def _require_within(data: Dataset, low: float, high: float) -> None:
 
 def _budgets(data: Dataset, eps: float, own: list[tuple[str, float]]) -> float | list[float]:
     from gamekit import validate
-    from scenarios.mistakes import require_known
+    from scenarios.spec.errors import require_known
 
     validate.non_negative("eps", eps)
     if not own:

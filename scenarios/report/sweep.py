@@ -15,11 +15,11 @@ from matplotlib.figure import Figure
 from gamekit import Result
 from gamekit.measure.trace import Trace
 from gamekit.storage import Saved
-from scenarios import figures, tables
-from scenarios.mistakes import require_known
-from scenarios.plan import Plan, Run
-from scenarios.settings import title
-from scenarios.tournaments import Tournament
+from scenarios.report import figures, tables
+from scenarios.report.tournament import Tournament
+from scenarios.spec.errors import require_known
+from scenarios.spec.plan import Plan, Run
+from scenarios.spec.settings import title
 
 
 @frozen(eq=False, repr=False, slots=False)

@@ -9,15 +9,15 @@ import jinja2
 
 from gamekit import plots
 from gamekit.storage import atomic, versions
-from scenarios import tables
-from scenarios.findings import Findings
-from scenarios.folder import slug, write
-from scenarios.spreadsheet import csv_text
+from scenarios.report import tables
+from scenarios.report.findings import Findings
+from scenarios.report.spreadsheet import csv_text
+from scenarios.run.folder import slug, write
 
 #: A longer table is cut short on the page.
 MAX_ROWS = 200
 
-_PAGES = jinja2.Environment(loader=jinja2.PackageLoader("scenarios", ""), autoescape=True)
+_PAGES = jinja2.Environment(loader=jinja2.PackageLoader("scenarios.report", ""), autoescape=True)
 
 
 def publish(
@@ -44,7 +44,7 @@ def publish(
         write(folder / f"{slug(title)}.gif", gif)
         images.append((f"{title}, round by round", "gif", base64.b64encode(gif).decode()))
     facts = facts | {"Versions": "\n".join(f"{key} {value}" for key, value in versions().items())}
-    page = _PAGES.get_template("report.html.jinja").render(
+    page = _PAGES.get_template("page.html.jinja").render(
         name=name, about=about, remarks=remarks, tables=shown, images=images, facts=facts
     )
     write(folder / "report.html", page)

@@ -21,8 +21,8 @@ from gamekit import Dynamics, Game, Player, plugins
 from gamekit.storage import fingerprint, is_ours
 from games import datasets
 from games.datasets import Dataset
-from scenarios.mistakes import at, require_known
-from scenarios.scenario import Part, or_none
+from scenarios.spec.errors import at, require_known
+from scenarios.spec.scenario import Part, or_none
 
 #: What a game's class is handed of a data set, if it has a parameter of that name.
 FROM_DATA = ("data", "X", "y", "test", "sample_weight")

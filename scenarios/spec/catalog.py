@@ -6,10 +6,12 @@ import tomllib
 from pathlib import Path
 
 from gamekit.names import unknown
-from scenarios.mistakes import ScenarioError
 from scenarios.papers import EXPERIMENTS
+from scenarios.spec.errors import ScenarioError
 
-BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("builtin").glob("*.toml"))}
+BUILT_IN = {
+    path.stem: path for path in sorted(Path(__file__).parent.with_name("builtin").glob("*.toml"))
+}
 
 
 def descriptions() -> dict[str, str]:

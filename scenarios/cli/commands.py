@@ -13,10 +13,11 @@ from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-from scenarios import catalog, solve_command
-from scenarios.hardware import out_of_memory
-from scenarios.loading import preload
+from scenarios.cli import solve as solve_command
+from scenarios.cli.loading import preload
 from scenarios.papers import EXPERIMENTS
+from scenarios.spec import catalog
+from scenarios.spec.hardware import out_of_memory
 
 FAILED_RUNS, BAD_INPUT, INTERRUPTED = 1, 2, 130
 _PLAYING = {
@@ -143,7 +144,7 @@ def _show(args: argparse.Namespace) -> int:
         print(catalog.BUILT_IN[args.scenario].read_text(encoding="utf-8"), end="")
     elif args.scenario in EXPERIMENTS:
         from scenarios.experiments import options_of
-        from scenarios.scenario import to_toml
+        from scenarios.spec.scenario import to_toml
 
         print("# The options of this experiment, for --set.")
         print(to_toml(options_of(args.scenario, dict(args.set))), end="")
@@ -153,7 +154,7 @@ def _show(args: argparse.Namespace) -> int:
 
 
 def _scenario(args: argparse.Namespace) -> Any:
-    from scenarios.scenario import Scenario
+    from scenarios.spec.scenario import Scenario
 
     return Scenario.read(args.scenario).override(dict(args.set))
 
@@ -164,7 +165,7 @@ def _play(args: argparse.Namespace) -> int:
     scenario = _scenario(args)
     preload("scenarios.comparing")
     from scenarios.comparing import FailedRuns, compare
-    from scenarios.folder import default_folder
+    from scenarios.run.folder import default_folder
 
     if args.command == "tournament":
         scenario = scenario.override({"tournament": True})
@@ -196,8 +197,8 @@ def _experiment(args: argparse.Namespace) -> int:
     if args.jobs != 1 or args.cluster:
         raise ValueError(f"{args.scenario} runs in one process: leave out --jobs and --cluster")
     preload("scenarios.experiments")
-    from scenarios import tables
     from scenarios.experiments import conduct
+    from scenarios.report import tables
 
     findings, folder = conduct(args.scenario, dict(args.set), args.out, args.data, args.device)
     print(*(tables.as_text(table) for table in list(findings.tables.values())[:1]))

@@ -16,8 +16,8 @@ from attrs import field, frozen
 
 from gamekit import Dynamics, Player, plugins, storage
 from gamekit.validate import count, flag, non_negative, rule
-from scenarios.catalog import is_plug_in, locate
-from scenarios.mistakes import ScenarioError, at, require_known
+from scenarios.spec.catalog import is_plug_in, locate
+from scenarios.spec.errors import ScenarioError, at, require_known
 
 #: Data, a game, a player or a dynamics: its "name", and its options.
 Part = dict[str, Any]

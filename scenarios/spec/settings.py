@@ -10,8 +10,8 @@ from typing import Any
 from attrs import frozen
 
 from gamekit import Dynamics, Player
-from scenarios.mistakes import ScenarioError, at, require_known
-from scenarios.scenario import MAX_RUNS, METHOD_KEYS, PARTS, SIDES, Part, Scenario, part, put
+from scenarios.spec.errors import ScenarioError, at, require_known
+from scenarios.spec.scenario import MAX_RUNS, METHOD_KEYS, PARTS, SIDES, Part, Scenario, part, put
 
 EQUILIBRIUM = "equilibrium"
 #: Tight enough for the seven digits of an equilibrium's value that tables show.

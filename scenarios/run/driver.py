@@ -11,11 +11,11 @@ from typing import Any
 from tqdm import tqdm
 
 from gamekit.storage import Saved
-from scenarios.engines import Engine, Here, Processes
-from scenarios.folder import write
-from scenarios.plan import Run
-from scenarios.sweep import Sweep
-from scenarios.worker import Step
+from scenarios.report.sweep import Sweep
+from scenarios.run.engines import Engine, Here, Processes
+from scenarios.run.folder import write
+from scenarios.run.worker import Step
+from scenarios.spec.plan import Run
 
 
 def complete(sweep: Sweep, jobs: int, cluster: Any, progress: bool | None) -> None:
@@ -59,7 +59,7 @@ def complete(sweep: Sweep, jobs: int, cluster: Any, progress: bool | None) -> No
 
 def _engine(jobs: int, cluster: Any, threads: int) -> Engine:
     if cluster is not None:
-        from scenarios.cluster import Cluster
+        from scenarios.run.cluster import Cluster
 
         return Cluster(cluster, threads)
     return Here(threads) if jobs == 1 else Processes(jobs, threads)

@@ -14,11 +14,11 @@ from gamekit.player import seat
 from gamekit.runner import require_gap
 from gamekit.storage import describe, fingerprint, versions
 from games.datasets import Dataset
-from scenarios.hardware import require_device
-from scenarios.mistakes import ScenarioError, at
-from scenarios.parts import Recipe, Workshop
-from scenarios.scenario import SIDES, Part, Scenario, or_none
-from scenarios.settings import Setting, unfold
+from scenarios.spec.builder import Recipe, Workshop
+from scenarios.spec.errors import ScenarioError, at
+from scenarios.spec.hardware import require_device
+from scenarios.spec.scenario import SIDES, Part, Scenario, or_none
+from scenarios.spec.settings import Setting, unfold
 
 
 @frozen(eq=False)

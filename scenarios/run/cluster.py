@@ -11,9 +11,9 @@ import cloudpickle
 import torch
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
-from scenarios.engines import Engine, packed
-from scenarios.mistakes import at
-from scenarios.worker import Step, Workplace
+from scenarios.run.engines import Engine, packed
+from scenarios.run.worker import Step, Workplace
+from scenarios.spec.errors import at
 
 try:
     import distributed
@@ -23,7 +23,7 @@ except ImportError as cause:
     ) from cause
 
 if TYPE_CHECKING:
-    from scenarios.plan import Run
+    from scenarios.spec.plan import Run
 
 
 class Cluster(Engine):

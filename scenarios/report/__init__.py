@@ -1,0 +1,1 @@
+"""Turns saved runs into tables, figures and a page."""

@@ -1,0 +1,1 @@
+"""Plays the runs of a plan, and keeps them in a folder."""
