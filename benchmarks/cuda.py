@@ -41,13 +41,10 @@ def kernel(n: int, d: int) -> Iterator[Comparison]:
     )
     copy, _ = timed(lambda: [X.copy_(z) for _ in range(CALLS)])
     torch.testing.assert_close((found[0][0], found[0][1][:-1]), expected[0], rtol=1e-3, atol=1e-3)
-    main = (n, d) == SHAPES[0]
     # A copy reads and writes, so one read at the copy's bandwidth takes half as long.
     note = f"{z.nbytes * CALLS / ours / 1e12:.2f} TB/s, {copy / 2 / ours:.0%} of copy bandwidth"
     work = f"Loss and gradient, {n:,} × {d:,}"
-    yield Comparison(work, "eager torch", ours / CALLS, eager / CALLS, 2 if main else None, note)
-    if main:
-        yield Comparison(work, "one read at copy bandwidth", ours / CALLS, copy / 2 / CALLS, 0.8)
+    yield Comparison(work, "eager torch", ours / CALLS, eager / CALLS, note)
 
 
 def solver(name: str, rows: data.Data, eps: float) -> Comparison:

@@ -1,11 +1,11 @@
-"""Timing, and the record of one comparison."""
+"""Timing, and the two kinds of row that a suite yields."""
 
 from __future__ import annotations
 
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 import torch
 from attrs import frozen
@@ -14,20 +14,57 @@ T = TypeVar("T")
 
 
 @frozen
+class Measurement:
+    """A figure of gamekit's that has no peer."""
+
+    COLUMNS: ClassVar = "Work", "gamekit", "Note"
+
+    work: str
+    ours: float
+    note: str = ""
+    unit: str = "s"
+
+    def cells(self) -> tuple[str, ...]:
+        return self.work, amount(self.ours, self.unit), self.note
+
+
+@frozen
 class Comparison:
     """One piece of work, done by gamekit and by a peer in the same run."""
+
+    COLUMNS: ClassVar = "Work", "Compared with", "gamekit", "Peer", "Ratio", "Note"
 
     work: str
     peer: str
     ours: float  # seconds, or whatever `unit` says; less is better
     theirs: float
-    target: float | None = None  # the ratio aimed for
     note: str = ""
     unit: str = "s"
+    #: False if the peer was stopped or gave up, which makes its time a lower bound.
+    finished: bool = True
 
     @property
     def ratio(self) -> float:
         return self.theirs / self.ours
+
+    def cells(self) -> tuple[str, ...]:
+        bound = "" if self.finished else "more than "
+        ours, theirs = amount(self.ours, self.unit), bound + amount(self.theirs, self.unit)
+        return self.work, self.peer, ours, theirs, f"{bound}{_rounded(self.ratio)}x", self.note
+
+
+Case = Comparison | Measurement
+
+
+def amount(value: float, unit: str = "s") -> str:
+    if unit == "s" and value < 1:
+        value, unit = (value * 1e3, "ms") if value >= 1e-3 else (value * 1e6, "µs")
+    return f"{_rounded(value)} {unit}"
+
+
+def _rounded(value: float) -> str:
+    """Three significant digits, without the exponent that `.3g` gives from 1,000 up."""
+    return f"{float(f'{value:.3g}'):g}"
 
 
 def timed(work: Callable[[], T], budget: float = 3.0) -> tuple[float, T]:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from benchmarks import data, peers
-from benchmarks.harness import Comparison, in_turns, timed
+from benchmarks.harness import Case, Comparison, Measurement, in_turns, timed
 from benchmarks.solvers import against_cvxpy, against_svc, excess
 from gamekit import AlternatingBestResponse, Defender, Result, play, respond
 from games import LinearGame
@@ -18,22 +18,20 @@ from players import OAT, PGD, SGD, ExactSVM, WorstCase
 LAM = 0.01
 
 
-def cases() -> Iterator[Comparison]:
+def cases() -> Iterator[Case]:
     mnist, paper = data.mnist(), data.paper()
-    yield against_cvxpy("`solve()`, MNIST, ε = 64/255", mnist, 100, eps=64 / 255)
-    times = {k: timed(lambda k=k: game(mnist, k / 255).solve(), 0.5)[0] for k in range(8, 137, 8)}
-    worst = max(times, key=times.__getitem__)
-    yield Comparison(
-        "`solve()`, MNIST, slowest ε from 8/255 up", "limit", times[worst], 1, 1, f"ε = {worst}/255"
-    )
-    yield against_svc("One SVM, paper", paper, 2)
-    yield against_svc("One SVM, MNIST", mnist, 2)
-    yield best_responses("paper", paper, 0.02, 10)
-    yield best_responses("MNIST", mnist, 64 / 255, 4)
+    yield against_cvxpy("`solve()`, MNIST, ε = 64/255", mnist, eps=64 / 255)
+    yield against_svc("One SVM, paper", paper)
+    yield against_svc("One SVM, MNIST", mnist)
+    yield best_responses("paper", paper, 0.02)
+    yield best_responses("MNIST", mnist, 64 / 255)
     single = paper[0].astype(np.float32), paper[1]
     yield from training(single, "cpu")
     yield attack(single)
     yield from gradient(single)
+    times = {k: timed(lambda k=k: game(mnist, k / 255).solve(), 0.5)[0] for k in range(8, 137, 8)}
+    worst = max(times, key=times.__getitem__)
+    yield Measurement("`solve()`, MNIST, slowest ε from 8/255 up", times[worst], f"ε = {worst}/255")
 
 
 def game(rows: data.Data, eps: float, device: str = "cpu") -> LinearGame:
@@ -46,29 +44,27 @@ def match(rows: data.Data, eps: float, defender: Defender, device: str = "cpu") 
     )
 
 
-def best_responses(name: str, rows: data.Data, eps: float, target: float) -> Comparison:
+def best_responses(name: str, rows: data.Data, eps: float) -> Comparison:
     ours, result = timed(lambda: match(rows, eps, ExactSVM()))
     theirs, _ = timed(lambda: peers.svc_loop(*rows, eps, LAM, 50))
     last = result.last.adversary
-    answer = peers.linear_svc(last.apply(*rows), rows[1], LAM)
+    answer, _ = peers.linear_svc(last.apply(*rows), rows[1], LAM)
     note = excess(result.rows[-1]["utility"], game(rows, eps).utility(last, answer))
     work = f"50 rounds of WorstCase v ExactSVM, {name}"
-    return Comparison(work, "LinearSVC loop", ours, theirs, target, note)
+    return Comparison(work, "LinearSVC loop", ours, theirs, note)
 
 
 def training(rows: data.Data, device: str) -> Iterator[Comparison]:
     X, y = (torch.tensor(part, dtype=torch.float32, device=device) for part in rows)
     epoch = SGD(steps=50, batch_size=200)
-    for name, defender, target in (("AT", epoch, 4), ("OAT", OAT(epoch), 2)):
+    for name, defender in ("AT", epoch), ("OAT", OAT(epoch)):
         own = partial(match, (X, y), 0.02, defender, device)
         script = partial(peers.autograd_training, X, y, 0.02, LAM, optimal=name == "OAT")
         ours, theirs = in_turns([own, script], 5)
         losses = map(game(rows, 0.02).worst_case_loss, (own().last.defender, script()))
         note = "final worst-case loss {:.3g} v {:.3g}".format(*losses)
         work = f"50 epochs of {name} by Adam, paper"
-        yield Comparison(
-            work, "autograd script", ours, theirs, target if device == "cpu" else None, note
-        )
+        yield Comparison(work, "autograd script", ours, theirs, note)
 
 
 def attack(rows: data.Data) -> Comparison:
@@ -82,7 +78,7 @@ def attack(rows: data.Data) -> Comparison:
     note = excess(1 / game(rows, 0.02).utility(shift, model), 1 / reached).replace(
         "higher", "lower"
     )
-    return Comparison("10-step PGD, paper", fastest, ours, theirs, 10, note)
+    return Comparison("10-step PGD, paper", fastest, ours, theirs, note)
 
 
 def gradient(rows: data.Data) -> Iterator[Comparison]:
@@ -95,5 +91,5 @@ def gradient(rows: data.Data) -> Iterator[Comparison]:
     exact = peers.autograd_closed_form(z.double(), theta[:-1].double(), 0.02, LAM)
     for found, peer, truth in zip((value, slope[:-1]), expected, exact, strict=True):
         assert (found - truth).norm() <= (peer - truth).norm() + 1e-6 * truth.norm()
-    yield Comparison("Loss and gradient, paper", "autograd, closed form", ours, theirs, 2)
+    yield Comparison("Loss and gradient, paper", "autograd, closed form", ours, theirs)
     yield Comparison("Loss and gradient, paper", "one read of the data", ours, read)

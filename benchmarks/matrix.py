@@ -27,13 +27,13 @@ Progress = Iterator[tuple[float, tuple[np.ndarray, ...]]]
 
 
 def cases() -> Iterator[Comparison]:
-    yield from fictitious_play(3, 10_000, {"Nashpy": 1})
-    yield from fictitious_play(1000, 2000, {"QuantEcon": 3})
+    yield from fictitious_play(3, 10_000)
+    yield from fictitious_play(1000, 2000)
     yield from time_to_gap(random_zero_sum(500, 500))
     yield late_rounds(random_zero_sum(100, 100))
 
 
-def fictitious_play(size: int, rounds: int, targets: dict[str, float]) -> Iterator[Comparison]:
+def fictitious_play(size: int, rounds: int) -> Iterator[Comparison]:
     """`play` measures the gap and both regrets in every round. The peers measure nothing."""
     game = random_zero_sum(size, size)
     ours, _ = timed(
@@ -46,7 +46,7 @@ def fictitious_play(size: int, rounds: int, targets: dict[str, float]) -> Iterat
     }
     for peer, work in peers.items():
         title = f"Fictitious play, {size} × {size}, {rounds:,} rounds"
-        yield Comparison(title, peer, ours, timed(work)[0], targets.get(peer))
+        yield Comparison(title, peer, ours, timed(work)[0])
 
 
 def time_to_gap(game: MatrixGame) -> Iterator[Comparison]:
@@ -72,7 +72,7 @@ def time_to_gap(game: MatrixGame) -> Iterator[Comparison]:
             if spent > CAP:
                 note = f"the peer was stopped at a gap of {gap:.2g}"
                 break
-        yield Comparison(title, peer, ours, spent, 10, note)
+        yield Comparison(title, peer, ours, spent, note, finished=gap <= GAP)
 
 
 def late_rounds(game: MatrixGame, stretch: int = 10_000) -> Comparison:

@@ -44,12 +44,12 @@ def cases() -> Iterator[Comparison]:
         trained = respond(game, OAT(SGD(lr=0.003, steps=150, batch_size=128)), torch.zeros_like(X))
         module = game.module(trained).requires_grad_(False)
         for norm, steps in ("inf", 5), ("inf", 10), ("inf", 20), (2, 10):
-            yield from _attack(name, module, X.to(game.device), y.to(game.device), norm, steps)
+            yield _attack(name, module, X.to(game.device), y.to(game.device), norm, steps)
 
 
 def _attack(
     name: str, module: nn.Module, X: Tensor, y: Tensor, norm: str | int, steps: int
-) -> Iterator[Comparison]:
+) -> Comparison:
     attack, eps = ATTACKS[norm]
     quickest = copy.deepcopy(module).to(memory_format=torch.channels_last)
     model = foolbox.PyTorchModel(quickest, (0, 1), device=X.device)
@@ -67,16 +67,16 @@ def _attack(
     def accuracy(moved: Tensor) -> float:
         return float((module(moved).argmax(1) == y).double().mean())
 
-    def likelihood(moved: Tensor) -> float:
-        return float((-nn.functional.cross_entropy(module(moved), y)).exp())
+    def loss(moved: Tensor) -> float:
+        return float(nn.functional.cross_entropy(module(moved), y))
 
-    work = f"{steps}-step L{norm} PGD, {name}, {len(X):,} × 28 × 28"
     peers = (partial(theirs, 0.25, batch) for batch in (256, 512, len(X)))
     seconds, *others = in_turns([ours, *peers], 100 // steps)
-    yield Comparison(work, "Foolbox", seconds, min(others), 1.0)
     attacks = [[ours(seed) for seed in range(STARTS)]]
     attacks += [[theirs(size) for _ in range(STARTS)] for size in STEP_SIZES]
-    for measure, unit in (likelihood, "exp(-loss)"), (accuracy, "accuracy"):
-        own, *rivals = (float(np.mean(list(map(measure, starts)))) for starts in attacks)
-        left = own, min(rivals)
-        yield Comparison(f"{work}: {unit} left", "Foolbox", *left, 1.0, "its best step size", unit)
+    notes = []
+    for label, measure, best in ("accuracy left", accuracy, min), ("loss reached", loss, max):
+        own, *rivals = (np.mean(list(map(measure, starts))) for starts in attacks)
+        notes.append(f"{label} {own:.3f} v {best(rivals):.3f}")
+    work = f"{steps}-step L{str(norm).replace('inf', '∞')} PGD, {name}"
+    return Comparison(work, "Foolbox", seconds, min(others), "; ".join(notes))

@@ -11,13 +11,14 @@ import torch
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC
 
-Model = tuple[np.ndarray, float]
+#: θ, and whether the solver says that it converged.
+Answer = tuple[np.ndarray, bool]
 
 #: The seconds after which Clarabel returns what it has.
 PATIENCE = 120
 
 
-def convex_program(X: np.ndarray, y: np.ndarray, **game: Any) -> np.ndarray:
+def convex_program(X: np.ndarray, y: np.ndarray, **game: Any) -> Answer:
     """The equilibrium's θ by CVXPY and Clarabel. The dual norm gets a variable of its own, which
     keeps the constraint matrix as sparse as the data.
     """
@@ -41,10 +42,10 @@ def convex_program(X: np.ndarray, y: np.ndarray, **game: Any) -> np.ndarray:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Solution may be inaccurate")  # The caller measures it.
         program.solve(cp.CLARABEL, time_limit=PATIENCE, accept_unknown=True)
-    return np.append(w.value, b.value)
+    return np.append(w.value, b.value), program.status == cp.OPTIMAL
 
 
-def linear_svc(X: np.ndarray, y: np.ndarray, lam: float, intercept: bool = False) -> np.ndarray:
+def linear_svc(X: np.ndarray, y: np.ndarray, lam: float, intercept: bool = False) -> Answer:
     """θ by liblinear, at the loosest tolerance that comes within 1e-6 on MNIST and the paper's
     data. Its intercept is penalised, a hundred times less than a weight.
     """
@@ -60,7 +61,7 @@ def linear_svc(X: np.ndarray, y: np.ndarray, lam: float, intercept: bool = False
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         svc.fit(X, y)
-    return np.append(svc.coef_[0], svc.intercept_)
+    return np.append(svc.coef_[0], svc.intercept_), svc.n_iter_ < svc.max_iter
 
 
 def svc_loop(X: np.ndarray, y: np.ndarray, eps: float, lam: float, rounds: int) -> np.ndarray:
@@ -68,7 +69,7 @@ def svc_loop(X: np.ndarray, y: np.ndarray, eps: float, lam: float, rounds: int) 
     for _ in range(rounds):
         np.multiply.outer(-y, eps * np.sign(theta[:-1]), out=attacked)
         attacked += X
-        theta = linear_svc(attacked, y, lam)
+        theta, _ = linear_svc(attacked, y, lam)
     return theta
 
 

@@ -1,4 +1,4 @@
-"""Time at ten times the rows, features or rounds, beside ten times that of the usual job.
+"""Time at ten times the rows, features or rounds, and how it compares with the usual job's.
 
 The data is mostly noise, the hard case: more features put more rows on the margin.
 """
@@ -9,12 +9,13 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from benchmarks import data
-from benchmarks.harness import Comparison, in_turns
+from benchmarks.harness import Measurement, amount, in_turns
 from gamekit import FictitiousPlay, NoRegret, play
 from games import LinearGame
 from players import SGD, ExactSVM, WorstCase
 
 ROWS, FEATURES, ROUNDS = 5000, 200, 5
+LARGER = {"rows": 10 * ROWS, "features": 10 * FEATURES, "rounds": 10 * ROUNDS}
 JOBS: dict[str, Callable[[LinearGame, int], object]] = {
     "`solve()`": lambda game, _: game.solve(),
     "WorstCase v SGD, NoRegret": lambda game, rounds: play(
@@ -26,20 +27,17 @@ JOBS: dict[str, Callable[[LinearGame, int], object]] = {
 }
 
 
-def cases() -> Iterator[Comparison]:
-    for name, job in JOBS.items():
-        larger = {"rows": 10 * ROWS, "features": 10 * FEATURES, "rounds": 10 * ROUNDS}
-        for axis in list(larger)[: 2 if name == "`solve()`" else 3]:
-            usual, seconds = in_turns([_sized(job), _sized(job, **{axis: larger[axis]})], 3)
-            work = f"{name}, {larger[axis]:,} {axis}"
-            yield Comparison(work, "10 × the usual job", seconds, 10 * usual, 1)
+def cases() -> Iterator[Measurement]:
+    for name in JOBS:
+        for axis in list(LARGER)[: 2 if name == "`solve()`" else 3]:
+            usual, seconds = in_turns([sized(name), sized(name, **{axis: LARGER[axis]})], 3)
+            note = f"{seconds / usual:.1f} times the usual job's {amount(usual)}"
+            yield Measurement(f"{name}, {LARGER[axis]:,} {axis}", seconds, note)
 
 
-def _sized(
-    job: Callable[[LinearGame, int], object],
-    rows: int = ROWS,
-    features: int = FEATURES,
-    rounds: int = ROUNDS,
+def sized(
+    name: str, rows: int = ROWS, features: int = FEATURES, rounds: int = ROUNDS
 ) -> Callable[[], object]:
+    """One of the jobs, with its data ready and its game still to be built."""
     game = partial(LinearGame, *data.gaussian(rows, features, 1.0), 0.05, device="cpu")
-    return lambda: job(game(), rounds)
+    return lambda: JOBS[name](game(), rounds)

@@ -14,7 +14,7 @@ from benchmarks.solvers import against_cvxpy, against_svc
 def cases() -> Iterator[Comparison]:
     tiny = data.gaussian(100, 5)
     yield against_svc("Tiny, 100 × 5", tiny)
-    yield against_cvxpy("Tiny, 100 × 5, ε = 0.1", tiny, None, eps=0.1)
+    yield against_cvxpy("Tiny, 100 × 5, ε = 0.1", tiny, eps=0.1)
     yield against_svc("Tall, 1,000,000 × 50", data.gaussian(1_000_000, 50))
     yield against_svc("Wide, 500 × 50,000", data.gaussian(500, 50_000))
     yield against_svc("Ten times the paper's rows", data.paper(100_000))

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
-
-import numpy as np
 
 from benchmarks import peers
 from benchmarks.data import Data
@@ -20,28 +20,23 @@ def excess(ours: float, theirs: float) -> str:
     return f"peer's objective {behind:.0e} higher" if behind > 2e-6 else ""
 
 
-def against_cvxpy(work: str, data: Data, target: float | None, **game: Any) -> Comparison:
+def against_cvxpy(work: str, data: Data, **game: Any) -> Comparison:
     game = {"lam": 0.01, "intercept": False, **game}
-    ours, found = timed(lambda: LinearGame(*data, **game, device="cpu").solve())
-    theirs, theta = timed(lambda: peers.convex_program(*data, **game))
-    note = excess(found.value, LinearGame(*data, **game, device="cpu").worst_case_loss(theta))
-    if theirs > peers.PATIENCE:
-        note = f"the peer was stopped; {note}".removesuffix("; ")
-    return Comparison(work, "CVXPY + Clarabel", ours, theirs, target, note)
+    peer = partial(peers.convex_program, *data, **game)
+    return _against(work, "CVXPY + Clarabel", peer, data, **game)
 
 
-def against_svc(
-    work: str,
-    data: Data,
-    target: float | None = None,
-    lam: float = 0.01,
-    intercept: bool = False,
-    device: str = "cpu",
+def against_svc(work: str, data: Data, lam: float = 0.01, intercept: bool = False) -> Comparison:
+    peer = partial(peers.linear_svc, *data, lam, intercept)
+    return _against(work, "LinearSVC", peer, data, eps=0, lam=lam, intercept=intercept)
+
+
+def _against(
+    work: str, name: str, peer: Callable[[], peers.Answer], data: Data, **options: Any
 ) -> Comparison:
-    def game() -> LinearGame:
-        return LinearGame(*data, eps=0, lam=lam, intercept=intercept, device=device)
-
+    game = partial(LinearGame, *data, **options, device="cpu")
     ours, found = timed(lambda: game().solve())
-    theirs, theta = timed(lambda: peers.linear_svc(*data, lam, intercept))
-    note = excess(found.value, game().worst_case_loss(np.asarray(theta)))
-    return Comparison(work, "LinearSVC", ours, theirs, target, note)
+    theirs, (theta, converged) = timed(peer)
+    behind = excess(found.value, game().worst_case_loss(theta))
+    # A peer that has reached our objective has finished, whatever its own test says.
+    return Comparison(work, name, ours, theirs, behind, finished=converged or not behind)

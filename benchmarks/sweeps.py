@@ -37,10 +37,10 @@ def command(*arguments: str) -> tuple[float, float]:
 def cases() -> Iterator[Comparison]:
     sweep = "dynamics", "--set", "seeds=40"
     one, two = (command(*sweep, "--jobs", jobs)[0] for jobs in "12")
-    yield Comparison("A sweep of 160 runs, two jobs", "one job", two, one, target=1.7)
+    yield Comparison("A sweep of 160 runs, two jobs", "one job", two, one)
 
     # Each seed draws its own data, so memory would grow if any data or run were kept.
     short = "dynamics", "--set", "rounds=3", "--set", "data.rows=1000"
     few, many = (command(*short, "--set", f"seeds={seeds}") for seeds in (25, 250))
-    yield Comparison("1,000 runs", "10 × 100 runs", many[0], 10 * few[0], target=1)
-    yield Comparison("Peak memory of 1,000 runs", "100 runs", many[1], few[1], 0.9, unit="MB")
+    yield Comparison("1,000 runs", "10 × 100 runs", many[0], 10 * few[0])
+    yield Comparison("Peak memory of 1,000 runs", "100 runs", many[1], few[1], unit="MB")

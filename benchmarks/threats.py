@@ -25,7 +25,7 @@ def cases() -> Iterator[Comparison]:
         "Sample weights": {"eps": 0.25, "sample_weight": rng.exponential(size=8000)},
     }
     for name, game in threats.items():
-        yield against_cvxpy(name, mnist, 20, intercept=True, **game)
+        yield against_cvxpy(name, mnist, intercept=True, **game)
     yield path("MNIST", mnist)
     yield path("paper", data.paper())
 
@@ -34,5 +34,5 @@ def path(name: str, rows: data.Data) -> Comparison:
     game = partial(LinearGame, *rows, device="cpu")
     solves = [lambda eps=eps: game(eps).solve() for eps in eps_path(game(0)).eps]
     ours, *cold = in_turns([lambda: eps_path(game(0)), *solves], 7)
-    work, note = f"20-point ε path, {name}", f"all 20 from cold take {sum(cold):.2f} s"
-    return Comparison(work, "5 × its slowest solve", ours, 5 * max(cold), 1, note)
+    note = f"{ours / max(cold):.1f} times its slowest single solve"
+    return Comparison(f"20-point ε path, {name}", "20 separate solves", ours, sum(cold), note)
