@@ -119,15 +119,50 @@ def test_a_huge_nfg_file_is_not_read(tmp_path):
         read_nfg(path)
 
 
+SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
+#: For each row of the manual's table of limits: its package, its constant, and any factor on it.
+LIMITS = {
+    "Rounds in one call": ("gamekit", "MAX_ROUNDS"),
+    "Measured rounds": ("gamekit", "MAX_MEASURED"),
+    "The `recency`": ("gamekit", "MAX_RECENCY"),
+    "Numbers in a mixture": ("games", "MAX_MIXTURE"),
+    "The size of a payoff": ("games", "MAX_PAYOFF"),
+    "A text file": ("games.files", "MAX_BYTES"),
+    "A Parquet or .npz file": ("games.files", "MAX_BYTES", 2),
+    "Cells": ("games", "MAX_CELLS"),
+    "Columns": ("games", "MAX_COLUMNS"),
+    "An index": ("games", "MAX_INDEX"),
+    "Classes": ("games", "MAX_CLASSES"),
+    "One of MNIST's": ("games.datasets", "MAX_BYTES"),
+    "A Gambit file": ("games.matrix", "MAX_BYTES"),
+    "A saved model": ("games.analysis", "MAX_BYTES"),
+    "Entries in a synthetic": ("games.datasets", "MAX_ENTRIES"),
+    "Entries in an exact": ("games.theory", "MAX_ENTRIES"),
+    "Points on an ε path": ("games", "MAX_POINTS"),
+    "Points × features": ("games", "MAX_WEIGHTS"),
+    "A scenario file": ("scenarios", "MAX_FILE_BYTES"),
+    "Runs": ("scenarios", "MAX_RUNS"),
+    "Matches": ("scenarios", "MAX_ENTRIES"),
+    "Moves in a drawing": ("gamekit", "MAX_NODES"),
+}
+
+
 def test_the_manual_gives_each_limit_as_the_code_has_it():
-    page = (Path(__file__).parents[2] / "docs" / "limits.md").read_text(encoding="utf-8")
-    rows = re.findall(r"\| ([^|]+) \| `([\w.]+\.MAX_\w+)`", page)
-    assert len(rows) >= 20
-    for stated, name in rows:
-        limit = pkgutil.resolve_name(name)
-        power = str(round(np.log2(float(limit)))).translate(
-            str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
-        )
-        spellings = [f"{limit:,}", f"2{power}", f"±{limit:g}".replace("+", "")]
-        spellings += [f"{limit / 2**20:g} MiB", f"{limit / 2**30:g} GiB"]
-        assert stated.partition(";")[0] in spellings, name
+    root = Path(__file__).parents[2]
+
+    def limit(package, name, factor=1):
+        assigned = re.compile(rf"^(\w+, )*{name}(, \w+)* =", re.MULTILINE)
+        files = root.joinpath(*package.split(".")).rglob("*.py")
+        (file,) = (file for file in files if assigned.search(file.read_text(encoding="utf-8")))
+        module = ".".join(file.relative_to(root).with_suffix("").parts)
+        return factor * pkgutil.resolve_name(f"{module}:{name}")
+
+    page = (root / "docs" / "limits.md").read_text(encoding="utf-8")
+    _, _, *rows = re.findall(r"^\| (.+?) \| (.+?) \|", page.partition("## Memory")[0], re.MULTILINE)
+    for (what, stated), (start, place) in zip(rows, LIMITS.items(), strict=True):
+        assert what.startswith(start)
+        value = limit(*place)
+        spellings = [f"{value:,}", f"{value:g}".replace("+", "")]
+        spellings += [f"{value / 2**20:g} MiB", f"{value / 2**30:g} GiB"]
+        spellings += ["2" + f"{np.log2(value):g}".translate(SUPERSCRIPTS)]
+        assert stated in spellings, what
