@@ -22,6 +22,9 @@ TRAVEL = 2.0
 #: A feature whose root mean square passes this is not of unit size. Standardised features, and
 #: pixels between 0 and 1, stay well below it.
 LARGE = 3.0
+#: A spread is at least this many roundings of its mean. The intercept cancels mean·w, and what
+#: rounding leaves of that is then a thousandth of a margin.
+RESOLUTION = 1000
 
 
 @frozen(eq=False)
@@ -130,8 +133,7 @@ def scaling(
     mean, variance = _moments(rows, eps)
     if not rows.intercept:  # Nothing could make up for centring.
         mean, variance = 0 * mean, variance + mean.square()
-    # The intercept cancels mean·w, so a smaller spread would leave a step under half its digits.
-    spread = variance.maximum(torch.finfo(dtype).eps * mean.square()).sqrt().clamp(min=1)
+    spread = variance.sqrt().maximum(RESOLUTION * torch.finfo(dtype).eps * mean.abs()).clamp(min=1)
     return (mean * large).to(dtype), torch.where(large, spread, 1).to(dtype)
 
 

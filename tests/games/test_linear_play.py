@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse
 import torch
+from attrs import evolve
 
 from gamekit import (
     ADVERSARY,
@@ -223,3 +224,18 @@ def test_gradient_in_the_shift_matches_differences():
         for h in 1e-6 * np.eye(5)
     ]
     assert game.gradient(ADVERSARY, Shift(u), model).tolist() == pytest.approx(slopes, abs=1e-8)
+
+
+def test_a_move_that_one_game_admitted_is_checked_by_another_and_after_a_change():
+    X, y = blobs(20, 3)
+    game = LinearGame(X + 1, y, 0.2)
+    attack, model = (found := game.solve()).adversary, found.defender
+    assert LinearGame(X + 1, y, 0.2).utility(attack, model) == pytest.approx(found.value, rel=1e-5)
+    for other, moves, message in [
+        (game.replace(eps=0.01), (attack, model), "leaves the ball"),
+        (game, (evolve(attack, u=attack.u * 2), model), "leaves the ball"),
+        (game, (attack, evolve(model, intercept=np.nan)), "intercept is nan"),
+        (LinearGame(X, y, 0.2, intercept=False), (attack, model), "a game that has none"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            other.utility(*moves)

@@ -8,9 +8,11 @@ import pytest
 import scipy.sparse
 from sklearn.datasets import load_breast_cancer
 
-from gamekit import AlternatingBestResponse, NoRegret, play
+from gamekit import AlternatingBestResponse, NoRegret, load, play, resume
 from games import LinearGame, RobustModel, eps_path, read_dataset
 from players import (
+    OAT,
+    SGD,
     AdaptiveShift,
     ExactSVM,
     FollowRegularisedLeader,
@@ -199,3 +201,59 @@ def test_a_rate_is_a_step_in_the_units_of_the_weights():
     learner = OnlineGradientDescent(rate=1e-3)
     result = play(LinearGame(X, Y, 0), NoAttack(), learner, NoRegret(), rounds=2)
     assert result.last.defender.weights.tolist() == pytest.approx(1e-3 * Y @ X / len(Y))
+
+
+def trained(game, trainer, rounds=100):
+    result = play(game, WorstCase(), trainer, NoRegret(), rounds=rounds, measure_every=rounds)
+    return result.last.defender
+
+
+@pytest.mark.parametrize(
+    "trainer", [SGD(), OAT(SGD()), SGD(batch_size=16, init="uniform")], ids=repr
+)
+@pytest.mark.parametrize(
+    "X",
+    [
+        raw("two clocks"),
+        raw("nanoseconds").astype("float32"),
+        scipy.sparse.csr_array(raw("nanoseconds")),
+        UNIT + 1e9,
+        np.column_stack([UNIT, np.full(len(Y), 1.7e18)]),
+    ],
+    ids=["timestamps", "float32", "sparse", "offsets", "constant"],
+)
+def test_default_training_suits_raw_features(X, trainer):
+    game = LinearGame(X, Y, 0.1)
+    assert game.worst_case_loss(trained(game, trainer)) < game.solve().value + 0.1
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_plain_steps_descend_on_raw_features(intercept, device):
+    game = LinearGame(*load_breast_cancer(return_X_y=True), 0.1, intercept=intercept, device=device)
+    early, late = (trained(game, SGD("sgd", decay=0.5), rounds) for rounds in (5, 30))
+    assert 1 > game.worst_case_loss(early) > game.worst_case_loss(late)
+
+
+@pytest.mark.parametrize("optimizer", ["adam", "sgd"])
+def test_steps_on_raw_features_are_those_on_standardised_ones(optimizer):
+    unit = (UNIT - UNIT.mean(0)) / UNIT.std(0)
+    rows = unit, unit * [1, 1e5, 40] + [0, 1.7e9, -7]
+    games = [LinearGame(X, Y, 0, lam=1e-12, loss="logistic") for X in rows]
+    first, second = (trained(game, SGD(optimizer), 10) for game in games)
+    wanted = first.decision_function(rows[0])
+    assert second.decision_function(rows[1]) == pytest.approx(wanted, abs=1e-6)
+
+
+@pytest.mark.parametrize(("X", "standardize"), [(UNIT, True), (UNIT * [100, 1, 0.1] + 5, False)])
+def test_unit_features_and_the_option_take_steps_in_raw_units(X, standardize):
+    trainer = SGD("sgd", lr=1e-3, steps=1, standardize=standardize)
+    model = trained(LinearGame(X, Y, 0), trainer, 1)
+    assert model.weights.tolist() == pytest.approx(1e-3 * Y @ X / len(Y))
+
+
+def test_standardised_training_resumes_from_a_file(tmp_path):
+    game = LinearGame(raw("nanoseconds"), Y, 0.1)
+    play(game, WorstCase(), SGD(), NoRegret(), rounds=2).save(file := tmp_path / "run.zip")
+    assert resume(load(file, game), rounds=2).last.defender.weights.equal(
+        trained(game, SGD(), 4).weights
+    )
