@@ -80,11 +80,12 @@ class Budget:
 
     def project(self, u: Tensor) -> Tensor:
         """Π(u). It leaves a legal shift exactly as it is."""
+        eps = self.eps.to(u.dtype)
         if self.norm.separable:
-            return u.clamp(-self.eps.to(u.dtype), self.eps.to(u.dtype))
+            return u.clamp(-eps, eps)
         units = self.units(u)
         inside = (self.norm.size(units) <= 1)[..., None] & (self.eps > 0)
-        return torch.where(inside, u, self.norm.project(units) * self.eps.to(u.dtype))
+        return torch.where(inside, u, self.norm.project(units) * eps)
 
     def worst(self, w: Tensor) -> Tensor:
         """The shift that hurts the weights w most: ε sign(w) under L∞."""

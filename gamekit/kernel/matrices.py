@@ -49,7 +49,7 @@ class Dense:
 
     def matvec(self, w: Tensor) -> Tensor:
         """(..., d) -> (..., n)."""
-        if w.ndim == 2 and len(w) == 1:
+        if w.ndim == 2 and w.shape[0] == 1:
             return self.matvec(w[0])[None]
         if w.dtype != self.dtype:
             return torch.cat([block.matvec(w) for _, block in self._cast(w.dtype)], -1)
@@ -76,7 +76,7 @@ class Dense:
     def rows(self, index: Tensor | slice) -> Dense:
         if isinstance(index, slice):
             return Dense(self.data[index])
-        out = allocate((len(index), self.shape[1]), self.dtype, self.data.device)
+        out = allocate((index.shape[0], self.shape[1]), self.dtype, self.data.device)
         return Dense(torch.index_select(self.data, 0, index, out=out))
 
     def columns(self, index: Tensor) -> Dense:

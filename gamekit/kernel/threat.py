@@ -69,7 +69,8 @@ class Threat:
     def radius_sum(self, a: Tensor) -> Tensor:
         """Σᵢ aᵢ radius[i]: (..., n) -> (..., d)."""
         assert self.radius is not None
-        return Dense(self.radius).rmatvec(a if len(self.radius) > 1 else a.sum(-1, keepdim=True))
+        shared = self.radius.shape[0] == 1
+        return Dense(self.radius).rmatvec(a.sum(-1, keepdim=True) if shared else a)
 
     def shift_sum(self, a: Tensor) -> Tensor:
         """Σ a[t, i] shifts[t, i]: (..., T, n) -> (..., d)."""

@@ -62,9 +62,10 @@ class Jacobian:
     def compact(self) -> Dense | Jacobian | None:
         """A itself or, for sparse data, A over its own rows alone. None if neither is smaller."""
         problem, pairs = self.problem, self.pairs
-        few = len(problem.mass) == 1 and 0 < 3 * len(pairs) < len(problem.y)
-        if isinstance(problem.z, Dense) or not few:
+        if isinstance(problem.z, Dense):
             return self.explicit
+        if not (len(problem.mass) == 1 and 0 < 3 * len(pairs) < len(problem.y)):
+            return None
         z, threat = problem.z.rows(pairs).paired(), problem.threat.rows(pairs)
         own = evolve(problem, z=z, y=problem.y[pairs], p=problem.p[pairs], threat=threat)
         return evolve(self, problem=own, pairs=torch.arange(len(pairs), device=pairs.device))

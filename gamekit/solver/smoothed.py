@@ -163,7 +163,7 @@ class Smoothed:
             step_b = g_b.sign() * (point.base.abs().max() + 1 + 1 / self.sigma)
             return torch.cat([system.solve(jacobian, None, diagonal, kappa, g), step_b])
         level = root * problem.y[pairs % len(problem.y)]
-        length = level.norm()
+        length = torch.linalg.vector_norm(level)
         mean = jacobian.rmatvec(level.div_(length)) / length
         step = system.solve(jacobian, level, diagonal, kappa, g - mean * g_b)
         return torch.cat([step, g_b / length**2 - mean @ step])

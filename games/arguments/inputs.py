@@ -31,8 +31,14 @@ def numbers(values: Any, name: str) -> Tensor:
 
     Sparse input comes back as a coalesced COO tensor.
     """
+    if (
+        isinstance(values, Tensor)
+        and values.dtype == torch.float64
+        and values.layout == torch.strided
+    ):
+        return values.detach()  # Every move of a match comes this way.
     if scipy.sparse.issparse(values):
-        _require_room(2 * values.shape[0] + 8 * values.nnz, name)
+        _require_memory(2 * values.shape[0] + 8 * values.nnz, name)
         csr = values.tocsr(copy=True)
         csr.sum_duplicates()
         coo = csr.tocoo()
@@ -50,7 +56,7 @@ def numbers(values: Any, name: str) -> Tensor:
             if values.dense_dim():
                 raise ValueError(f"{name} must be dense, or sparse along every axis")
         elif values.dtype not in (torch.float32, torch.float64):
-            _require_room(values.numel(), name, values.device)
+            _require_memory(values.numel(), name, values.device)
         return values if values.dtype == torch.float32 else values.double()
     if np.ma.is_masked(values):
         values = np.ma.filled(values.astype(float), np.nan)
@@ -62,7 +68,7 @@ def numbers(values: Any, name: str) -> Tensor:
         raise ValueError(f"{name} must hold real numbers, not {array.dtype}")
     awkward = any(stride < 0 or stride % array.itemsize for stride in array.strides)
     if awkward or array.dtype not in (np.float32, np.float64):
-        _require_room(array.size, name)
+        _require_memory(array.size, name)
         try:
             array = array.astype(np.float32 if array.dtype == np.float32 else np.float64)
         except (TypeError, ValueError) as cause:
@@ -163,7 +169,7 @@ def signs(y: np.ndarray, classes: Classes, name: str = "y") -> Tensor:
     return torch.from_numpy(np.where(positive, 1.0, -1.0))
 
 
-def _require_room(entries: int, name: str, device: Any = "cpu") -> None:
+def _require_memory(entries: int, name: str, device: torch.device | str = "cpu") -> None:
     memory.require(8 * entries, f"{name} as floating-point numbers", "use a part of it", device)
 
 

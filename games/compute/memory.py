@@ -1,7 +1,5 @@
 """Refuses work that cannot fit in memory, before any of it is allocated."""
 
-from typing import Any
-
 import psutil
 
 from gamekit import Unsupported
@@ -10,7 +8,7 @@ from gamekit import Unsupported
 NEGLIGIBLE = 2**26
 
 
-def require(size: float, what: str, advice: str, device: Any = "cpu") -> None:
+def require(size: float, what: str, advice: str, device: object = "cpu") -> None:
     """Raise unless `size` more bytes are free.
 
     The host may promise memory that it lacks and then kill the process. A CUDA card refuses at

@@ -16,7 +16,7 @@ from gamekit.kernel.matrices import BLOCK
 from games.arguments import alignment, inputs
 from games.budget import Budget
 
-Rows: TypeAlias = Tensor | sparse.csr_array
+Rows: TypeAlias = np.ndarray | Tensor | sparse.csr_array
 
 
 def read_rows(X: Any, names: alignment.Names = None, what: str = "X") -> Rows:
@@ -25,9 +25,10 @@ def read_rows(X: Any, names: alignment.Names = None, what: str = "X") -> Rows:
         return sparse.csr_array(X)
     data = inputs.features(alignment.columns(X, names, what))
     inputs.require_finite(data, "X")
-    if not data.is_sparse:
-        return data
-    return sparse.csr_array((data.values().cpu(), tuple(data.indices().cpu())), data.shape)
+    if data.is_sparse:
+        return sparse.csr_array((data.values().cpu(), tuple(data.indices().cpu())), data.shape)
+    # NumPy would copy all of float32 rows to multiply them in float64.
+    return data if data.is_cuda or data.dtype == torch.float32 else data.numpy()
 
 
 @frozen(eq=False)
@@ -89,7 +90,8 @@ def _radii(
     limits, (right,) = np.where(w > 0, low, high)[used], (margins > 0).nonzero()
     for some in np.array_split(right, 1 + len(right) * len(used) // BLOCK["cpu"]):
         block = rows[part[some]][:, used]
-        x = block.numpy(force=True) if isinstance(block, Tensor) else block.toarray()
+        block = block.numpy(force=True) if isinstance(block, Tensor) else block
+        x = block.toarray() if sparse.issparse(block) else block
         # A value that is already past a bound cannot be moved further past it.
         caps = (w[used] * (x - limits)).clip(min=0)
         radii[some] = _within_bounds(margins[some], caps, slopes[used])

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from attrs import frozen
 from numpy.linalg import norm
+from numpy.typing import ArrayLike
 
 from gamekit import ADVERSARY, validate
+from gamekit.view import State
 from games.theory import bounds
 from games.theory.distribution import ROUNDING, Distribution
 
@@ -54,10 +56,10 @@ class _Case:
         self.data, self.eps, self.lam = distribution, eps, lam
         self.game = game = distribution.game.replace(eps=eps, lam=lam)
         self.slar = distribution.slar_faults
-        self.fragile = np.abs(distribution.mean) <= eps * (1 + ROUNDING)
-        self.about_fragile = self.slar + _unless(self.fragile.any(), "no feature is non-robust")
+        self.nonrobust = np.abs(distribution.mean) <= eps * (1 + ROUNDING)
+        self.about_nonrobust = self.slar + _unless(self.nonrobust.any(), "no feature is non-robust")
         attacks, models = [game.opening(ADVERSARY)], []
-        memory: dict[str, Any] = {}
+        memory: State = {}
         for _ in range(rounds):
             models.append(game.fit(attacks[-1], memory=memory, tolerance=TOLERANCE))
             attacks.append(game.best_response(ADVERSARY, models[-1]))
@@ -76,12 +78,12 @@ class _Case:
         yield self._judge("Lemma 6", "its bound ≤ ‖w‖", self.floors, self.sizes, faults)
 
     def dynamics(self) -> Iterator[Check]:
-        w = self.w * self.fragile
+        w = self.w * self.nonrobust
         used = norm(w[:-1], axis=1)
         idle = _unless(
             used.max() > SLACK["population"] * self.scale, "no non-robust weight is used"
         )
-        faults = self.about_fragile or idle
+        faults = self.about_nonrobust or idle
         kept = norm(w[1:] * (w[1:] * w[:-1] > 0), axis=1)
         yield self._judge(
             "Theorem 1", "‖non-robust weights that kept their sign‖ ≤ 0", kept, 0, faults
@@ -92,7 +94,7 @@ class _Case:
         eps, lam, mean, variance = self.eps, self.lam, self.data.mean, self.data.variance
         family, weak, p = self.data.family_faults(eps), mean[1:], (1 + mean[0]) / 2
 
-        def condition(number: int, hurdle: Any) -> tuple[str, ...]:
+        def condition(number: int, hurdle: float) -> tuple[str, ...]:
             fault = f"condition ({number}) needs p < {1 - hurdle:.3g}, and p is {p:.3g}"
             return family or _unless(p < 1 - hurdle, fault)
 
@@ -135,22 +137,22 @@ class _Case:
         answer = game.fit(exact.adversary, tolerance=TOLERANCE).weights.numpy()
         w, oat = model.weights.numpy(), exact.defender.weights.numpy()
         size = norm(oat) if norm(oat) > SLACK["population"] * self.scale else self.scale
-        zero, faults = "‖non-robust weights‖ ≤ 0", self.about_fragile
+        zero, faults = "‖non-robust weights‖ ≤ 0", self.about_nonrobust
         yield self._judge("Theorem 4", "the mean shift's gap ≤ 0", gap, 0, self.slar, exact.value)
-        yield self._judge("Theorem 5", zero, norm(answer * self.fragile), 0, faults, size)
+        yield self._judge("Theorem 5", zero, norm(answer * self.nonrobust), 0, faults, size)
         # U is λ-strongly convex, so a pair with this gap is this close to every equilibrium.
         claim, apart = "‖mean shift's w - solve()'s w‖ ≤ √(2 gap/λ)", norm(w - oat)
         yield self._judge("Theorem 6", claim, apart, np.sqrt(2 * gap / self.lam), self.slar, size)
-        yield self._judge("Theorem 7", zero, norm(oat * self.fragile), 0, faults, size)
+        yield self._judge("Theorem 7", zero, norm(oat * self.nonrobust), 0, faults, size)
 
     def _judge(
         self,
         name: str,
         claim: str,
-        left: Any,
-        right: Any,
+        left: ArrayLike,
+        right: ArrayLike,
         faults: tuple[str, ...],
-        scale: Any = None,
+        scale: float | None = None,
     ) -> Check:
         lefts, rights = np.broadcast_arrays(np.atleast_1d(left), right)
         tightest = (lefts - rights).argmax()
@@ -165,5 +167,5 @@ class _Case:
         return Check(name, claim, "inconclusive", left, right, "it misses on this sample")
 
 
-def _unless(met: Any, fault: str) -> tuple[str, ...]:
+def _unless(met: bool | np.bool_, fault: str) -> tuple[str, ...]:
     return () if met else (fault,)

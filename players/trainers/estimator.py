@@ -185,13 +185,14 @@ def _names_its_output(step: Any) -> bool:
 def _classifier(fitted: Any) -> Classifier:
     W = fitted.coef_
     W = np.atleast_2d(W.toarray() if scipy.sparse.issparse(W) else np.asarray(W))
-    return Classifier(W.astype(float), np.broadcast_to(fitted.intercept_, len(W)), fitted.classes_)
+    return Classifier(
+        W.astype(float, copy=False), np.broadcast_to(fitted.intercept_, len(W)), fitted.classes_
+    )
 
 
 def _rows(fitted: Any, X: Any, names: alignment.Names) -> Rows:
     check_is_fitted(fitted, "coef_")
-    rows = validate_data(fitted, alignment.columns(X, names), accept_sparse="csr", reset=False)
-    return rows if scipy.sparse.issparse(rows) else inputs.features(rows)
+    return validate_data(fitted, alignment.columns(X, names), accept_sparse="csr", reset=False)
 
 
 def _labels(fitted: Any, y: Any, X: Any, rows: Rows) -> np.ndarray:

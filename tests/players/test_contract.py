@@ -16,7 +16,9 @@ GAMES = {
     "linear": LinearGame(X, Y, eps=0.1),
     "sparse": LinearGame(scipy.sparse.csr_array(X), Y, eps=0.1),
     "neural": NeuralGame(torch.nn.Linear(3, 2), X.astype("float32"), Y, eps=0.1),
-    "risk": RiskGame(torch.nn.Linear(3, 1), X.astype("float32"), Y, eps=0.1),
+    "risk": RiskGame(
+        torch.nn.Linear(3, 1), X.astype("float32"), Y, 0.1, base=torch.nn.Linear(3, 1)
+    ),
 }
 SIDES = {"A": ADVERSARY, "D": DEFENDER}
 #: The sides that each player can take, in the order of GAMES.
@@ -37,8 +39,8 @@ SUITS = {
         p.OnlineGradientDescent(),
         p.OptimisticGradientDescent(),
         p.FollowRegularisedLeader(),
-        p.FollowPerturbedLeader(),
     ],
+    "AD A  A  -  -": [p.FollowPerturbedLeader()],
     "-  A  A  -  -": [p.WorstCase(), p.MeanShift(), p.AdaptiveShift(), p.RandomShift()],
     "-  A  -  A  A": [p.PGD(2), p.RandomShift(per_row=True)],
     "-  A  A  A  A": [p.NoAttack()],
