@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import torch
 from attrs import Factory, evolve, frozen
 from torch import Tensor
@@ -85,25 +87,18 @@ class Threat:
         worst = self.radius_sum(a.sum(-2)) * self.worst_direction(w)
         return worst if self.shifts is None else worst + self.shift_sum(a)
 
+    def map(self, change: Callable[[Tensor], Tensor]) -> Threat:
+        """The threat with this change made to its shifts and its radius."""
+        shifts, radius = (x if x is None else change(x) for x in (self.shifts, self.radius))
+        return Threat(shifts, self.shares, radius, self.norm)
+
     def rows(self, index: Tensor | slice) -> Threat:
         """The threat to some of the rows."""
-        if not self.by_row:
-            return self
-        shifts, radius = (
-            x if x is None or x.shape[-2] == 1 else x[..., index, :]
-            for x in (self.shifts, self.radius)
+        return (
+            self.map(lambda x: x if x.shape[-2] == 1 else x[..., index, :]) if self.by_row else self
         )
-        return evolve(self, shifts=shifts, radius=radius)
-
-    def columns(self, index: Tensor) -> Threat:
-        """The threat to a model that uses only some of the features."""
-        shifts, radius = (x if x is None else x[..., index] for x in (self.shifts, self.radius))
-        return evolve(self, shifts=shifts, radius=radius)
 
     def to(self, dtype: torch.dtype) -> Threat:
         """The same threat, with what all rows share cast to this dtype."""
-        shifts, radius = (
-            x if x is None or x.shape[-2] > 1 else x.to(dtype) for x in (self.shifts, self.radius)
-        )
-        shares = None if self.shares is None else self.shares.to(dtype)
-        return Threat(shifts, shares, radius, self.norm)
+        cast = self.map(lambda x: x if x.shape[-2] > 1 else x.to(dtype))
+        return cast if self.shares is None else evolve(cast, shares=self.shares.to(dtype))

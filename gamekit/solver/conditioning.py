@@ -79,9 +79,7 @@ class Rescaled:
         """No column's mean square, over λ, is left above `limit`."""
         squares = problem.z.column_squares(problem.p)
         factors = (limit * problem.lam / squares).sqrt_().clamp_(max=1)
-        threat = problem.threat
-        shifts, radius = (x if x is None else x * factors for x in (threat.shifts, threat.radius))
-        threat = evolve(threat, shifts=shifts, radius=radius)
+        threat = problem.threat.map(factors.mul)
         small = evolve(problem, z=problem.z.scaled(factors), threat=threat)
         return cls(small, torch.nn.functional.pad(factors, (0, 1), value=1))
 

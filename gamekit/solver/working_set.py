@@ -101,7 +101,7 @@ class WorkingSet:
         """Every margin, and of sparse data only these columns. Dense data stays in place."""
         if columns is None or not isinstance(large.z, Sparse):
             return cls(large, large.z.shape[1])
-        z, threat = large.z.columns(columns), large.threat.columns(columns)
+        z, threat = large.z.columns(columns), large.threat.map(lambda x: x[..., columns])
         return cls(evolve(large, z=z, threat=threat), large.z.shape[1], columns=columns)
 
     def shrink(self, large: Iterate) -> Iterate:

@@ -31,11 +31,8 @@ def numbers(values: Any, name: str) -> Tensor:
 
     Sparse input comes back as a coalesced COO tensor.
     """
-    if (
-        isinstance(values, Tensor)
-        and values.dtype == torch.float64
-        and values.layout == torch.strided
-    ):
+    plain = isinstance(values, Tensor) and values.is_cpu and values.layout == torch.strided
+    if plain and values.dtype == torch.float64:
         return values.detach()  # Every move of a match comes this way.
     if scipy.sparse.issparse(values):
         _require_memory(2 * values.shape[0] + 8 * values.nnz, name)

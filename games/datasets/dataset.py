@@ -88,5 +88,5 @@ class Dataset:
         return f"Dataset({self.name}, {' × '.join(map(str, np.shape(self.X)))})"
 
 
-def counted(label: Any, rows: int) -> str:
+def counted(label: object, rows: int) -> str:
     return f"{label!r} ({rows:,} {'row' if rows == 1 else 'rows'})"

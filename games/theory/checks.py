@@ -94,7 +94,7 @@ class _Case:
         eps, lam, mean, variance = self.eps, self.lam, self.data.mean, self.data.variance
         family, weak, p = self.data.family_faults(eps), mean[1:], (1 + mean[0]) / 2
 
-        def condition(number: int, hurdle: float) -> tuple[str, ...]:
+        def condition(number: int, hurdle: np.ndarray | float) -> tuple[str, ...]:
             fault = f"condition ({number}) needs p < {1 - hurdle:.3g}, and p is {p:.3g}"
             return family or _unless(p < 1 - hurdle, fault)
 
