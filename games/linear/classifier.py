@@ -91,7 +91,7 @@ def _radii(
     for some in np.array_split(right, 1 + len(right) * len(used) // BLOCK["cpu"]):
         block = rows[part[some]][:, used]
         block = block.numpy(force=True) if isinstance(block, Tensor) else block
-        x = block.toarray() if sparse.issparse(block) else block
+        x = block if isinstance(block, np.ndarray) else block.toarray()
         # A value that is already past a bound cannot be moved further past it.
         caps = (w[used] * (x - limits)).clip(min=0)
         radii[some] = _within_bounds(margins[some], caps, slopes[used])

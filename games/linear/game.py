@@ -94,7 +94,7 @@ class LinearGame(Game):
         validate.one_of("loss", loss, *LOSSES)
         validate.flag("intercept", intercept)
         validate.non_negative("gap_slack", gap_slack)
-        self.gap_slack = gap_slack
+        self.lam, self.gap_slack = float(lam), gap_slack
         data = inputs.features(X)
         self.device = devices.choose_device(device)
         self.dtype = inputs.choose_dtype(dtype, data)
@@ -116,14 +116,12 @@ class LinearGame(Game):
         shares = rows.shares(self._weights, sign)
         z = rows.signed(data, sign, self.dtype, "X")
         #: The kernel on the clean training rows.
-        self.clean = LinearLoss(z, sign, shares, float(lam), LOSSES[loss], bool(intercept))
+        self.clean = LinearLoss(z, sign, shares, self.lam, LOSSES[loss], bool(intercept))
         headings = alignment.names_of(X) or names
         self._test = None if test is None else self._test_rows(test, headings, bounds is not None)
         self._marked = None
         if nonrobust is not None:
-            self._marked = (
-                alignment.per_feature(nonrobust, names, d, "nonrobust").to(self.device) != 0
-            )
+            self._marked = alignment.per_feature(nonrobust, names, d, "nonrobust").to(sign) != 0
         self._set_budget(budget)
 
     def replace(self, *, eps: Any = None, lam: float | None = None) -> LinearGame:
@@ -131,7 +129,7 @@ class LinearGame(Game):
         game, budget = copy.copy(self), self.budget
         if lam is not None:
             validate.positive("lam", lam)
-            game.clean = evolve(self.clean, lam=float(lam))
+            game.lam, game.clean = float(lam), evolve(self.clean, lam=float(lam))
         if eps is not None:
             norm, d = budget.norm.name, self.shape[1]
             budget = Budget.of(eps, norm, budget.bounds, d, self.device, self.feature_names)
@@ -142,7 +140,7 @@ class LinearGame(Game):
         low, high = self.budget.eps.aminmax()
         eps = f"{low:.4g}" if low == high else f"{low:.4g}..{high:.4g}"
         return (
-            f"LinearGame({self.shape[0]} × {self.shape[1]}, eps={eps}, lam={self.clean.lam:g}, "
+            f"LinearGame({self.shape[0]} × {self.shape[1]}, eps={eps}, lam={self.lam:g}, "
             f"norm={self.budget.norm.name}, loss={self.clean.loss.name}, device={self.device})"
         )
 
@@ -300,10 +298,6 @@ class LinearGame(Game):
     def scaling(self) -> tuple[Tensor, Tensor] | None:
         """The centre and spread, each (d,), that bring any large features to unit size."""
         return spaces.scaling(self.clean, self.budget.eps, self.moments.squares, self.dtype)
-
-    @property
-    def lam(self) -> float:
-        return self.clean.lam
 
     def alpha_bar(self, attack: Move, defender: Move) -> float:
         """ᾱ: the solver's, or for any other model the mean slope of its loss under the attack."""

@@ -152,7 +152,7 @@ class _Case:
         left: ArrayLike,
         right: ArrayLike,
         faults: tuple[str, ...],
-        scale: float | None = None,
+        scale: float | np.floating | None = None,
     ) -> Check:
         lefts, rights = np.broadcast_arrays(np.atleast_1d(left), right)
         tightest = (lefts - rights).argmax()
