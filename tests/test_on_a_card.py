@@ -32,8 +32,8 @@ from games import LinearGame, NeuralGame, RiskGame, RobustModel, eps_path, rock_
 from games.datasets import Dataset
 from players import OAT, PGD, SGD, ExactSVM, Hedge, NoAttack, RobustClassifier, WorstCase
 from scenarios import Scenario, compare, tournament
+from scenarios.builtin import EXPERIMENTS
 from scenarios.cli import main
-from scenarios.papers import EXPERIMENTS
 
 pytestmark = pytest.mark.cuda
 Y = np.resize([0, 1], 16)
@@ -306,9 +306,8 @@ TINY = {
 @pytest.mark.parametrize("name", TINY)
 def test_the_papers_experiments(name, device, devices_used, monkeypatch):
     images = Dataset(X.repeat(392, 1) / 2 + 0.5, Y, test=(X.repeat(392, 1) / 2 + 0.5, Y))
-    for module in "figures", "stability":
-        monkeypatch.setattr(f"scenarios.papers.{module}.mnist", lambda *args: images)
-    monkeypatch.setattr("scenarios.experiments.publish", lambda *args, **options: None)
+    monkeypatch.setattr("games.datasets.mnist", lambda **options: images)
+    monkeypatch.setattr("scenarios.comparing.publish", lambda *args, **options: None)
     changes = [f"--set={change}" for change in TINY[name].split()]
     assert main(["run", name, *changes, "--device", device]) == 0
     assert ("cuda" in devices_used) == (device == "auto")
@@ -316,7 +315,7 @@ def test_the_papers_experiments(name, device, devices_used, monkeypatch):
 
 def test_only_the_checks_of_theorems_keep_to_the_cpu(monkeypatch, capsys):
     assert EXPERIMENTS.keys() - TINY.keys() == {"balcan-theorems", "suggala-theorems"}
-    monkeypatch.setattr("scenarios.experiments.publish", lambda *args, **options: None)
+    monkeypatch.setattr("scenarios.comparing.publish", lambda *args, **options: None)
     assert (
         main(["run", "suggala-theorems", "--set=side=9", "--set=weights=1", "--device=cuda"]) == 0
     )

@@ -1,15 +1,19 @@
 """Files written by earlier releases still open whole. A new format adds a folder to stored/."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
 from gamekit import load, resume
 from gamekit.storage import Saved
 from games import LinearGame, MatrixGame, RobustModel
+from scenarios import compare
+from scenarios.cli import main
 from tests.stored_matches import Counting, Echo, X, Y, matches
 
 STORED = Path(__file__).parent / "stored"
@@ -82,3 +86,72 @@ def test_a_stored_model_loads(file):
     assert model.predict([[1, 0], [0, 1]]).tolist() == ["yes", "no"]
     assert model.decision_function([[1, 1]]) == pytest.approx([1.5])
     assert (model.eps, *model.unit.eps, *model.unit.bounds[0]) == (0.25, 1, 0.5, 0, -np.inf)
+
+
+@pytest.fixture
+def folders(tmp_path, monkeypatch):
+    shutil.copytree(STORED / "format-1" / "folders", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("scenarios.report.figures.curves", lambda sweep: {})
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).rglob("*.*")}
+
+
+def test_a_finished_sweep_opens_whole_and_is_not_played_again(folders):
+    before = contents("finished/runs")
+    tables = {name: pd.read_csv(f"finished/{name}.csv") for name in ("results", "runs", "rounds")}
+    for _ in range(2):
+        sweep = compare("linear.toml", out="finished")
+        assert contents("finished/runs") == before
+    for name, table in tables.items():
+        pd.testing.assert_frame_equal(pd.read_csv(f"finished/{name}.csv"), table)
+    assert [resume(sweep.result(n), rounds=1).rounds for n in range(5)] == [5, 5, 5, 5, 2]
+
+
+def test_an_interrupted_sweep_is_found_by_the_same_command_and_ends_as_it_did(folders):
+    Path("runs").mkdir()
+    folder = Path("interrupted").rename("runs/matrix-3461bdbb")
+    before, wanted = Saved.read(folder / "runs/00001.zip").columns, pd.read_csv("interrupted.csv")
+    wanted = wanted.drop(columns="seconds", errors="ignore")
+    for _ in range(2):
+        assert main(["compare", "matrix.toml"]) == 0
+        assert list(Path("runs").iterdir()) == [folder]
+    rounds = pd.read_csv(folder / "rounds.csv")
+    pd.testing.assert_frame_equal(rounds[wanted.columns], wanted)
+    assert rounds.seconds[6:9].tolist() == pytest.approx(before["seconds"])
+
+
+def test_a_bad_file_in_an_old_folder_costs_one_run(folders):
+    shutil.copy("finished/runs/00000.zip", "finished/runs/00001.zip")
+    Path("finished/runs/00002.zip").write_bytes(b"")
+    before = contents("finished/runs")
+    compare("linear.toml", out="finished")
+    changed = {name for name, now in contents("finished/runs").items() if now != before[name]}
+    assert changed == {"00001.zip", "00002.zip"}
+
+
+@pytest.mark.parametrize(
+    ("command", "status"),
+    [
+        ("run suggala-theorems --out experiment", 0),
+        ("run suggala-theorems --out experiment --set side=5", 2),
+        ("solve rows.csv --eps 0.25 --out solved", 0),
+        ("solve rows.csv --eps 0.2 --out solved", 2),
+        ("run linear.toml --out finished --set game.eps=0.2", 2),
+        ("run linear.toml --out finished --set seeds=3", 2),
+        ("run linear.toml --out finished --set data.file=other.csv", 2),
+        ("run matrix.toml --out interrupted --set defender.rate=1", 2),
+        ("run matrix.toml --out finished", 2),
+        ("run matrix.toml --out solved", 2),
+    ],
+)
+def test_an_old_folder_takes_the_same_work_and_no_other(command, status, folders, capsys):
+    other = pd.read_csv("rows.csv")
+    other.assign(a=2 * other.a).to_csv("other.csv", index=False)
+    before = contents(".")
+    assert main(command.split()) == status
+    if status:
+        assert "different work" in capsys.readouterr().err
+        assert contents(".") == before

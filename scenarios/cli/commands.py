@@ -5,19 +5,23 @@ from __future__ import annotations
 import argparse
 import io
 import sys
-import textwrap
 import tomllib
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-from scenarios.cli import solve as solve_command
+from scenarios.builtin import EXPERIMENTS, FILES
+from scenarios.cli import listing, solve
 from scenarios.cli.loading import preload
-from scenarios.papers import EXPERIMENTS
-from scenarios.spec import catalog
-from scenarios.spec.hardware import out_of_memory
+from scenarios.cli.memory import out_of_memory
+
+if TYPE_CHECKING:
+    from scenarios.papers.experiment import Experiment
+    from scenarios.spec.scenario import Scenario
+
+Action = Callable[[argparse.Namespace], int]
 
 FAILED_RUNS, BAD_INPUT, INTERRUPTED = 1, 2, 130
 _PLAYING = {
@@ -44,8 +48,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         _say(shortage or str(error) or type(error).__name__)
         return BAD_INPUT
     except KeyboardInterrupt:
-        resumes = args.action is _play and args.scenario not in EXPERIMENTS
-        _say(f"interrupted{'; the same command resumes' * resumes}")
+        _say(f"interrupted{'; the same command resumes' * (args.action is _play)}")
         return INTERRUPTED
 
 
@@ -63,12 +66,12 @@ def _parser() -> argparse.ArgumentParser:
     parser.set_defaults(action=lambda args: _about(parser, args))
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
 
-    def command(name: str, about: str, action: Any) -> argparse.ArgumentParser:
+    def command(name: str, about: str, action: Action) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=about, description=about)
         added.set_defaults(action=action)
         return added
 
-    command("list", "list the built-in scenarios, players, games and dynamics", _list)
+    command("list", "list the built-in scenarios, players, games and dynamics", listing.run)
     _add_scenario(command("show", "print a scenario as a file to start from", _show))
     for name, about in _PLAYING.items():
         play = command(name, about, _play)
@@ -86,8 +89,7 @@ def _parser() -> argparse.ArgumentParser:
         engine = play.add_mutually_exclusive_group()
         engine.add_argument("--jobs", type=int, default=1, metavar="N", help="processes to use")
         engine.add_argument("--cluster", metavar="ADDRESS", help="a Dask scheduler to use")
-    solve = command("solve", "find the exact equilibrium of a data file", solve_command.run)
-    solve_command.add_arguments(solve)
+    solve.add_arguments(command("solve", "find the exact equilibrium of a data file", solve.run))
     return parser
 
 
@@ -105,7 +107,7 @@ def _add_scenario(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _change(text: str) -> tuple[str, Any]:
+def _change(text: str) -> tuple[str, object]:
     """The value is TOML if it can be, else a fraction, else text."""
     key, equals, value = (piece.strip() for piece in text.partition("="))
     if not (key and equals):
@@ -129,59 +131,40 @@ def _about(parser: argparse.ArgumentParser, args: argparse.Namespace) -> int:
     return 0 if args.version else BAD_INPUT
 
 
-def _list(args: argparse.Namespace) -> int:
-    described = {"Scenarios": catalog.descriptions(), "Experiments": catalog.experiments()}
-    for heading, entries in described.items():
-        print(heading, *(f"  {name:<20} {about}" for name, about in entries.items()), "", sep="\n")
-    for heading, known in catalog.parts().items():
-        print(heading, textwrap.indent(textwrap.fill(", ".join(known), 96), "  "), "", sep="\n")
-    print("Name your own as module:Class or file.py:Class.")
-    return 0
+def _read(args: argparse.Namespace) -> Scenario | Experiment:
+    if args.scenario in EXPERIMENTS:
+        from scenarios.papers.experiment import Experiment
 
-
-def _show(args: argparse.Namespace) -> int:
-    if args.scenario in catalog.BUILT_IN and not args.set:
-        print(catalog.BUILT_IN[args.scenario].read_text(encoding="utf-8"), end="")
-    elif args.scenario in EXPERIMENTS:
-        from scenarios.experiments import options_of
-        from scenarios.spec.scenario import to_toml
-
-        print("# The options of this experiment, for --set.")
-        print(to_toml(options_of(args.scenario, dict(args.set))), end="")
-    else:
-        print(_scenario(args).to_toml(), end="")
-    return 0
-
-
-def _scenario(args: argparse.Namespace) -> Any:
+        return Experiment.read(args.scenario, dict(args.set))
     from scenarios.spec.scenario import Scenario
 
     return Scenario.read(args.scenario).override(dict(args.set))
 
 
-def _play(args: argparse.Namespace) -> int:
-    if args.command == "run" and args.scenario in EXPERIMENTS:
-        return _experiment(args)
-    scenario = _scenario(args)
-    preload("scenarios.comparing")
-    from scenarios.comparing import FailedRuns, compare
-    from scenarios.run.folder import default_folder
+def _show(args: argparse.Namespace) -> int:
+    as_written = args.scenario in FILES and not args.set
+    text = FILES[args.scenario].read_text(encoding="utf-8") if as_written else _read(args).to_toml()
+    print(text, end="")
+    return 0
 
+
+def _play(args: argparse.Namespace) -> int:
+    read = _read(args)
+    preload("scenarios.comparing")
+    from scenarios.comparing import FailedRuns, Scenario, compare
+
+    if isinstance(read, Scenario):
+        scenario, analysis = read, None
+    else:
+        scenario, analysis = read.scenario(args.jobs == 1 and not args.cluster), read.findings
     if args.command == "tournament":
-        scenario = scenario.override({"tournament": True})
-    out = args.out or (lambda plan: default_folder(scenario.name, plan.work))
+        scenario, analysis = scenario.override({"tournament": True}), None
+    where = {name: getattr(args, name) for name in ("jobs", "cluster", "data", "device")}
     with warnings.catch_warnings(action="ignore", category=FailedRuns):
-        sweep = compare(
-            scenario,
-            out=out,
-            jobs=args.jobs,
-            cluster=args.cluster,
-            data=args.data,
-            device=args.device,
-        )
+        sweep = compare(scenario, out=args.out or ..., analysis=analysis, **where)
     if "file" in scenario.data:
         print(next(iter(sweep.plan.data.values())), end="\n\n")
-    print(sweep)
+    print(sweep.findings if analysis else sweep)
     if scenario.tournament and sweep.finished:
         print(f"\n{sweep.tournament}")
     print(f"\nWrote {sweep.folder / 'report.html'}, with CSV files and figures beside it.")
@@ -191,17 +174,3 @@ def _play(args: argparse.Namespace) -> int:
         if shortage := next(filter(None, map(out_of_memory, sweep.failures.values())), None):
             _say(shortage)
     return FAILED_RUNS if sweep.failures else 0
-
-
-def _experiment(args: argparse.Namespace) -> int:
-    if args.jobs != 1 or args.cluster:
-        raise ValueError(f"{args.scenario} runs in one process: leave out --jobs and --cluster")
-    preload("scenarios.experiments")
-    from scenarios.experiments import conduct
-    from scenarios.report import tables
-
-    findings, folder = conduct(args.scenario, dict(args.set), args.out, args.data, args.device)
-    print(*(tables.as_text(table) for table in list(findings.tables.values())[:1]))
-    print(f"\n{findings.summary}")
-    print(f"\nWrote {folder / 'report.html'}, with CSV files and figures beside it.")
-    return 0

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import argparse
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from scenarios.cli.loading import preload
 
@@ -58,10 +59,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group(
         "the data", "A COLUMN is a name, or a number from 1."
     ).add_argument
-    columns: dict[str, Any] = {"action": "append", "default": [], "metavar": "COLUMN"}
+    columns = partial(add, action="append", default=[], metavar="COLUMN")
     add("--label", metavar="COLUMN", help="the labels (default: the only likely column)")
-    add("--drop", **columns, help="leave a column out; may be repeated")
-    add("--keep", **columns, help="train on a column that looks like an ID")
+    columns("--drop", help="leave a column out; may be repeated")
+    columns("--keep", help="train on a column that looks like an ID")
     add("--weight", metavar="COLUMN", help="the sample weights")
     add("--classes", nargs=2, metavar=("A", "B"), help="two classes out of many")
     add("--test", type=Path, metavar="FILE", help="a file of test rows")
@@ -88,7 +89,7 @@ def run(args: argparse.Namespace) -> int:
     from games.analysis import eps_path
     from games.files import read_dataset
     from scenarios.report.solution import SolveReport
-    from scenarios.run import folder
+    from scenarios.run.folder import Work, write
 
     reading = {option: getattr(args, option) for option in READING}
     data = read_dataset(args.file, dense=args.bounds is not None, **reading)
@@ -109,9 +110,9 @@ def run(args: argparse.Namespace) -> int:
     if args.out is not None:
         files = report.files()
         rows = data.X, data.y, data.test, data.sample_weight, data.scaling
-        with folder.claim(args.out, fingerprint([rows, settings, str(data.feature_names)])):
+        with Work(fingerprint([rows, settings, str(data.feature_names)])).claim(args.out):
             for name, content in files.items():
-                folder.write(args.out / name, content)
+                write(args.out / name, content)
         footer = f"Wrote {', '.join(files)} to {args.out}"
     if args.json:
         print(report.to_json())

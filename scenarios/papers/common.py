@@ -1,36 +1,24 @@
-"""What the experiments share: a match without gaps, and curves over seeds."""
-
-from __future__ import annotations
+"""What the experiments share: small networks, tables of rounds, and curves over seeds."""
 
 from collections.abc import Iterable
 from functools import partial
-from itertools import pairwise
-from typing import Any, TypeVar
+from itertools import pairwise, product
+from typing import cast
 
 import numpy as np
 import pandas as pd
 import torch
 from matplotlib.axes import Axes
 from torch import nn
-from tqdm import tqdm
 
-from gamekit import AlternatingBestResponse, Player, Round, stream, validate
 from gamekit.plots import curve
 from games import LinearGame
-from games.neural import NeuralGame
 from games.neural.network.state import seeded
+from scenarios.report.results import Results
 
-T = TypeVar("T")
-
-
-def repeats(seeds: int) -> range:
-    validate.count("seeds", seeds)
-    return range(seeds)
-
-
-def progress(parts: Iterable[T]) -> Iterable[T]:
-    """An experiment's outermost loop, with a bar on a terminal."""
-    return tqdm(list(parts), unit="part", leave=False, disable=None)
+#: What a game's `evaluate` may give, in its order.
+METRICS = ("accuracy", "robust_accuracy", "nonrobust_weight", "estimated_robust_accuracy")
+RISKS = ("R", "estimated_G_adv", "estimated_R_adv")
 
 
 def network(*widths: int) -> nn.Module:
@@ -41,24 +29,23 @@ def network(*widths: int) -> nn.Module:
     return layers[0] if len(widths) == 2 else nn.Sequential(*layers[:-1])
 
 
-def alternate(
-    game: LinearGame | NeuralGame, adversary: Player, defender: Player, rounds: int, seed: int = 0
-) -> list[Round]:
-    """The rounds of alternating play. None is measured: a gap costs more than a round."""
-    order = AlternatingBestResponse()
-    return list(
-        stream(game, adversary, defender, order, rounds=rounds, seed=seed, measure_every=rounds + 1)
-    )
+def history(results: Results, **axes: Iterable[object]) -> pd.DataFrame:
+    """The tags, accuracies and ‖Δw‖ of each round, indexed by run.
+
+    axes: each tag's values, in the order of the runs: the game's grid, the methods, the seeds.
+    """
+    tags, rounds = pd.DataFrame(product(*axes.values()), columns=list(axes)), results.rounds()
+    rounds.loc[rounds["round"] == 1, "weight_change"] = np.nan  # No round came before it.
+    columns = ["round", *METRICS, *RISKS, "weight_change"]
+    return tags.join(rounds.set_index("run").filter(columns))
 
 
-def history(game: LinearGame | NeuralGame, played: list[Round], **tags: Any) -> pd.DataFrame:
-    """The tags, accuracies and ‖Δw‖ of each round."""
-    models = [one.defender for one in played]
-    steps = [float((b.vector - a.vector).norm()) for a, b in pairwise(models)]
-    return pd.DataFrame(
-        {**tags, "round": one.number, **game.evaluate(one.defender), "weight_change": step}
-        for one, step in zip(played, [np.nan, *steps], strict=True)
-    )
+def linear_game(results: Results, number: int) -> LinearGame:
+    return cast(LinearGame, results.plan.game(results.plan.runs[number]))
+
+
+def by_seed(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.sort_values("seed", kind="stable")
 
 
 def late(frame: pd.DataFrame, *keys: str) -> pd.DataFrame:
@@ -72,6 +59,6 @@ def over_seeds(frame: pd.DataFrame, *keys: str) -> pd.DataFrame:
     return frame.drop(columns="seed").groupby(list(keys), sort=False, as_index=False).mean()
 
 
-def bands(ax: Axes, frame: pd.DataFrame, x: str, y: str, by: str, **settings: Any) -> None:
+def bands(ax: Axes, frame: pd.DataFrame, x: str, y: str, by: str, **settings: str) -> None:
     """A line for each value of `by`: the mean over seeds, in a band from the least to the most."""
     curve(ax, frame, y, x=x, by=by, extremes=True).set(**settings)

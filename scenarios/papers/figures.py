@@ -1,149 +1,152 @@
 """Figures 3 to 6 of Balcan et al.: adversarial training (AT) against its optimal form (OAT)."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from itertools import product
-from pathlib import Path
 
 import pandas as pd
+from attrs import frozen
 
-from gamekit import Round
+from gamekit import DEFENDER
 from gamekit.plots.style import COLOURS, label, panels
-from games import LinearGame
-from games.datasets import mnist, synthetic
-from players import OAT, SGD, WorstCase
-from scenarios.papers.common import alternate, bands, history, late, over_seeds, progress, repeats
-from scenarios.report.findings import Findings
+from players import OAT, SGD
+from scenarios.papers.common import bands, by_seed, history, late, linear_game, over_seeds
+from scenarios.papers.experiment import Experiment
+from scenarios.report.page import Findings
+from scenarios.report.results import Results
+from scenarios.spec.scenario import Part
 
 METHODS = ("AT", "OAT")
 
 
-def on_synthetic(
-    *,
-    rows: int = 10_000,
-    d: int = 2000,
-    mu: float = 0.01,
-    sigma: float = 0.01,
-    eps: float = 0.02,
-    distribution: str = "normal",
-    rounds: int = 50,
-    seeds: int = 5,
-    device: str = "auto",
-) -> Findings:
+@frozen
+class Synthetic(Experiment):
     """Section 6.1. A round is an epoch of Adam in batches of 200, and each seed draws new data."""
-    runs, weights = [], {}
-    for seed in progress(repeats(seeds)):
-        data = synthetic(rows, 1000, d, mu=mu, sigma=sigma, distribution=distribution, seed=seed)
-        game = data.game(eps, intercept=False, dtype="float32", device=device)
-        for method in METHODS:
-            played = _train(game, method, math.ceil(rows / 200), rounds, seed, batch_size=200)
-            runs.append(history(game, played, method=method, seed=seed))
-            for one in played[-2:] if method == "AT" else played[-1:]:
-                weights[f"{method}, round {one.number}"] = one.defender.weights[1:].numpy(
-                    force=True
-                )
-    frame = pd.concat(runs)
-    third, ((change, clean, robust),) = panels(1, 3)
-    bands(change, frame, "round", "weight_change", "method", ylabel="‖Δw‖")
-    bands(clean, frame, "round", "accuracy", "method")
-    bands(robust, frame, "round", "robust_accuracy", "method")
-    fourth, ((ax,),) = panels(size=(6, 3))
-    for (name, values), colour in zip(weights.items(), COLOURS, strict=False):
-        ax.plot(values, ".", ms=2, color=colour, label=name)
-    label(ax, "non-robust feature", "weight")
-    ax.legend(markerscale=5)
-    table = over_seeds(late(frame, "method"), "method")
-    at, oat = table.itertuples()
-    return Findings(
-        f"In the last rounds ‖Δw‖ is {at.weight_change:.3g} for AT and {oat.weight_change:.3g} for "
-        f"OAT, and robust accuracy is {at.robust_accuracy:.1%} and {oat.robust_accuracy:.1%}.",
-        {"summary": table, "rounds": frame, "weights": pd.DataFrame(weights)},
-        {"figure-3": third, "figure-4": fourth},
-    )
+
+    rows: int = 10_000
+    d: int = 2000
+    mu: float = 0.01
+    sigma: float = 0.01
+    eps: float = 0.02
+    distribution: str = "normal"
+    rounds: int = 50
+    seeds: int = 5
+    device: str = "auto"
+
+    def matches(self) -> Part:
+        drawn = {key: getattr(self, key) for key in ("rows", "d", "mu", "sigma", "distribution")}
+        return _training(self.eps, [math.ceil(self.rows / 200)], 200) | {
+            "data": {"name": "synthetic", **drawn},
+            "resample": True,
+        }
+
+    def analyse(self, results: Results) -> Findings:
+        frame, weights = by_seed(history(results, method=METHODS, seed=range(self.seeds))), {}
+        for place, method in enumerate(METHODS, 1):
+            models = results.result(place * self.seeds - 1).match.ledger.histories[DEFENDER]
+            shown = {self.rounds - 1: models.previous} if method == "AT" else {}
+            for number, model in (shown | {self.rounds: models.last}).items():
+                if number:
+                    weights[f"{method}, round {number}"] = model.weights[1:].numpy(force=True)
+        third, ((change, clean, robust),) = panels(1, 3)
+        bands(change, frame, "round", "weight_change", "method", ylabel="‖Δw‖")
+        bands(clean, frame, "round", "accuracy", "method")
+        bands(robust, frame, "round", "robust_accuracy", "method")
+        fourth, ((ax,),) = panels(size=(6, 3))
+        for (name, values), colour in zip(weights.items(), COLOURS, strict=False):
+            ax.plot(values, ".", ms=2, color=colour, label=name)
+        label(ax, "non-robust feature", "weight")
+        ax.legend(markerscale=5)
+        table = over_seeds(late(frame, "method"), "method")
+        at, oat = table.itertuples()
+        summary = (
+            f"In the last rounds ‖Δw‖ is {at.weight_change:.3g} for AT and "
+            f"{oat.weight_change:.3g} for OAT, and robust accuracy is {at.robust_accuracy:.1%} "
+            f"and {oat.robust_accuracy:.1%}."
+        )
+        tables = {"summary": table, "rounds": frame, "weights": pd.DataFrame(weights)}
+        return Findings([summary], tables, {"figure-3": third, "figure-4": fourth})
 
 
-def on_mnist(
-    *,
-    data: Path | None = None,
-    rows: int = 8000,
-    level: int = 64,
-    levels: Sequence[int] = (8, 16, 32, 64, 96, 128),
-    rounds: int = 50,
-    seeds: int = 3,
-    device: str = "auto",
-) -> Findings:
+@frozen
+class Mnist(Experiment):
     """Section 6.2, with ε = level / 255 in the curves by round and `levels` in the sweep."""
-    digits, runs, exact = _zero_or_one(data, rows, level, device), [], []
-    for grey in progress(sorted({level, *levels})):
-        game = digits.replace(eps=grey / 255)
-        exact.append(
-            {"method": "equilibrium", "level": grey, **game.evaluate(game.solve().defender)}
+
+    data: str | None = None
+    rows: int = 8000
+    level: int = 64
+    levels: Sequence[int] = (8, 16, 32, 64, 96, 128)
+    rounds: int = 50
+    seeds: int = 3
+    device: str = "auto"
+
+    def matches(self) -> Part:
+        grid = {"game.eps": [level / 255 for level in sorted({self.level, *self.levels})]}
+        return _training(self.level / 255, [5]) | {"data": _zero_or_one(self), "grid": grid}
+
+    def analyse(self, results: Results) -> Findings:
+        level, levels, exact = self.level, sorted({self.level, *self.levels}), []
+        frame = history(results, level=levels, method=METHODS, seed=range(self.seeds))
+        frame.insert(0, "method", frame.pop("method"))
+        for grey in levels:
+            game = linear_game(results, frame.index[frame.level == grey][0])
+            figures = game.evaluate(game.solve().defender)
+            exact.append({"method": "equilibrium", "level": grey, "seed": 0, **figures})
+        sweep = pd.concat([late(frame, "method", "level"), pd.DataFrame(exact)])
+        figure, ((robust, change, swept),) = panels(1, 3)
+        chosen, title = frame[frame.level == level], f"ε = {level}/255"
+        bands(robust, chosen, "round", "robust_accuracy", "method", title=title)
+        bands(change, chosen, "round", "weight_change", "method", title=title, ylabel="‖Δw‖")
+        axis = {"title": "last rounds", "xlabel": "255 ε"}
+        bands(swept, sweep, "level", "robust_accuracy", "method", **axis)
+        table = over_seeds(sweep, "method", "level")
+        at, oat, best = table[table.level == level].robust_accuracy
+        summary = (
+            f"At {title}, robust accuracy in the last rounds is {at:.1%} for AT and {oat:.1%} for "
+            f"OAT. The equilibrium has {best:.1%}."
         )
-        runs += [
-            history(
-                game, _train(game, method, 5, rounds, seed), method=method, level=grey, seed=seed
-            )
-            for method, seed in product(METHODS, repeats(seeds))
-        ]
-    frame = pd.concat(runs)
-    sweep = pd.concat([late(frame, "method", "level"), pd.DataFrame(exact).assign(seed=0)])
-    figure, ((robust, change, swept),) = panels(1, 3)
-    chosen, title = frame[frame.level == level], f"ε = {level}/255"
-    bands(robust, chosen, "round", "robust_accuracy", "method", title=title)
-    bands(change, chosen, "round", "weight_change", "method", title=title, ylabel="‖Δw‖")
-    bands(swept, sweep, "level", "robust_accuracy", "method", title="last rounds", xlabel="255 ε")
-    table = over_seeds(sweep, "method", "level")
-    at, oat, best = table[table.level == level].robust_accuracy
-    return Findings(
-        f"At {title}, robust accuracy in the last rounds is {at:.1%} for AT and {oat:.1%} for OAT. "
-        f"The equilibrium has {best:.1%}.",
-        {"sweep": table, "rounds": frame},
-        {"figure-5": figure},
-    )
+        return Findings([summary], {"sweep": table, "rounds": frame}, {"figure-5": figure})
 
 
-def by_steps(
-    *,
-    data: Path | None = None,
-    rows: int = 8000,
-    level: int = 64,
-    steps: Sequence[int] = (1, 2, 3, 5, 10, 20),
-    rounds: int = 50,
-    seeds: int = 3,
-    device: str = "auto",
-) -> Findings:
+@frozen
+class Steps(Experiment):
     """The ablation of section 6.2: more steps bring each round closer to a best response."""
-    game = _zero_or_one(data, rows, level, device)
-    frame = pd.concat(
-        history(
-            game, _train(game, method, count, rounds, seed), method=method, steps=count, seed=seed
+
+    data: str | None = None
+    rows: int = 8000
+    level: int = 64
+    steps: Sequence[int] = (1, 2, 3, 5, 10, 20)
+    rounds: int = 50
+    seeds: int = 3
+    device: str = "auto"
+
+    def matches(self) -> Part:
+        return _training(self.level / 255, self.steps) | {"data": _zero_or_one(self)}
+
+    def analyse(self, results: Results) -> Findings:
+        frame = history(results, method=METHODS, steps=self.steps, seed=range(self.seeds))
+        ends = late(frame, "method", "steps")
+        figure, ((ax,),) = panels()
+        bands(ax, ends, "steps", "robust_accuracy", "method", xlabel="gradient steps in each round")
+        table = over_seeds(ends, "method", "steps")
+        moves = " and ".join(
+            f"from {part.iloc[0]:.1%} to {part.iloc[-1]:.1%} for {method}"
+            for method, part in table.groupby("method").robust_accuracy
         )
-        for method, count, seed in progress(product(METHODS, steps, repeats(seeds)))
-    )
-    ends = late(frame, "method", "steps")
-    figure, ((ax,),) = panels()
-    bands(ax, ends, "steps", "robust_accuracy", "method", xlabel="gradient steps in each round")
-    table = over_seeds(ends, "method", "steps")
-    moves = (
-        f"from {part.iloc[0]:.1%} to {part.iloc[-1]:.1%} for {method}"
-        for method, part in table.groupby("method").robust_accuracy
-    )
-    return Findings(
-        f"Between {steps[0]} and {steps[-1]} steps, robust accuracy goes {' and '.join(moves)}.",
-        {"summary": table, "rounds": frame},
-        {"figure-6": figure},
-    )
+        first, last = self.steps[0], self.steps[-1]
+        summary = f"Between {first} and {last} steps, robust accuracy goes {moves}."
+        return Findings([summary], {"summary": table, "rounds": frame}, {"figure-6": figure})
 
 
-def _zero_or_one(folder: Path | None, rows: int, level: int, device: str) -> LinearGame:
-    digits = mnist(folder, (0, 1), rows, 1500)
-    return digits.game(level / 255, intercept=False, dtype="float32", device=device)
+def _zero_or_one(options: Mnist | Steps) -> Part:
+    return {"name": "mnist", "folder": options.data, "rows": options.rows, "test_rows": 1500}
 
 
-def _train(
-    game: LinearGame, method: str, steps: int, rounds: int, seed: int, batch_size: int | None = None
-) -> list[Round]:
-    adam = SGD(lr=0.01, steps=steps, batch_size=batch_size, init="uniform")
-    return alternate(game, WorstCase(), OAT(adam) if method == "OAT" else adam, rounds, seed)
+def _training(eps: float, steps: Sequence[int], batch: int | None = None) -> Part:
+    """AT and then OAT, each with every number of Adam's steps in a round."""
+    methods = {}
+    for method, count in product(METHODS, steps):
+        adam = SGD(lr=0.01, steps=count, batch_size=batch, init="uniform")
+        methods[f"{method}, {count} steps"] = {"defender": OAT(adam) if method == "OAT" else adam}
+    game = {"eps": eps, "intercept": False, "dtype": "float32"}
+    return {"game": game, "adversary": "WorstCase", "methods": methods}

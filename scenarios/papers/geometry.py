@@ -1,63 +1,75 @@
 """Figures 1 and 2 of Balcan et al., which are sketches there, computed on two features."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
+from attrs import frozen
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 
 from gamekit import ADVERSARY
 from gamekit.plots.style import COLOURS, label, panels
-from games import LinearGame, LinearModel
+from games import LinearModel
 from games.datasets import synthetic
-from players import ExactSVM, WorstCase
-from scenarios.papers.common import alternate, history
-from scenarios.report.findings import Findings
+from scenarios.papers.common import history, linear_game
+from scenarios.papers.experiment import Experiment
+from scenarios.report.page import Findings
+from scenarios.report.results import Results
+from scenarios.spec.scenario import Part
 
 
-def flips(
-    *, rows: int = 200, mu: float = 1.0, eps: float = 2.0, rounds: int = 4, device: str = "cpu"
-) -> Findings:
+@frozen
+class Flips(Experiment):
     """Exact adversarial training on two non-robust features, and the rows that no attack hurts."""
-    data = synthetic(rows, 0, 2, mu=mu, sigma=0.4)
-    X, y = data.X[:, 1:], data.y
-    game = LinearGame(X, y, eps, intercept=False, device=device)
-    played = alternate(game, WorstCase(), ExactSVM(), rounds)
-    first, axes = panels(1, rounds, (3, 3), sharex=True, sharey=True)
-    for ax, one in zip(axes[0], played, strict=True):
-        _plane(ax, one.adversary.apply(X, y), y, one.defender, mu + eps + 1.5)
-        ax.set_title(f"round {one.number}")
-    table = history(game, played)
-    table[["w1", "w2"]] = np.stack([one.defender.weights.numpy(force=True) for one in played])
 
-    model, reach = played[0].defender, mu / 4
-    worst = game.replace(eps=reach).best_response(ADVERSARY, model).apply(X, y)
-    safe = y * model.decision_function(worst) >= 1
-    second, ((ax,),) = panels(size=(4.5, 4.5))
-    _plane(ax, X, y, model, mu + 1.5)
-    ax.scatter(
-        X[~safe, 0],
-        X[~safe, 1],
-        s=40,
-        facecolors="none",
-        edgecolors="k",
-        label="the attack matters",
-    )
-    for corner in X[safe][:6] - reach:
-        ax.add_patch(Rectangle(corner, 2 * reach, 2 * reach, fill=False, color=COLOURS[2]))
-    ax.plot([], [], color=COLOURS[2], label="every attack has loss 0")
-    ax.legend(loc="upper left")
-    flipped = (table[["w1", "w2"]] * table[["w1", "w2"]].shift() < 0).all(axis=1).sum()
-    return Findings(
-        f"Both weights changed sign in {flipped} of {rounds - 1} rounds. With ε = {reach:g}, "
-        f"every attack is optimal on {safe.sum()} of {rows} rows.",
-        {
-            "rounds": table,
-            "rows": pd.DataFrame({"x1": X[:, 0], "x2": X[:, 1], "y": y, "safe": safe}),
-        },
-        {"figure-1": first, "figure-2": second},
-    )
+    rows: int = 200
+    mu: float = 1.0
+    eps: float = 2.0
+    rounds: int = 4
+    device: str = "cpu"
+
+    def matches(self) -> Part:
+        return {
+            "data": self._data(),
+            "game": {"eps": self.eps, "intercept": False},
+            "adversary": "WorstCase",
+            "defender": "ExactSVM",
+            "grid": {"rounds": range(1, self.rounds + 1)},  # A run keeps its last moves.
+        }
+
+    def _data(self) -> tuple[np.ndarray, np.ndarray]:
+        data = synthetic(self.rows, 0, 2, mu=self.mu, sigma=0.4)
+        return data.X[:, 1:], data.y
+
+    def analyse(self, results: Results) -> Findings:
+        (X, y), mu, eps, rounds = self._data(), self.mu, self.eps, self.rounds
+        played = [results.result(number).outcome for number in range(rounds)]
+        first, axes = panels(1, rounds, (3, 3), sharex=True, sharey=True)
+        for number, (ax, one) in enumerate(zip(axes[0], played, strict=True), 1):
+            _plane(ax, one.adversary.apply(X, y), y, one.defender, mu + eps + 1.5)
+            ax.set_title(f"round {number}")
+        table = history(results, length=range(rounds)).loc[[rounds - 1]].drop(columns="length")
+        table[["w1", "w2"]] = np.stack([one.defender.weights.numpy(force=True) for one in played])
+
+        model, reach = played[0].defender, mu / 4
+        worst = (
+            linear_game(results, 0).replace(eps=reach).best_response(ADVERSARY, model).apply(X, y)
+        )
+        safe = y * model.decision_function(worst) >= 1
+        second, ((ax,),) = panels(size=(4.5, 4.5))
+        _plane(ax, X, y, model, mu + 1.5)
+        ax.scatter(*X[~safe].T, s=40, fc="none", ec="k", label="the attack matters")
+        for corner in X[safe][:6] - reach:
+            ax.add_patch(Rectangle(corner, 2 * reach, 2 * reach, fill=False, color=COLOURS[2]))
+        ax.plot([], [], color=COLOURS[2], label="every attack has loss 0")
+        ax.legend(loc="upper left")
+        flipped = (table[["w1", "w2"]] * table[["w1", "w2"]].shift() < 0).all(axis=1).sum()
+        summary = (
+            f"Both weights changed sign in {flipped} of {rounds - 1} rounds. With ε = {reach:g}, "
+            f"every attack is optimal on {safe.sum()} of {len(y)} rows."
+        )
+        rows = pd.DataFrame({"x1": X[:, 0], "x2": X[:, 1], "y": y, "safe": safe})
+        figures = {"figure-1": first, "figure-2": second}
+        return Findings([summary], {"rounds": table, "rows": rows}, figures)
 
 
 def _plane(ax: Axes, X: np.ndarray, y: np.ndarray, model: LinearModel, extent: float) -> None:

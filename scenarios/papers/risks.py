@@ -1,194 +1,230 @@
 """Experiments on the claims of Suggala et al. Their poster gives no settings: these are ours."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from itertools import product
-from typing import Any
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 import torch
+from attrs import frozen
 from torch import Tensor, nn
 
+from gamekit import DEFENDER, Player, stream
 from gamekit.plots.style import COLOURS, label, panels
 from games.datasets import digits
 from games.neural import NeuralGame
 from games.risk import RiskGame
 from players import OAT, SGD, NoAttack
-from scenarios.papers.common import (
-    alternate,
-    bands,
-    history,
-    network,
-    over_seeds,
-    progress,
-    repeats,
-)
-from scenarios.report.findings import Findings
+from scenarios.papers.common import bands, by_seed, history, network, over_seeds
+from scenarios.papers.experiment import Experiment, Unjudged
+from scenarios.report.page import Findings
+from scenarios.report.results import Results
+from scenarios.spec.scenario import Part
+
+RISKS, TRAININGS = ("R_adv", "G_adv"), ("standard", "adversarial")
+#: g is the first feature, and one step of the attack is exact, since f is linear too.
+LINEAR: Part = {"loss": "hinge", "attack_steps": 1, "batch_size": 4096}
+SUBSPACE_TRAINER = OAT(SGD(lr=0.02, steps=10))
+#: Columns that the risks repeat.
+ACCURACIES = ["accuracy", "estimated_robust_accuracy"]
 
 
-def training(
-    *,
-    weights: Sequence[float] = (0, 0.25, 0.5, 1, 2, 4),
-    eps: float = 0.3,
-    rows: int = 500,
-    steps: int = 300,
-    seeds: int = 3,
-    device: str = "auto",
-) -> Findings:
+@frozen
+class Training(Experiment):
     """A linear f minimises R + λ·risk under the hinge loss. g is the sign of the first feature.
 
     A fifth of the rows are positive. The classes touch, or stand 2ε apart for a margin. Each run
     starts from standard training, because R + λ·R_adv is not convex for λ > 1.
     """
-    found = []
-    for seed, gap in progress(product(repeats(seeds), (0, eps))):
-        rng = np.random.default_rng(seed)
-        (X, y), test = (_slabs(rng, n, 2, gap, positive=0.2) for n in (rows, 4 * rows))
-        plain = _linear_game(network(2, 1), X, y, eps, weight=0, device=device)
-        trainer = SGD(lr=1.0, steps=steps)
-        start = plain.module(alternate(plain, NoAttack(), trainer, 1)[0].defender)
-        for risk, weight in product(("R_adv", "G_adv"), weights):
-            game = _linear_game(
-                start, X, y, eps, risk=risk, weight=weight, test=test, device=device
-            )
-            (one,) = alternate(game, NoAttack(), OAT(trainer), 1, seed)
-            tags = {"margin": gap > 0, "risk": risk, "weight": weight, "seed": seed}
-            found.append(tags | game.evaluate(one.defender))
-    frame = _risks_only(pd.DataFrame(found))
-    figure, axes = panels(1, 2, sharey=True)
-    for ax, (margin, part) in zip(axes[0], frame.groupby("margin"), strict=True):
-        bands(
-            ax, part, "weight", "R", "risk", title="margin" if margin else "no margin", xlabel="λ"
+
+    weights: Sequence[float] = (0, 0.25, 0.5, 1, 2, 4)
+    eps: float = 0.3
+    rows: int = 500
+    steps: int = 300
+    seeds: int = 3
+    device: str = "auto"
+
+    def matches(self) -> Part:
+        options = {key: getattr(self, key) for key in ("eps", "rows", "steps")}
+        return {
+            "game": {"name": _training_game, **options},
+            "grid": {"game.gap": (0, self.eps), "game.risk": RISKS, "game.weight": self.weights},
+            "adversary": NoAttack,
+            "defender": OAT(SGD(lr=1.0, steps=self.steps)),
+            "resample": True,
+        }
+
+    def analyse(self, results: Results) -> Findings:
+        weights, seeds = self.weights, range(self.seeds)
+        frame = history(results, margin=(False, True), risk=RISKS, weight=weights, seed=seeds)
+        frame = by_seed(frame).drop(columns=[*ACCURACIES, "round", "weight_change"])
+        figure, axes = panels(1, 2, sharey=True)
+        for ax, (margin, part) in zip(axes[0], frame.groupby("margin"), strict=True):
+            title = "margin" if margin else "no margin"
+            bands(ax, part, "weight", "R", "risk", title=title, xlabel="λ")
+        table = over_seeds(frame, "margin", "risk", "weight")
+        nearest = min(weights, key=lambda weight: abs(weight - 1))
+        ours, usual = table[~table.margin & (table.weight == nearest)].R
+        summary = (
+            f"With no margin and λ = {nearest:g}, standard risk is {ours:.1%} after training on "
+            f"R_adv and {usual:.1%} after training on G_adv. With a margin it is at most "
+            f"{table[table.margin].R.max():.1%}."
         )
-    table = over_seeds(frame, "margin", "risk", "weight")
-    nearest = min(weights, key=lambda weight: abs(weight - 1))
-    ours, usual = table[~table.margin & (table.weight == nearest)].R
-    return Findings(
-        f"With no margin and λ = {nearest:g}, standard risk is {ours:.1%} after training on R_adv "
-        f"and {usual:.1%} after training on G_adv. With a margin it is at most "
-        f"{table[table.margin].R.max():.1%}.",
-        {"summary": table, "runs": frame},
-        {"training": figure},
-    )
+        return Findings([summary], {"summary": table, "runs": frame}, {"training": figure})
 
 
-def subspace(
-    *,
-    d: int = 200,
-    eps: float = 0.3,
-    rows: int = 200,
-    rounds: int = 20,
-    seeds: int = 3,
-    device: str = "auto",
-) -> Findings:
+def _training_game(
+    eps: float, rows: int, steps: int, gap: float, risk: str, weight: float, seed: int, device: str
+) -> RiskGame:
+    rng = np.random.default_rng(seed)
+    (X, y), test = (_slabs(rng, n, 2, gap, positive=0.2) for n in (rows, 4 * rows))
+    start = _standard_training(eps, rows, steps, gap, seed, device)
+    rules: Part = {"risk": risk, "weight": weight, "test": test, "device": device}
+    return RiskGame(start, X, y, eps, base=_first_feature(2), **LINEAR | rules)
+
+
+@lru_cache  # Every risk and weight starts from it.
+def _standard_training(
+    eps: float, rows: int, steps: int, gap: float, seed: int, device: str
+) -> nn.Module:
+    X, y = _slabs(np.random.default_rng(seed), rows, 2, gap, positive=0.2)
+    base = _first_feature(2)
+    game = RiskGame(network(2, 1), X, y, eps, base=base, weight=0, device=device, **LINEAR)
+    return _trained(game, SGD(lr=1.0, steps=steps), 1, 0)
+
+
+@frozen
+class Subspace(Experiment):
     """Separable rows on one axis of ℝᵈ. No gradient of R reaches the weights off that axis, so
     they keep their random start until `rounds` of adversarial training follow as many of plain.
     """
-    runs, ends = [], {}
-    for seed in progress(repeats(seeds)):
-        X, y = _slabs(np.random.default_rng(seed), rows, d, 0.5)
-        X[:, 1:] = 0
-        module = network(d, 1)
-        for phase, weight in enumerate((0, 1)):
-            game = _linear_game(module, X, y, eps, weight=weight, device=device)
-            trainer = SGD(lr=0.02, steps=10, init="default" if weight else "uniform")
-            played = alternate(game, NoAttack(), OAT(trainer), rounds, seed)
-            run = history(game, played, training="adversarial" if weight else "standard", seed=seed)
-            runs.append(run.assign(round=run["round"] + phase * rounds))
-            module = game.module(played[-1].defender)
-            ends[run.training[0]] = played[-1].defender.vector.numpy(force=True)
-    frame = _risks_only(pd.concat(runs))
-    figure, ((curves, plane),) = panels(1, 2)
-    long = frame.melt(["round", "seed"], ["R", "estimated_R_adv"], "name", "risk")
-    bands(curves, long.replace("estimated_R_adv", "R_adv"), "round", "risk", "name")
-    curves.axvline(rounds + 0.5, color="k", lw=0.5)
-    curves.set_title("standard, then adversarial training")
-    off = np.array([-eps, eps])
-    plane.scatter(X[:, 0], X[:, 1], s=6, c=np.where(y, COLOURS[1], COLOURS[0]))
-    for (name, theta), dash in zip(ends.items(), ("--", "-"), strict=True):
-        crossing = -(theta[-1] + off * np.abs(theta[1:-1]).sum()) / theta[0]
-        plane.plot(crossing, off, dash, color="k", label=name)
-    label(plane, "x₁", "step off the axis, along sign(w)")
-    plane.set_title("decision boundaries")
-    plane.legend(frameon=False)
-    table = over_seeds(frame[frame["round"] % rounds == 0], "training")
-    before, after = table.itertuples()
-    return Findings(
-        f"Standard training ends with R = {before.R:.1%} and R_adv = {before.estimated_R_adv:.1%}. "
-        f"Adversarial training takes them to {after.R:.1%} and {after.estimated_R_adv:.1%}.",
-        {"summary": table, "rounds": frame},
-        {"subspace": figure},
-    )
+
+    d: int = 200
+    eps: float = 0.3
+    rows: int = 200
+    rounds: int = 20
+    seeds: int = 3
+    device: str = "auto"
+
+    def matches(self) -> Part:
+        options = {key: getattr(self, key) for key in ("d", "eps", "rows", "rounds")}
+        return {
+            "game": {"name": _subspace_game, **options},
+            "grid": {"game.weight": (0, 1)},
+            "adversary": NoAttack,
+            "defender": SUBSPACE_TRAINER,
+            "resample": True,
+        }
+
+    def analyse(self, results: Results) -> Findings:
+        rounds, eps = self.rounds, self.eps
+        frame = by_seed(history(results, training=TRAININGS, seed=range(self.seeds)))
+        frame = frame.drop(columns=ACCURACIES)
+        frame["round"] += rounds * (frame.training == "adversarial")
+        X, y = _on_axis(self.rows, self.d, self.seeds - 1)
+        figure, ((curves, plane),) = panels(1, 2)
+        long = frame.melt(["round", "seed"], ["R", "estimated_R_adv"], "name", "risk")
+        bands(curves, long.replace("estimated_R_adv", "R_adv"), "round", "risk", "name")
+        curves.axvline(rounds + 0.5, color="k", lw=0.5)
+        curves.set_title("standard, then adversarial training")
+        off = np.array([-eps, eps])
+        plane.scatter(X[:, 0], X[:, 1], s=6, c=np.where(y, COLOURS[1], COLOURS[0]))
+        for place, (name, dash) in enumerate(zip(TRAININGS, ("--", "-"), strict=True), 1):
+            theta = results.result(place * self.seeds - 1).outcome.defender.vector.numpy(force=True)
+            crossing = -(theta[-1] + off * np.abs(theta[1:-1]).sum()) / theta[0]
+            plane.plot(crossing, off, dash, color="k", label=name)
+        label(plane, "x₁", "step off the axis, along sign(w)")
+        plane.set_title("decision boundaries")
+        plane.legend(frameon=False)
+        table = over_seeds(frame[frame["round"] % rounds == 0], "training")
+        before, after = table.itertuples()
+        summary = (
+            f"Standard training ends with R = {before.R:.1%} and R_adv = "
+            f"{before.estimated_R_adv:.1%}. Adversarial training takes them to {after.R:.1%} and "
+            f"{after.estimated_R_adv:.1%}."
+        )
+        return Findings([summary], {"summary": table, "rounds": frame}, {"subspace": figure})
 
 
-def width(
-    *,
-    widths: Sequence[int] = (2, 4, 8, 16, 64, 256),
-    steps: int = 600,
-    seeds: int = 3,
-    device: str = "auto",
-) -> Findings:
+def _subspace_game(
+    d: int, eps: float, rows: int, rounds: int, weight: int, seed: int, device: str
+) -> RiskGame:
+    """Standard training starts from a random model, and adversarial training where that ends."""
+    X, y = _on_axis(rows, d, seed)
+    rules: Part = {"base": _first_feature(d), "device": device, **LINEAR}
+    blank = RiskGame(network(d, 1), X, y, eps, **rules)
+    module = blank.module(blank.random_model(np.random.default_rng(seed).spawn(2)[DEFENDER]))
+    if weight:
+        standard = RiskGame(module, X, y, eps, weight=0, **rules)
+        module = _trained(standard, SUBSPACE_TRAINER, rounds, seed)
+    return RiskGame(module, X, y, eps, weight=weight, **rules)
+
+
+@frozen
+class Width(Experiment):
     """One hidden layer of each width, trained plainly and adversarially, on two problems:
     rings with a margin and a known g, and the ten classes of 8 × 8 digits.
     """
-    found, images, rng = [], digits(None), np.random.default_rng(0)
-    (X, y), test = _rings(rng, 1000), _rings(rng, 1000)
-    for size in progress(widths):
-        games = {
-            "rings": RiskGame(
-                network(2, size, 1),
-                X,
-                y,
-                0.08,
-                base=_ring,
-                test=test,
-                attack_steps=3,
-                device=device,
-            ),
-            "digits": NeuralGame(
-                network(64, size, 10),
-                images.X,
-                images.y,
-                0.1,
-                bounds=(0, 1),
-                test=images.test,
-                attack_steps=3,
-                device=device,
-            ),
+
+    widths: Sequence[int] = (2, 4, 8, 16, 64, 256)
+    steps: int = 600
+    seeds: int = 3
+    device: str = "auto"
+
+    def matches(self) -> Part:
+        trainer = SGD(lr=0.03, steps=self.steps, batch_size=128, init="uniform")
+        return {
+            "game": {"name": _width_game},
+            "grid": {"game.width": self.widths, "game.problem": ("rings", "digits")},
+            "adversary": NoAttack,
+            "defender": [trainer, OAT(trainer)],
         }
-        for (problem, game), seed in product(games.items(), repeats(seeds)):
-            trainer = SGD(lr=0.03, steps=steps, batch_size=128, init="uniform")
-            for name, defender in ("standard", trainer), ("adversarial", OAT(trainer)):
-                (one,) = alternate(game, NoAttack(), defender, 1, seed)
-                tags = {"problem": problem, "training": name, "width": size, "seed": seed}
-                found.append(tags | game.evaluate(one.defender))
-    frame = pd.DataFrame(found).drop(columns=["R", "estimated_G_adv"])
-    figure, axes = panels(2, 2)
-    for (robust, clean), (problem, part) in zip(axes, frame.groupby("problem"), strict=True):
-        for ax, column in (robust, "estimated_robust_accuracy"), (clean, "accuracy"):
-            bands(ax, part, "width", column, "training", title=problem, xscale="log")
-    table = over_seeds(frame, "problem", "training", "width").sort_values(
-        ["problem", "training"], kind="stable"
-    )
-    lines = []
-    for (problem, name), part in table.groupby(["problem", "training"]):
-        column = "accuracy" if name == "adversarial" else "estimated_robust_accuracy"
-        first, last = part[column].iloc[[0, -1]]
-        lines.append(f"  {problem}, {name} training: {column} {first:.1%} to {last:.1%}")
-    summary = "\n".join([f"From width {widths[0]} to {widths[-1]}:", *lines])
-    return Findings(summary, {"summary": table, "runs": frame}, {"width": figure})
+
+    def analyse(self, results: Results) -> Findings:
+        widths, problems, seeds = self.widths, ("rings", "digits"), range(self.seeds)
+        frame = history(results, width=widths, problem=problems, training=TRAININGS, seed=seeds)
+        frame = pd.concat(by_seed(x) for _, x in frame.groupby(["width", "problem"], sort=False))
+        frame = frame[["problem", "training", "width", "seed", *ACCURACIES, "estimated_R_adv"]]
+        figure, axes = panels(2, 2)
+        for (robust, clean), (problem, part) in zip(axes, frame.groupby("problem"), strict=True):
+            for ax, column in (robust, "estimated_robust_accuracy"), (clean, "accuracy"):
+                bands(ax, part, "width", column, "training", title=problem, xscale="log")
+        table = over_seeds(frame, "problem", "training", "width")
+        table = table.sort_values(["problem", "training"], kind="stable")
+        lines = [f"From width {widths[0]} to {widths[-1]}:"]
+        for (problem, name), part in table.groupby(["problem", "training"]):
+            column = "accuracy" if name == "adversarial" else "estimated_robust_accuracy"
+            first, last = part[column].iloc[[0, -1]]
+            lines.append(f"  {problem}, {name} training: {column} {first:.1%} to {last:.1%}")
+        return Findings(lines, {"summary": table, "runs": frame}, {"width": figure})
 
 
-def _linear_game(
-    module: nn.Module, X: np.ndarray, y: np.ndarray, eps: float, **options: Any
-) -> RiskGame:
-    """g is the first feature. One step of the attack is exact, since f is linear too."""
-    base = network(X.shape[1], 1)
-    base.load_state_dict({"weight": torch.eye(1, X.shape[1]), "bias": torch.zeros(1)})
-    options |= {"loss": "hinge", "attack_steps": 1, "batch_size": 4096}
-    return RiskGame(module, X, y, eps, base=base, **options)
+def _width_game(problem: str, width: int, device: str) -> NeuralGame:
+    rules: Part = {"attack_steps": 3, "device": device}
+    if problem == "rings":
+        rng = np.random.default_rng(0)
+        (X, y), test = _rings(rng, 1000), _rings(rng, 1000)
+        return RiskGame(network(2, width, 1), X, y, 0.08, base=_ring, test=test, **rules)
+    data, module = digits(None), network(64, width, 10)
+    return NeuralGame(module, data.X, data.y, 0.1, bounds=(0, 1), test=data.test, **rules)
+
+
+def _trained(game: RiskGame, trainer: Player, rounds: int, seed: int) -> nn.Module:
+    options = {"rounds": rounds, "seed": seed, "measure_every": rounds + 1}
+    *_, last = stream(game, NoAttack(), trainer, Unjudged(), **options)
+    return game.module(last.defender)
+
+
+def _first_feature(d: int) -> nn.Module:
+    base = network(d, 1)
+    base.load_state_dict({"weight": torch.eye(1, d), "bias": torch.zeros(1)})
+    return base
+
+
+def _on_axis(rows: int, d: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    X, y = _slabs(np.random.default_rng(seed), rows, d, 0.5)
+    X[:, 1:] = 0
+    return X, y
 
 
 def _slabs(
@@ -209,7 +245,3 @@ def _rings(rng: np.random.Generator, rows: int) -> tuple[np.ndarray, np.ndarray]
     band, angle = rng.integers(1, 4, rows), rng.uniform(0, 2 * np.pi, rows)
     radius = band / 2 + rng.uniform(-0.12, 0.12, rows)
     return radius[:, None] * np.c_[np.cos(angle), np.sin(angle)], band == 2
-
-
-def _risks_only(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.drop(columns=["accuracy", "estimated_robust_accuracy"])

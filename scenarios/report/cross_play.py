@@ -1,35 +1,38 @@
 """What one match's adversary and another match's defender earn against each other."""
 
-from __future__ import annotations
-
 import numpy as np
 from attrs import frozen
 
-from gamekit import ADVERSARY, DEFENDER, Game, Player, Result, Role, View, stream
+from gamekit import ADVERSARY, DEFENDER, Game, Player, Profile, Role, View, stream
 from gamekit.strategies import Move, Strategy, support
+from scenarios.spec.plan import Run
+
+#: A run, and the strategies that it trained.
+Entry = tuple[Run, Profile]
 
 
-def payoffs(game: Game, first: Result, second: Result, same: bool) -> np.ndarray:
-    """Both sides' payoffs, for the adversary of `first` and the defender of `second`.
+def payoffs(game: Game, pair: tuple[Entry, Entry], played: dict[Run, int]) -> np.ndarray:
+    """Both sides' payoffs, for the adversary of the first entry and the defender of the second.
 
     Trained strategies meet as they are. A player that reacts, such as tit-for-tat, has no strategy
     apart from its opponent, so its match is played again and its mean payoff counts.
 
-    same: whether the two are one match, whose own players then meet.
+    played: how many rounds each run lasted.
     """
-    results, strategies = (first, second), (first.outcome.adversary, second.outcome.defender)
-    players = [result.match.players[role] for role, result in zip(Role, results, strict=True)]
+    (first, attacks), (second, defences) = pair
+    strategies = attacks.adversary, defences.defender
+    players = [first.fresh_sides()["adversary"], second.fresh_sides()["defender"]]
     reacting = [role for role in Role if _reacts(players[role], game)]
     if not reacting:
         return _payoffs(game, *strategies)
     for role in Role:
-        if role not in reacting and not same:
+        if role not in reacting and first.number != second.number:
             players[role] = _Trained(strategies[role])
-    match = results[reacting[0]].match
-    options = {"rounds": match.played, "seed": match.seed, "measure_every": match.played + 1}
-    rounds = stream(game, players[ADVERSARY], players[DEFENDER], match.dynamics, **options)
+    run = (first, second)[reacting[0]]
+    options = {"rounds": played[run], "seed": run.seed, "measure_every": played[run] + 1}
+    rounds = stream(game, players[0], players[1], run.fresh_sides()["dynamics"], **options)
     total = sum((_payoffs(game, r.adversary, r.defender) for r in rounds), np.zeros(2))
-    return total / match.played
+    return total / played[run]
 
 
 def _reacts(player: Player, game: Game) -> bool:

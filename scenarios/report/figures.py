@@ -1,40 +1,42 @@
 """Chooses and draws the figures that suit a sweep."""
 
-from __future__ import annotations
-
 import math
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gamekit import Role, plots
+from gamekit import Game, Role, plots
+from gamekit.measure.trace import Trace
 from gamekit.plots.curves import ACCURACIES, REGRETS
 from games import LinearGame, MatrixGame
+from games.datasets import Dataset
+from scenarios.report.results import Results
+from scenarios.spec.builder import Source
 from scenarios.spec.plan import Run
 from scenarios.spec.settings import title
 
-if TYPE_CHECKING:
-    from scenarios.report.sweep import Sweep
-
 T = TypeVar("T")
+Drawing = partial[Axes]
 
 #: The most that one figure shows. The tables and rounds.csv hold everything.
-LINES, FACETS, PORTRAITS, SEEDS, POINTS = 12, 4, 6, 50, 500
+LINES, FACETS, PANELS, SEEDS, POINTS = 12, 4, 6, 50, 500
 GOLDEN = (5**0.5 - 1) / 2
 SERIES = "series "  # No metric or key of the grid ends in a space.
 
 
-def curves(sweep: Sweep) -> dict[str, Figure]:
+def curves(sweep: Results) -> dict[str, Figure]:
     """The metrics by round, and by each numeric key of the grid."""
     return dict([*_by_round(sweep), *_by_key(sweep)])
 
 
-def _by_round(sweep: Sweep) -> Iterator[tuple[str, Figure]]:
+def _by_round(sweep: Results) -> Iterator[tuple[str, Figure]]:
     """A line for each method, and a row of panels for each value of the numeric keys."""
     runs = [run for run in sweep.finished if not sweep.is_equilibrium(run)]
     numeric = _numeric_keys(sweep)
@@ -70,7 +72,7 @@ def _by_round(sweep: Sweep) -> Iterator[tuple[str, Figure]]:
 
 
 def _with_equilibria(
-    sweep: Sweep, frames: dict[str, pd.DataFrame], numeric: list[str]
+    sweep: Results, frames: dict[str, pd.DataFrame], numeric: list[str]
 ) -> dict[str, pd.DataFrame]:
     """Each panel's equilibrium as a level line, to judge the methods by."""
     parts = {name: [frame] for name, frame in frames.items()}
@@ -82,7 +84,7 @@ def _with_equilibria(
     return {name: pd.concat(some) for name, some in parts.items()}
 
 
-def _by_key(sweep: Sweep) -> Iterator[tuple[str, Figure]]:
+def _by_key(sweep: Results) -> Iterator[tuple[str, Figure]]:
     """The final metrics against each numeric key of the grid, such as ε."""
     runs = sweep.finished
     metrics = [y for y in (*ACCURACIES, "gap") if y in sweep.runs and sweep.runs[y].notna().any()]
@@ -95,42 +97,33 @@ def _by_key(sweep: Sweep) -> Iterator[tuple[str, Figure]]:
             yield f"by-{key}", _lines({"": frame}, metrics, key, sweep.estimated)
 
 
-def strategies(sweep: Sweep) -> tuple[dict[str, Figure], dict[str, bytes]]:
+def strategies(sweep: Results) -> tuple[dict[str, Figure], dict[str, bytes]]:
     """Figures and animations of what the first seed of a few settings played."""
     runs = [run for run in sweep.finished if run.traced and not sweep.is_equilibrium(run)]
-    drawings: dict[str, list[tuple[str, Callable[..., Any], tuple]]] = {}
-    for run in _spread(runs, PORTRAITS):
-        (result, trace), source = sweep.restore(run.number), sweep.plan.source(run)
-        game = result.match.game
-        found: list[tuple] = []
-        if trace is None or not trace.rounds:
-            continue
-        if isinstance(game, MatrixGame):
-            for role in Role:
-                three = game.shape[role] == 3
-                draw = (
-                    (plots.simplex, (role, game.actions(role)))
-                    if three
-                    else (plots.weights, (role,))
-                )
-                found.append((f"{role}-strategy", *draw))
-        elif shape := isinstance(game, LinearGame) and getattr(source, "image_shape", None):
-            found.append(("weight-images", plots.weight_images, (shape,)))
-        elif isinstance(game, LinearGame) and game.shape[1] == 2 and hasattr(source, "X"):
-            rows = source.X.toarray() if hasattr(source.X, "toarray") else source.X
-            found.append(("boundary", plots.boundary, (rows, source.y)))
-        elif len(sizes := {pair[1].size for pair in trace.vectors}) == 1 and sizes != {0}:
-            found.append(("weights", plots.weights, ()))
-        for name, function, arguments in found:
-            entry = title(sweep.labels(run)), function, (trace, *arguments)
-            drawings.setdefault(name, []).append(entry)
-    figures = {
-        name: _portraits(entries, name == "weight-images") for name, entries in drawings.items()
-    }
-    if "boundary" not in drawings:
-        return figures, {}
-    name, _, arguments = drawings["boundary"][0]
-    return figures, {"boundary": _gif(name, arguments)}
+    drawings: dict[str, list[tuple[str, Drawing]]] = {}
+    for run in _spread(runs, PANELS):
+        result, trace = sweep.restore(run.number)
+        if trace is not None and trace.rounds:
+            for name, draw in _drawings(result.match.game, sweep.plan.source(run), trace):
+                drawings.setdefault(name, []).append((title(sweep.labels(run)), draw))
+    figures = {name: _panels(some, name == "weight-images") for name, some in drawings.items()}
+    return figures, {"boundary": _gif(*drawings["boundary"][0])} if "boundary" in drawings else {}
+
+
+def _drawings(game: Game, data: Source, trace: Trace) -> Iterator[tuple[str, Drawing]]:
+    """The ways to draw a trace that suit this game."""
+    if isinstance(game, MatrixGame):
+        for role in Role:
+            simplex = partial(plots.simplex, trace=trace, role=role, names=game.actions(role))
+            weights = partial(plots.weights, trace=trace, role=role)
+            yield f"{role}-strategy", simplex if game.shape[role] == 3 else weights
+    elif isinstance(game, LinearGame) and isinstance(data, Dataset) and data.image_shape:
+        yield "weight-images", partial(plots.weight_images, trace=trace, shape=data.image_shape)
+    elif isinstance(game, LinearGame) and isinstance(data, Dataset) and game.shape[1] == 2:
+        rows = data.X.toarray() if hasattr(data.X, "toarray") else data.X
+        yield "boundary", partial(plots.boundary, trace=trace, X=rows, y=data.y)
+    elif len(sizes := {pair[1].size for pair in trace.vectors}) == 1 and sizes != {0}:
+        yield "weights", partial(plots.weights, trace=trace)
 
 
 def _lines(frames: dict[str, pd.DataFrame], metrics: list[str], x: str, estimated: bool) -> Figure:
@@ -151,27 +144,27 @@ def _lines(frames: dict[str, pd.DataFrame], metrics: list[str], x: str, estimate
     return figure
 
 
-def _portraits(entries: list[tuple[str, Callable[..., Any], tuple]], strips: bool) -> Figure:
+def _panels(entries: list[tuple[str, Drawing]], strips: bool) -> Figure:
     columns = 1 if strips else 2 if len(entries) == 4 else min(3, len(entries))
     size = (9, 1.7) if strips else (4.2, 3.2)
     figure, axes = plots.panels(math.ceil(len(entries) / columns), columns, size)
-    for ax, (name, draw, arguments) in zip(axes.flat, entries, strict=False):
-        draw(ax, *arguments).set_title(plots.text(name, 80 if strips else 40), fontsize="medium")
+    for ax, (name, draw) in zip(axes.flat, entries, strict=False):
+        draw(ax).set_title(plots.text(name, 80 if strips else 40), fontsize="medium")
     for ax in axes.flat[len(entries) :]:
         ax.remove()
     return figure
 
 
-def _gif(name: str, arguments: tuple) -> bytes:
+def _gif(name: str, boundary: Drawing) -> bytes:
     _, ((ax,),) = plots.panels(size=(4.8, 3.8))
     ax.set_title(plots.text(name), fontsize="medium")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "boundary.gif")
-        plots.animate(ax, *arguments).save(path, writer="pillow", dpi=90)
+        plots.animate(ax, **boundary.keywords).save(path, writer="pillow", dpi=90)
         return path.read_bytes()
 
 
-def _numeric_keys(sweep: Sweep) -> list[str]:
+def _numeric_keys(sweep: Results) -> list[str]:
     return [
         key
         for key, values in sweep.plan.scenario.grid.items()
@@ -179,11 +172,11 @@ def _numeric_keys(sweep: Sweep) -> list[str]:
     ]
 
 
-def _title(sweep: Sweep, run: Run, keys: list[str], among: bool) -> str:
+def _title(sweep: Results, run: Run, keys: list[str], among: bool) -> str:
     """A run's labels that are, or are not, among these keys."""
     labels = sweep.labels(run)
     chosen = title({key: value for key, value in labels.items() if (key in keys) == among})
-    return chosen if among else chosen or sweep.plan.settings[run.setting].labels["method"]
+    return chosen if among else chosen or sweep.plan.settings[run.setting].method
 
 
 def _spread(items: list[T], most: int) -> list[T]:

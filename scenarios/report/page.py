@@ -1,36 +1,50 @@
 """Writes findings to a folder: tables, figures, and one page that holds them all."""
 
-from __future__ import annotations
-
 import base64
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import jinja2
+from attrs import Factory, frozen
+from matplotlib.figure import Figure
+from pandas import DataFrame
 
 from gamekit import plots
 from gamekit.storage import atomic, versions
 from scenarios.report import tables
-from scenarios.report.findings import Findings
 from scenarios.report.spreadsheet import csv_text
 from scenarios.run.folder import slug, write
 
 #: A longer table is cut short on the page.
 MAX_ROWS = 200
 
-_PAGES = jinja2.Environment(loader=jinja2.PackageLoader("scenarios.report", ""), autoescape=True)
+_PAGES = jinja2.Environment(loader=jinja2.PackageLoader(__package__, ""), autoescape=True)
 
 
-def publish(
-    findings: Findings,
-    folder: Path,
-    *,
-    name: str,
-    about: str,
-    remarks: list[str],
-    facts: dict[str, str],
-) -> None:
-    """`facts` are the exact configuration and whatever else a reader needs to repeat the work."""
+@frozen(eq=False)
+class Findings:
+    """What an analysis makes of the runs. Each table, figure and animation is written by name."""
+
+    #: Sentences that go with the first table.
+    remarks: list[str]
+    tables: dict[str, DataFrame]
+    figures: dict[str, Figure]
+    #: GIF files.
+    animations: dict[str, bytes] = Factory(dict)
+    #: Tables too long for the page, or for memory: each is a function that gives it in pieces.
+    appendices: dict[str, Callable[[], Iterable[DataFrame]]] = Factory(dict)
+    #: The exact configuration, and whatever else a reader needs to repeat the work.
+    facts: dict[str, str] = Factory(dict)
+
+    def __str__(self) -> str:
+        return tables.as_text(next(iter(self.tables.values())), self.remarks)
+
+
+def publish(findings: Findings, folder: Path, name: str, about: str) -> None:
     shown, images = [], []
+    for title, pieces in findings.appendices.items():
+        with atomic(folder / f"{slug(title)}.csv") as file:
+            file.writelines(csv_text(rows, not i).encode() for i, rows in enumerate(pieces()))
     for title, table in findings.tables.items():
         write(folder / f"{slug(title)}.csv", csv_text(table))
         shown.append((title, slug(title), tables.brief(table.head(MAX_ROWS)), len(table)))
@@ -43,8 +57,8 @@ def publish(
     for title, gif in findings.animations.items():
         write(folder / f"{slug(title)}.gif", gif)
         images.append((f"{title}, round by round", "gif", base64.b64encode(gif).decode()))
-    facts = facts | {"Versions": "\n".join(f"{key} {value}" for key, value in versions().items())}
+    facts = findings.facts | {"Versions": "\n".join(map(" ".join, versions().items()))}
     page = _PAGES.get_template("page.html.jinja").render(
-        name=name, about=about, remarks=remarks, tables=shown, images=images, facts=facts
+        name=name, about=about, remarks=findings.remarks, tables=shown, images=images, facts=facts
     )
     write(folder / "report.html", page)

@@ -6,13 +6,14 @@ import io
 import json
 import math
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from attrs import frozen
+from torch import Tensor
 
 from gamekit import Equilibrium
+from gamekit.storage.identity import Json
 from games.analysis import EpsPath, RobustModel
 from games.datasets import Dataset
 from games.files.table import some
@@ -30,7 +31,7 @@ class SolveReport:
 
     data: Dataset
     game: LinearGame
-    settings: dict[str, Any]
+    settings: dict[str, Json]
     equilibrium: Equilibrium
     plain: LinearModel
     path: EpsPath | None
@@ -40,7 +41,7 @@ class SolveReport:
         cls,
         data: Dataset,
         game: LinearGame,
-        settings: dict[str, Any],
+        settings: dict[str, Json],
         tolerance: float,
         path: EpsPath | None,
     ) -> SolveReport:
@@ -88,7 +89,7 @@ class SolveReport:
         return frame.assign(robust=frame["radius"] > model.eps)
 
     @cached_property
-    def by_class(self) -> list[dict[str, Any]]:
+    def by_class(self) -> list[dict[str, Json]]:
         """The accuracies within each class, which a large class hides in the overall ones."""
         judged, records = self.radii.tail(len(self._judged())), []
         weights = None if self.data.test else self.data.sample_weight
@@ -229,7 +230,7 @@ class SolveReport:
         """The radii of the rows that accuracies are measured on."""
         return self.radii["radius"].to_numpy()[len(self.data.y) if self.data.test else 0 :]
 
-    def _raw(self, shift: Any) -> np.ndarray:
+    def _raw(self, shift: Tensor) -> np.ndarray:
         return shift.numpy(force=True) * (self.data.scaling[1] if self.data.scaling else 1)
 
 

@@ -1,70 +1,34 @@
-"""The saved runs of a scenario, and the tables that they give."""
+"""What `compare` returns: the results, with their figures, cross-play and findings."""
 
-from __future__ import annotations
-
-import html
-from collections.abc import Iterable
+from collections.abc import Callable
 from functools import cached_property
-from pathlib import Path
-from typing import Any
+from tempfile import TemporaryDirectory
 
-import pandas as pd
-from attrs import field, frozen
+from attrs import frozen
 from matplotlib.figure import Figure
 
-from gamekit import Result
-from gamekit.measure.trace import Trace
-from gamekit.storage import Saved
-from scenarios.report import figures, tables
+from scenarios.report import figures
+from scenarios.report.page import Findings
+from scenarios.report.results import Results
 from scenarios.report.tournament import Tournament
 from scenarios.spec.errors import require_known
-from scenarios.spec.plan import Plan, Run
-from scenarios.spec.settings import title
+
+#: The most data sets that a report describes.
+DATA_SETS = 20
+
+Analysis = Callable[[Results], Findings]
 
 
 @frozen(eq=False, repr=False, slots=False)
-class Sweep:
-    """What `compare` returns. Runs stay on disk, and are read when they are asked for."""
-
-    plan: Plan
-    folder: Path
+class Sweep(Results):
+    analysis: Analysis | None = None
     #: A temporary folder, which lasts as long as this object.
-    _temporary: Any = field(default=None)
-
-    @cached_property
-    def keys(self) -> list[str]:
-        """The columns that tell settings apart: the method, and the keys of the grid."""
-        labels = [setting.labels for setting in self.plan.settings]
-        keys = list(dict.fromkeys(key for some in labels for key in some))
-        return keys[1:] if keys[1:] and len({some["method"] for some in labels}) == 1 else keys
-
-    @cached_property
-    def runs(self) -> pd.DataFrame:
-        """A row for each run: its verdict, its time to the target gap and its final metrics."""
-        rows = [self._head(run) | self._outcome(run) for run in self.plan.runs]
-        return pd.DataFrame(rows)
-
-    @cached_property
-    def table(self) -> pd.DataFrame:
-        """A row for each setting: its verdicts, and means over seeds with 95% intervals."""
-        return tables.over_seeds(self.runs, [run.setting for run in self.plan.runs], self.keys)
-
-    @cached_property
-    def failures(self) -> dict[int, str]:
-        """The traceback of each failed run, by its number."""
-        paths = {run.number: self.error_path(run) for run in self.plan.runs}
-        return {n: path.read_text(encoding="utf-8") for n, path in paths.items() if path.exists()}
+    _temporary: TemporaryDirectory[str] | None = None
 
     @cached_property
     def tournament(self) -> Tournament:
         """The cross-play of the strategies that these runs trained."""
         return Tournament.of(self)
-
-    def rounds(self, numbers: Iterable[int] | None = None) -> pd.DataFrame:
-        """A row for each measured round of these runs. By default, of all that finished."""
-        runs = self.finished if numbers is None else [self.plan.runs[n] for n in numbers]
-        frames = [pd.DataFrame(self._head(r) | Saved.read(self.path(r)).columns) for r in runs]
-        return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
     def plot(self, name: str = "gap") -> Figure:
         """One of the report's curves, such as "gap", "regret", "accuracy" or "by-game.eps"."""
@@ -72,101 +36,19 @@ class Sweep:
         require_known("figure", [name], drawn)
         return drawn[name]
 
-    def round_columns(self) -> list[str]:
-        """The columns of `rounds()`, found without holding its rows."""
-        names = dict.fromkeys(["run", *self.keys, "seed"])
-        for run in self.finished:
-            names |= dict.fromkeys(Saved.read(self.path(run)).columns)
-        return list(names)
-
-    def result(self, number: int) -> Result:
-        """A run as `play` would have returned it."""
-        return self.restore(number)[0]
-
-    def restore(self, number: int) -> tuple[Result, Trace | None]:
-        """A run and, for a setting's first seed, the trace of its outcome."""
-        run = self.plan.runs[number]
-        if number in self.failures:
-            raise ValueError(f"run {number} failed:\n{self.failures[number]}")
-        record, trace = Saved.read(self.path(run)).restore(self.plan.game(run), **run.sides)
-        result = Result.of(record)
-        for row in (*result.rows, result.match.row):
-            row.pop("seconds", None)
-        return result, trace if isinstance(trace, Trace) else None
-
-    @property
-    def finished(self) -> list[Run]:
-        return [run for run in self.plan.runs if run.number not in self.failures]
-
-    @property
-    def estimated(self) -> bool:
-        """Whether any gap is an estimate, and not a certified bound."""
-        return "certified" in self.runs and bool((self.runs["certified"] == 0).any())
-
-    def labels(self, run: Run) -> dict[str, Any]:
-        labels = self.plan.settings[run.setting].labels
-        return {key: value for key, value in labels.items() if key in self.keys}
-
-    def is_equilibrium(self, run: Run) -> bool:
-        return self.plan.settings[run.setting].solved
-
-    def path(self, run: Run) -> Path:
-        return self.folder / "runs" / f"{run.number:05}.zip"
-
-    def error_path(self, run: Run) -> Path:
-        return self.path(run).with_suffix(".error.txt")
-
-    def remarks(self) -> list[str]:
-        """What the table does not say: equilibrium values, the target gap, and failures."""
-        lines = []
-        if not self.plan.scenario.resample:
-            for run in filter(self.is_equilibrium, self.finished):
-                row, where = self.runs.loc[run.number], self.labels(run)
-                del where["method"]
-                place = f" at {title(where)}" if where else ""
-                lines.append(f"Equilibrium value{place}: {row.utility:#.7g} (gap {row.gap:.1e})")
-        if (target := self._target) is not None:
-            lines.append(f"Rounds and seconds are counted to a gap of {target:g}.")
-        if len(self.plan.scenario.seeds) > 1:
-            lines.append(f"Means over {len(self.plan.scenario.seeds)} seeds, ± 95% intervals.")
-        if self.estimated:
-            lines.append("Gaps are estimates, because this game has no exact oracle.")
-        if self.finished:
-            for name in self.plan.scenario.columns:
-                if self.runs[name].isna().all():
-                    lines.append(f"Column {name!r} is empty: no run measured its metric then.")
-        for number in list(self.failures)[:10]:
-            run = self.plan.runs[number]
-            cause = self.runs.loc[number, "error"]
-            lines.append(
-                f"Run {number} ({title(self.labels(run))}, seed {run.seed}) failed: {cause}"
-            )
-        return lines
-
-    def __repr__(self) -> str:
-        return "\n".join([tables.as_text(self.table), "", *self.remarks()]).rstrip()
-
-    def _repr_html_(self) -> str:
-        remarks = "".join(f"<p>{html.escape(line)}</p>" for line in self.remarks())
-        return tables.brief(self.table).to_html(index=False) + remarks
-
-    @property
-    def _target(self) -> float | None:
-        scenario = self.plan.scenario
-        return scenario.stop_at_gap if scenario.target_gap is None else scenario.target_gap
-
-    def _head(self, run: Run) -> dict[str, Any]:
-        return {"run": run.number, **dict.fromkeys(self.keys), **self.labels(run), "seed": run.seed}
-
-    def _outcome(self, run: Run) -> dict[str, Any]:
-        if run.number in self.failures:
-            cause = self.failures[run.number].strip().rpartition("\n")[2]
-            return {"verdict": "failed", "error": cause}
-        saved = Saved.read(self.path(run))
-        row = tables.summarise(saved, self._target, self.plan.scenario.columns)
-        if not self.is_equilibrium(run):
-            return row
-        if abs(row["utility"]) <= row["gap"] <= saved.record["verdict"]["threshold"]:
-            row["utility"] = 0.0  # The value is known only to within the gap.
-        # An equilibrium is solved, not played, so it has no history to speak of.
-        return {k: v for k, v in row.items() if k not in tables.OF_PLAY}
+    @cached_property
+    def findings(self) -> Findings:
+        """What the report shows. An analysis needs every run, so failures get the usual tables."""
+        if self.analysis and not self.failures:
+            return self.analysis(self)
+        scenario, remarks, shown = self.plan.scenario, self.remarks(), {"results": self.table}
+        strategies, animations = figures.strategies(self)
+        drawn = figures.curves(self) | strategies
+        if scenario.tournament and self.finished:
+            cross = self.tournament.findings()
+            shown, drawn = shown | cross.tables, cross.figures | drawn
+            remarks += cross.remarks
+        data = [f"{about}\nsha256: {key}" for key, about in self.plan.data.items()][:DATA_SETS]
+        appendices = {"runs": lambda: [self.runs], "rounds": self.rounds_in_pieces}
+        facts = {"Configuration": scenario.to_toml(), "Data": "\n\n".join(data)}
+        return Findings(remarks, shown, drawn, animations, appendices, facts)

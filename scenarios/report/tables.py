@@ -1,16 +1,15 @@
 """From runs to tables, and from tables to text."""
 
-from __future__ import annotations
-
+import html
 import math
 from collections import Counter
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gamekit.measure.intervals import half_width
 from gamekit.storage import Saved
+from scenarios.spec.scenario import Part
 from scenarios.spec.settings import short
 
 #: The ending of a column that holds half the width of another's 95% interval.
@@ -23,7 +22,7 @@ _DETAILS = (*_REGRETS, "seeds", "failed", "reached", "rounds", "seconds")
 _NOT_AVERAGED = ("run", "seed", "verdict", "certified", "error")
 
 
-def summarise(saved: Saved, target: float | None, extra: dict[str, Any]) -> dict[str, Any]:
+def summarise(saved: Saved, target: float | None, extra: dict[str, Part]) -> dict[str, object]:
     """One run on one row."""
     verdict, metrics = saved.record["verdict"], dict(saved.columns)
     rounds, seconds = metrics.pop("round"), metrics.pop("seconds")
@@ -77,14 +76,18 @@ def brief(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(shown)
 
 
-def as_text(table: pd.DataFrame, most: int = 60) -> str:
+def as_text(table: pd.DataFrame, remarks: list[str], most: int = 60) -> str:
     """Plain text, with each heading on two lines so that the table fits a terminal."""
     shown = brief(table)
     columns = [[*_fold(str(name)), *cells[:most]] for name, cells in shown.items()]
     padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
     lines = ["  ".join(cells).rstrip() for cells in zip(*padded, strict=True)]
     more = [f"and {len(shown) - most:,} more rows"] * (len(shown) > most)
-    return "\n".join(filter(None, [*lines, *more]))
+    return "\n".join([*filter(None, lines), *more, "", *remarks]).rstrip()
+
+
+def as_html(table: pd.DataFrame, remarks: list[str]) -> str:
+    return brief(table).to_html(index=False) + "".join(f"<p>{html.escape(x)}</p>" for x in remarks)
 
 
 def _fold(name: str) -> tuple[str, str]:
@@ -97,7 +100,7 @@ def _tally(verdicts: pd.Series) -> str:
     return counts[0][0] if len(counts) == 1 else ", ".join(f"{n} × {kind}" for kind, n in counts)
 
 
-def _cell(value: Any, half: float, digits: int) -> str:
+def _cell(value: object, half: float, digits: int) -> str:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return "-"
     if not isinstance(value, float):

@@ -4,26 +4,22 @@ from __future__ import annotations
 
 import itertools
 from functools import cached_property
-from typing import TYPE_CHECKING
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 from attrs import frozen
+from matplotlib.figure import Figure
 
 from gamekit import Equilibrium, graphs, plots
 from gamekit.equilibria.lemke_howson import lemke_howson
 from games import MatrixGame
 from scenarios.report import cross_play, tables
-from scenarios.report.findings import Findings
+from scenarios.report.page import Findings
+from scenarios.report.results import Results
 from scenarios.spec.errors import ScenarioError
 from scenarios.spec.plan import Plan
-from scenarios.spec.settings import sets_game, title
-
-if TYPE_CHECKING:
-    import networkx as nx
-    from matplotlib.figure import Figure
-
-    from scenarios.report.sweep import Sweep
+from scenarios.spec.settings import Labels, sets_game, title
 
 MAX_ENTRIES = 64
 
@@ -32,7 +28,7 @@ MAX_ENTRIES = 64
 class Tournament:
     """Each match trains one strategy for each side. The meta-game is the choice among them."""
 
-    sweep: Sweep
+    sweep: Results
     #: Row i is the adversary trained in match i, and column j the defender trained in match j.
     meta_game: MatrixGame
 
@@ -44,7 +40,7 @@ class Tournament:
             raise ScenarioError(f"a tournament has at most {MAX_ENTRIES} matches")
 
     @classmethod
-    def of(cls, sweep: Sweep) -> Tournament:
+    def of(cls, sweep: Results) -> Tournament:
         """Cross-play within each seed, averaged over seeds. A match that failed is left out."""
         cls.check(plan := sweep.plan)
         failed = {plan.runs[number].setting for number in sweep.failures}
@@ -52,12 +48,13 @@ class Tournament:
         firsts = [run for run in runs.values() if run.traced]
         if not firsts:
             raise ValueError(f"every match failed:\n{next(iter(sweep.failures.values()))}")
-        payoffs: list[list] = []
+        payoffs = []
         for seed in plan.scenario.seeds:
-            entries = [runs.get((first.setting, seed), first) for first in firsts]
-            results = list(enumerate(sweep.result(run.number) for run in entries))
-            game, pairs = plan.game(entries[0]), itertools.product(results, results)
-            payoffs.append([cross_play.payoffs(game, a, d, i == j) for (i, a), (j, d) in pairs])
+            chosen = [runs.get((first.setting, seed), first) for first in firsts]
+            entries = [(run, sweep.result(run.number).outcome) for run in chosen]
+            rounds = {run: sweep.store.read(run).record["rounds"] for run in chosen}
+            game, pairs = plan.game(chosen[0]), itertools.product(entries, entries)
+            payoffs.append([cross_play.payoffs(game, pair, rounds) for pair in pairs])
         A, B = np.mean(payoffs, axis=0).T.reshape(2, len(firsts), len(firsts))
         names = [_name(sweep.labels(run)) for run in firsts]
         return cls(sweep, MatrixGame(A, B, rows=names, columns=names, title=plan.scenario.name))
@@ -109,16 +106,16 @@ class Tournament:
         graphs.draw(self.graph, ax)
         crossed = self.cross_play.rename_axis("adversary trained in").reset_index()
         return Findings(
-            self._remark(),
+            [self._remark()],
             {"meta-game": self.table, "cross-play": crossed},
             {"cross-play": self.plot(), "response-graph": graph},
         )
 
     def __repr__(self) -> str:
-        return f"{tables.as_text(self.table)}\n\n{self._remark()}"
+        return tables.as_text(self.table, [self._remark()])
 
     def _repr_html_(self) -> str:
-        return f"{tables.brief(self.table).to_html(index=False)}<p>{self._remark()}</p>"
+        return tables.as_html(self.table, [self._remark()])
 
     def _remark(self) -> str:
         if not self.meta_game.zero_sum:
@@ -129,7 +126,7 @@ class Tournament:
         return f"Value of the meta-game: {self.equilibrium.value:#.7g}"
 
 
-def _name(labels: dict) -> str:
+def _name(labels: Labels) -> str:
     if {"adversary", "defender"} <= labels.keys():
         pair = f"{labels.pop('adversary')} v {labels.pop('defender')}"
         return title({"adversary": pair, **{k: v for k, v in labels.items() if k != "method"}})

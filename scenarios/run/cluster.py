@@ -5,14 +5,17 @@ from __future__ import annotations
 import uuid
 from concurrent.futures import Future
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any, ClassVar
+from functools import partial
+from typing import ClassVar, cast
 
 import cloudpickle
 import torch
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
-from scenarios.run.engines import Engine, packed
-from scenarios.run.worker import Step, Workplace
+from scenarios.run.engines import packed
+from scenarios.run.playing import Step
+from scenarios.run.worker import Task, Worker
+from scenarios.spec.builder import Source
 from scenarios.spec.errors import at
 
 try:
@@ -22,44 +25,39 @@ except ImportError as cause:
         'a cluster needs Dask, the "dask" extra: pip install "dask[distributed]"'
     ) from cause
 
-if TYPE_CHECKING:
-    from scenarios.spec.plan import Run
 
-
-class Cluster(Engine):
+class Cluster:
     """Each data set is a worker plug-in, so a worker gets it once, even if it joins late."""
 
-    def __init__(self, cluster: Any, threads: int) -> None:
+    def __init__(self, cluster: object, threads: int) -> None:
         if isinstance(cluster, str):  # A client with a malformed address takes a minute to close.
             with at(f"cluster {cluster!r}"):
                 distributed.comm.get_address_host_port(cluster)
         self._borrowed = isinstance(cluster, distributed.Client)
-        self._client: Any = (
-            cluster if self._borrowed else distributed.Client(cluster, set_as_default=False)
-        )
+        connect = partial(distributed.Client, set_as_default=False)
+        self._client = cluster if isinstance(cluster, distributed.Client) else connect(cluster)
         self._executor = self._client.get_executor(pure=False)
         self._threads, self._prefix = threads, f"gamekit-{uuid.uuid4().hex}-"
         #: The steps in flight, by the name of their data.
-        self._users: dict[str, list[Future]] = {}
+        self._users: dict[str, list[Future[Step]]] = {}
 
     @property
     def slots(self) -> int:
         # Twice the threads, so that no worker waits for its next step to arrive.
         return 2 * max(1, sum(self._client.nthreads().values()))
 
-    def submit(self, run: Run, source: Any, saved: bytes | None) -> Future[Step]:
-        name = self._prefix + run.source
+    def submit(self, task: Task, source: Source) -> Future[Step]:
+        name = self._prefix + task.run.source
         for other, futures in list(self._users.items()):
             # Runs come in the order of their data, so only an unfinished one needs it again.
             self._users[other] = [future for future in futures if not future.done()]
-            if saved is None and other != name and not self._users[other]:
+            if name not in self._users and not self._users[other]:
                 self._release(other)
         if name not in self._users:
             self._users[name] = []
             self._client.register_plugin(_Data(packed(source), self._threads), name=name)
-        future = self._executor.submit(_advance, name, packed(run), saved)
-        self._users[name].append(future)
-        return future
+        self._users[name].append(self._executor.submit(_perform, name, packed(task)))
+        return self._users[name][-1]
 
     def close(self) -> None:
         self._executor.shutdown(wait=False)
@@ -86,31 +84,30 @@ class _Data(distributed.WorkerPlugin):
     def __init__(self, source: bytes, threads: int) -> None:
         self.source, self.threads = source, threads
 
-    def setup(self, worker: Any) -> None:
-        self.place = Workplace(cloudpickle.loads(self.source))
+    def setup(self, worker: distributed.Worker) -> None:
+        self._worker = Worker(cloudpickle.loads(self.source))
         del self.source
         # A new thread would report what a step beside it had set, so torch is asked here.
         self._torch_threads = torch.get_num_threads()
         self._limits.enter_context(threadpool_limits(self.threads, "blas"))
         self._present.add(self)
 
-    def teardown(self, worker: Any) -> None:
+    def teardown(self, worker: distributed.Worker) -> None:
         self._present.discard(self)
         if not self._present:
             self._limits.close()
 
-    def advance(self, run: Run, saved: bytes | None) -> Step:
+    def perform(self, task: Task) -> Step:
         with (
             ThreadpoolController().select(internal_api=["openmp", "mkl"]).limit(limits=self.threads)
         ):
             torch.get_num_threads()  # Or a new thread's first product would undo the next line.
             torch.set_num_threads(self.threads)
             try:
-                return self.place.advance(run, saved)
+                return self._worker.perform(task)
             finally:
                 torch.set_num_threads(self._torch_threads)
 
 
-def _advance(name: str, run: bytes, saved: bytes | None) -> Step:
-    data: Any = distributed.get_worker().plugins[name]
-    return data.advance(cloudpickle.loads(run), saved)
+def _perform(name: str, task: bytes) -> Step:
+    return cast(_Data, distributed.get_worker().plugins[name]).perform(cloudpickle.loads(task))

@@ -1,15 +1,12 @@
-"""Where runs are played: in this process, or in several on this machine."""
-
-from __future__ import annotations
+"""Where tasks are performed: in this process, or in several on this machine."""
 
 import os
 import signal
 import threading
 import time
-from abc import ABC, abstractmethod
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
-from typing import TYPE_CHECKING, Any
+from typing import Protocol
 
 import cloudpickle
 import loky
@@ -18,83 +15,73 @@ import torch
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from scenarios.run.worker import Step, Workplace
+from scenarios.run.playing import Step
+from scenarios.run.worker import Task, Worker, thread_limit
+from scenarios.spec.builder import Source
 from scenarios.spec.errors import at
-
-if TYPE_CHECKING:
-    from scenarios.spec.plan import Run
 
 _THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 
-class Engine(ABC):
-    """Plays steps of runs. Only the process that owns it writes files."""
+class Engine(Protocol):
+    """Performs tasks. Only the process that owns it writes files."""
 
-    #: How many steps it takes at once.
     @property
     def slots(self) -> int:
-        return 1
+        """How many tasks it takes at once."""
 
-    @abstractmethod
-    def submit(self, run: Run, source: Any, saved: bytes | None) -> Future[Step]:
-        """Advance a run on its data, which a worker is sent only if it lacks it."""
+    def submit(self, task: Task, source: Source) -> Future[Step]:
+        """Perform a task on its data, which a worker is sent only if it lacks it."""
 
-    @abstractmethod
     def close(self) -> None:
         """Stop at once, and let go of everything."""
 
 
-def packed(thing: Any) -> bytes:
+def packed(thing: Task | Source) -> bytes:
     """What a worker is sent. The code of plug-ins goes with it."""
     with at("a plug-in cannot be sent to workers"):
         return cloudpickle.dumps(thing)
 
 
-class Here(Engine):
-    """One run at a time, in this process."""
+class Here(ExitStack):
+    """One task at a time, in this process."""
+
+    slots = 1
 
     def __init__(self, threads: int) -> None:
-        self._limits = ExitStack()
-        self._limits.callback(torch.set_num_threads, torch.get_num_threads())
-        self._limits.enter_context(threadpool_limits(threads))
-        torch.set_num_threads(threads)
-        self._place = Workplace(None)
+        super().__init__()
+        self.enter_context(thread_limit(threads))
+        self._worker = Worker()
 
-    def submit(self, run: Run, source: Any, saved: bytes | None) -> Future[Step]:
-        if self._place.source is not source:
-            self._place = Workplace(source)
+    def submit(self, task: Task, source: Source) -> Future[Step]:
+        if self._worker.source is not source:
+            self._worker = Worker(source)
         future: Future[Step] = Future()
-        future.set_result(self._place.advance(run, saved))
+        future.set_result(self._worker.perform(task))
         return future
 
-    def close(self) -> None:
-        self._limits.close()
 
-
-class Processes(Engine):
+class Processes:
     """A pool of one for each job, so that a crash costs only the run that caused it."""
 
     def __init__(self, jobs: int, threads: int) -> None:
-        self._lanes = [_Lane(threads) for _ in range(min(jobs, loky.cpu_count() // threads) or 1)]
+        self.slots = min(jobs, loky.cpu_count() // threads) or 1
+        self._processes = [_Process(threads) for _ in range(self.slots)]
 
-    @property
-    def slots(self) -> int:
-        return len(self._lanes)
-
-    def submit(self, run: Run, source: Any, saved: bytes | None) -> Future[Step]:
-        idle = [lane for lane in self._lanes if lane.latest.done()]
-        return max(idle, key=lambda lane: lane.holds == run.source).submit(run, source, saved)
+    def submit(self, task: Task, source: Source) -> Future[Step]:
+        idle = [process for process in self._processes if process.latest.done()]
+        return max(idle, key=lambda process: process.holds == task.run.source).submit(task, source)
 
     def close(self) -> None:
-        for lane in self._lanes:
-            lane.pool.shutdown(kill_workers=True)
+        for process in self._processes:
+            process.pool.shutdown(kill_workers=True)
 
 
-class _Lane:
+class _Process:
     def __init__(self, threads: int) -> None:
         self.threads = threads
-        self.latest: Future = Future()
-        self.latest.set_result(None)
+        self.latest: Future[Step] = Future()
+        self.latest.set_result(Step())
         self._start()
 
     def _start(self) -> None:
@@ -107,29 +94,24 @@ class _Lane:
         )
         self.pool.submit(_serve, os.getpid(), self.threads)
 
-    def submit(self, run: Run, source: Any, saved: bytes | None) -> Future[Step]:
-        if self.latest.exception():
-            self._restart()
-        try:
-            return self._send(run, source, saved)
-        except loky.BrokenProcessPool:  # The worker died between two steps.
-            self._restart()
-            return self._send(run, source, saved)
-
-    def _restart(self) -> None:
+    def submit(self, task: Task, source: Source) -> Future[Step]:
+        if not self.latest.exception():
+            with suppress(loky.BrokenProcessPool):  # The worker may die between two tasks.
+                return self._send(task, source)
         self.pool.shutdown(kill_workers=True)
         self._start()
+        return self._send(task, source)
 
-    def _send(self, run: Run, source: Any, saved: bytes | None) -> Future[Step]:
-        fresh = None if self.holds == run.source else packed(source)
-        self.holds = run.source
-        self.latest = self.pool.submit(_advance, packed(run), fresh, saved)
+    def _send(self, task: Task, source: Source) -> Future[Step]:
+        fresh = None if self.holds == task.run.source else packed(source)
+        self.holds = task.run.source
+        self.latest = self.pool.submit(_perform, packed(task), fresh)
         return self.latest
 
 
 # What follows runs in the workers.
 
-_place = Workplace(None)
+_worker = Worker()
 
 
 def _serve(parent: int, threads: int) -> None:
@@ -147,8 +129,8 @@ def _serve(parent: int, threads: int) -> None:
     threadpool_limits(threads)
 
 
-def _advance(run: bytes, source: bytes | None, saved: bytes | None) -> Step:
-    global _place
+def _perform(task: bytes, source: bytes | None) -> Step:
+    global _worker
     if source is not None:
-        _place = Workplace(cloudpickle.loads(source))
-    return _place.advance(cloudpickle.loads(run), saved)
+        _worker = Worker(cloudpickle.loads(source))
+    return _worker.perform(cloudpickle.loads(task))

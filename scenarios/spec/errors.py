@@ -1,7 +1,5 @@
 """Errors in a scenario, each with its place."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -9,12 +7,12 @@ from gamekit.names import unknown
 
 
 class ScenarioError(ValueError):
-    """A scenario that cannot be run. The message starts with the place of the mistake."""
+    """A scenario that cannot be run. The message starts with the place of the error."""
 
 
 @contextmanager
 def at(place: object) -> Iterator[None]:
-    """Report whatever goes wrong inside as a mistake at this place."""
+    """Report whatever goes wrong inside as an error at this place."""
     try:
         yield
     except (ValueError, TypeError, OSError) as cause:

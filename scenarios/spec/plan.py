@@ -1,24 +1,34 @@
 """A scenario's runs, with every part built and checked before any is played."""
 
-from __future__ import annotations
-
+import copy
 import json
+import warnings
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 from attrs import evolve, frozen
 
-from gamekit import Dynamics, Game, Role, validate
+from gamekit import Dynamics, Game, Player, Role, validate
 from gamekit.match import MAX_ROUNDS
 from gamekit.player import seat
 from gamekit.runner import require_gap
-from gamekit.storage import describe, fingerprint, versions
+from gamekit.storage import describe, fingerprint
+from gamekit.storage.identity import Json
+from games.compute.devices import choose_device
 from games.datasets import Dataset
-from scenarios.spec.builder import Recipe, Workshop
+from scenarios.spec.builder import Builder, GameSpec, Source
 from scenarios.spec.errors import ScenarioError, at
-from scenarios.spec.hardware import require_device
+from scenarios.spec.identity import Code, identity, user_code, version
 from scenarios.spec.scenario import SIDES, Part, Scenario, or_none
 from scenarios.spec.settings import Setting, unfold
+
+LIMITS = "rounds", "measure_every", "stop_at_gap"
+
+
+class Sides(TypedDict):
+    adversary: Player
+    defender: Player
+    dynamics: Dynamics
 
 
 @frozen(eq=False)
@@ -30,17 +40,27 @@ class Run:
     setting: int
     #: The hash of its data.
     source: str
-    game: Recipe
-    #: The adversary, the defender and the dynamics.
-    sides: dict[str, Any]
+    game: GameSpec
+    sides: Sides
     seed: int
     rounds: int
     measure_every: int
     stop_at_gap: float | None
     #: Whether its strategies are kept for figures, as they are for a setting's first seed.
     traced: bool
+    #: A hash of the values that decide its numbers.
+    key: str
+    #: A hash of the user's code in it. None if all its parts are built in.
+    code: str | None
     #: What its file records beside the match.
-    notes: dict[str, Any]
+    notes: Json
+
+    def fresh_sides(self) -> Sides:
+        """Copies, as in another process, so that no run can reach the next."""
+        try:
+            return copy.deepcopy(self.sides)
+        except (TypeError, RuntimeError):  # A player may hold an open file, for example.
+            return self.sides
 
 
 class Plan:
@@ -49,88 +69,101 @@ class Plan:
     def __init__(
         self, scenario: Scenario, data_folder: Path | None = None, device: str | None = None
     ) -> None:
-        self.scenario = scenario
+        self.scenario, self.data_folder = scenario, data_folder
         self.settings = unfold(scenario)
         self.runs: list[Run] = []
         #: What each data set says of itself, by its hash.
         self.data: dict[str, str] = {}
-        self._shop = Workshop(scenario.folder, data_folder, device)
+        self._builder = Builder(scenario.folder, data_folder, device)
         self._specs: dict[str, tuple[Part, Part]] = {}
-        self._source: tuple[str, Any] = ("", None)
-        self._game: tuple[str, Any] = ("", None)
-        sides = [self._sides(setting) for setting in self.settings]
-        wanted = [(i, seed) for i, setting in enumerate(self.settings) for seed in setting.seeds]
-        parts = [self._parts(self.settings[i], seed) for i, seed in wanted]
-        keys = [
-            (_key([data, game.get("name"), game.get("file")]), _key(game)) for data, game in parts
-        ]
-        seeded = " (to which `resample` adds a seed)" if scenario.resample else ""
-        built: tuple[Any, ...] = (None, None)
-        for number in sorted(range(len(wanted)), key=keys.__getitem__):
-            (index, seed), (data, game) = wanted[number], parts[number]
-            places = self.settings[index].places
-            if keys[number][0] != built[0]:
-                with at(places["data" if data else "game"] + seeded):
-                    source = self._load(data, game)
-            with at(places["game"] + ("" if data else seeded)):
-                if keys[number] != built:
-                    recipe = self._shop.recipe(game, self._source[1], source)
-            built = keys[number]
-            self.runs.append(self._run(number, index, seed, source, recipe, sides[index]))
-        self.runs.sort(key=lambda run: run.number)
-        self.reads_files = self._shop.reads_files
+        self._source: tuple[str, Source] = "", None
+        self._game: tuple[str, Game] | None = None
+        self._add_runs()
+        self.release()
+        if not self.runs:
+            _require_device(None, device)
+        if data_folder is not None and not self._builder.reads_files:
+            warnings.warn(f"{data_folder} is not used: no data files are read", stacklevel=3)
+        options = identity(scenario.options) or {}
+        chosen = {name: options[name] for name in options.keys() - {"class", "data", "device"}}
         #: A hash of all that decides the numbers, and of nothing that only changes their display.
-        self.work = fingerprint(
-            [
-                [versions()["gamekit"], scenario.threads, sorted(self._shop.code.values())],
-                [fingerprint([run.game.key, run.sides, run.seed, run.notes]) for run in self.runs],
-            ]
-        )
+        self.work = fingerprint([[run.key for run in self.runs] or scenario.name, chosen])
 
-    def source(self, run: Run) -> Any:
+    def source(self, run: Run) -> Source:
         """The data of a run."""
         if self._source[0] != run.source and self._load(*self._specs[run.source]) != run.source:
             raise ScenarioError("data: it is different each time that it is made or read")
         return self._source[1]
 
     def game(self, run: Run) -> Game:
-        if self._game[0] != run.game.key:
+        if self._game is None or self._game[0] != run.game.key:
             self.release()
             self._game = run.game.key, run.game.make(self.source(run))
         return self._game[1]
 
     def release(self) -> None:
         """Free the game, which is as large as the data."""
-        self._game = "", None
+        self._game = None
+
+    def _add_runs(self) -> None:
+        """In the order of their data and games, so that each is built once."""
+        sides = [self._sides(setting) for setting in self.settings]
+        described = [(fingerprint(identity(three)), user_code(three)) for three in sides]
+        wanted = [(i, seed) for i, setting in enumerate(self.settings) for seed in setting.seeds]
+        parts = [self._parts(self.settings[i], seed) for i, seed in wanted]
+        keys = [(_key([d, game.get("name"), game.get("file")]), _key(game)) for d, game in parts]
+        seeded = " (to which `resample` adds a seed)" if self.scenario.resample else ""
+        built, versions = ("", ""), dict[frozenset[Code], str]()
+        for number in sorted(range(len(wanted)), key=keys.__getitem__):
+            (index, seed), (data, game) = wanted[number], parts[number]
+            setting, (sides_key, sides_code) = self.settings[index], described[index]
+            if keys[number][0] != built[0]:
+                with at(setting.places["data" if data else "game"] + seeded):
+                    source = self._load(data, game)
+                    data_code = user_code([self._source[1], self._builder.data_maker])
+            if keys[number] != built:
+                with at(setting.places["game"] + ("" if data else seeded)):
+                    spec = self._builder.game(game, self._source[1], source)
+                    game_code = data_code | user_code(spec)
+            built, code = keys[number], frozenset(game_code | sides_code)
+            if code and code not in versions:
+                versions[code] = version(code)
+            limits = {name: or_none(setting.keys[name]) for name in LIMITS}
+            notes = {"labels": setting.labels, "data": source, "game": spec.options, **limits}
+            run = Run(
+                *(number, index, source, spec, sides[index], seed),
+                **limits,
+                traced=seed == setting.seeds[0],
+                key=fingerprint([spec.key, sides_key, seed, limits]),
+                code=versions.get(code),
+                notes=describe(notes),
+            )
+            self._check(run, setting)
+            self.runs.append(run)
+        self.runs.sort(key=lambda run: run.number)
 
     def _load(self, data: Part, game: Part) -> str:
         self._source = "", None
-        source = self._shop.source(data, game)
+        source = self._builder.source(data, game)
         # Where the rows came from does not matter, so the same file may be reached by any path.
-        key = fingerprint(
-            evolve(source, name="", notes=()) if isinstance(source, Dataset) else source
-        )
+        rows = evolve(source, name="", notes=()) if isinstance(source, Dataset) else source
+        key = fingerprint(identity(rows))
         self._source, self._specs[key] = (key, source), (data, game)
         if source is not None:
             self.data[key] = repr(source) if isinstance(source, Game) else source.describe()
         return key
 
-    def _sides(self, setting: Setting) -> dict[str, Any]:
-        sides = {}
+    def _sides(self, setting: Setting) -> Sides:
+        sides = []
         for side in SIDES:
             with at(setting.places[side]):
-                sides[side] = self._shop.side(side, setting.keys[side])
-                if side == "dynamics" and not isinstance(sides[side], Dynamics):
-                    raise ValueError(f"{sides[side]!r} is not a Dynamics")
+                sides.append(self._builder.side(side, setting.keys[side]))
         for key in ("rounds", "measure_every"):
             with at(setting.places[key]):
                 validate.count(key, setting.keys[key])
                 if setting.keys[key] > MAX_ROUNDS:
                     raise ValueError(f"the limit is {MAX_ROUNDS:,}")
-        with at(setting.places["stop_at_gap"]):
-            if (gap := or_none(setting.keys["stop_at_gap"])) is not None:
-                validate.non_negative("stop_at_gap", gap)
-        return sides
+        return Sides(adversary=sides[0], defender=sides[1], dynamics=sides[2])
 
     def _parts(self, setting: Setting, seed: int) -> tuple[Part, Part]:
         data, game = setting.keys["data"], setting.keys["game"]
@@ -138,36 +171,37 @@ class Plan:
             return data, game
         return (data | {"seed": seed}, game) if data else (data, game | {"seed": seed})
 
-    def _run(
-        self, number: int, index: int, seed: int, source: str, recipe: Recipe, sides: dict[str, Any]
-    ) -> Run:
-        setting = self.settings[index]
-        limits = {
-            key: or_none(setting.keys[key]) for key in ("rounds", "measure_every", "stop_at_gap")
-        }
-        notes = describe(
-            {"labels": setting.labels, "data": source, "game": recipe.options, **limits}
-        )
-        first = seed == setting.seeds[0]
-        run = Run(number, index, source, recipe, sides, seed, traced=first, notes=notes, **limits)
+    def _check(self, run: Run, setting: Setting) -> None:
         with at(setting.places["game"]):
             game = self.game(run)
             if not isinstance(game, Game):
                 raise ValueError(f"{game!r:.80} is not a Game")
-            require_device(getattr(game, "device", None), recipe.device)
+            _require_device(getattr(game, "device", None), run.game.device)
         if run.stop_at_gap is not None:
             with at(setting.places["stop_at_gap"]):
                 require_gap(game, "stop_at_gap", run.stop_at_gap)
         if setting.solved and not game.offers(Role.DEFENDER, "solve"):
             raise ScenarioError("equilibrium: this game has no exact solver, so set it to false")
-        for role in Role:
+        for role, player in zip(Role, (run.sides["adversary"], run.sides["defender"]), strict=True):
             with at(setting.places[str(role)]):
-                seat(game, sides[str(role)], role)
+                seat(game, player, role)
         with at(setting.places["dynamics"]):
-            sides["dynamics"].check(game)
-        return run
+            if not isinstance(dynamics := run.sides["dynamics"], Dynamics):
+                raise ValueError(f"{dynamics!r} is not a Dynamics")
+            dynamics.check(game)
 
 
-def _key(spec: Any) -> str:
+def _key(spec: object) -> str:
     """Equal for equal parts. An object stands for itself, so that no data is read."""
     return json.dumps(spec, sort_keys=True, default=id)
+
+
+def _require_device(used: object, asked: str | None) -> None:
+    """Check that work is where it was asked to be. `used` is None for work that has no device."""
+    if asked is None or asked == "auto" or str(used) == asked:
+        return
+    wanted = choose_device(asked)
+    if used is None and wanted.type != "cpu":
+        warnings.warn(f"{asked} is not used: this work always runs on the CPU", stacklevel=1)
+    elif used is not None and choose_device(str(used)) != wanted:
+        raise ValueError(f"it is built on {used}, and cannot move: build it with device={asked!r}")

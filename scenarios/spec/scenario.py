@@ -15,8 +15,9 @@ import tomli_w
 from attrs import field, frozen
 
 from gamekit import Dynamics, Player, plugins, storage
+from gamekit.names import unknown
 from gamekit.validate import count, flag, non_negative, rule
-from scenarios.spec.catalog import is_plug_in, locate
+from scenarios.builtin import EXPERIMENTS, FILES
 from scenarios.spec.errors import ScenarioError, at, require_known
 
 #: Data, a game, a player or a dynamics: its "name", and its options.
@@ -184,6 +185,8 @@ class Scenario:
     columns: dict[str, dict[str, Any]] = field(factory=dict, converter=_columns)
     #: Where relative paths are looked for first. It is no key: a file's own folder is used.
     folder: Path = field(default=Path(), converter=Path, eq=False, repr=False)
+    #: The options of the experiment that it was made for. It is no key either.
+    options: attrs.AttrsInstance | None = field(default=None, repr=False)
 
     def __attrs_post_init__(self) -> None:
         listed = {side: many for side in SIDES if isinstance(many := getattr(self, side), list)}
@@ -196,15 +199,16 @@ class Scenario:
     @classmethod
     def read(cls, name: str | Path) -> Scenario:
         """A built-in scenario, a TOML file, or "file.py:name" for a Scenario made in Python."""
-        if is_plug_in(name):
+        _, colon, attribute = str(name).rpartition(":")
+        if colon and attribute.isidentifier() and not Path(name).is_file():
             with at(name):
                 found = plugins.look_up(str(name), cls, None, ".")
                 found = found() if inspect.isfunction(found) else found
                 if not isinstance(found, cls):
                     raise ValueError(f"it is a {type(found).__name__}, not a Scenario")
             named = found.name != _DEFAULTS["name"]
-            return found if named else attrs.evolve(found, name=str(name).rpartition(":")[2])
-        path = locate(name)
+            return found if named else attrs.evolve(found, name=attribute)
+        path = _locate(name)
         with at(name):
             if path.stat().st_size > MAX_FILE_BYTES:
                 raise ValueError(f"a scenario file is at most {MAX_FILE_BYTES:,} bytes")
@@ -230,11 +234,32 @@ class Scenario:
         scenario = self
         for key, value in changes.items():
             with at(key):
-                scenario = Scenario(**_overridden(scenario, key, value), folder=self.folder)
+                scenario = attrs.evolve(scenario, **_overridden(scenario, key, value))
         return scenario
 
 
-_DEFAULTS = {f.name: f.default for f in attrs.fields(Scenario) if f.name != "folder"}
+_DEFAULTS = {f.name: f.default for f in attrs.fields(Scenario) if f.repr}
+
+
+def _locate(name: str | Path) -> Path:
+    """The file of a built-in scenario, or the path that was given."""
+    if name in EXPERIMENTS:
+        raise ValueError(f"{name} is an experiment in Python, with no file: use `gamekit run`")
+    path = FILES[str(name)] if name in FILES else Path(name)
+    if not path.is_file():
+        beside = [str(other) for other in path.parent.glob("*.toml")]
+        if path.suffix and not beside:
+            raise ScenarioError(f"there is no file {path}")
+        known = beside if path.suffix else [*FILES, *EXPERIMENTS, *beside]
+        raise ScenarioError(unknown("scenario", str(name), known))
+    if path.suffix == ".py":
+        raise ScenarioError(f"say which Scenario in {path} to play, as in {path}:NAME")
+    if path.suffix.lower() in (".csv", ".tsv", ".npz", ".parquet"):
+        raise ScenarioError(
+            f"{path} is data, not a scenario: try `gamekit solve {path} --eps 0.1`, "
+            f"or `gamekit run tournament --set data={path}`"
+        )
+    return path
 
 
 def _overridden(scenario: Scenario, key: str, value: Any) -> dict[str, Any]:

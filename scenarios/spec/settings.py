@@ -1,7 +1,5 @@
 """Unfolds a scenario's methods and grid into the rows of its table."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from numbers import Real
@@ -17,23 +15,32 @@ EQUILIBRIUM = "equilibrium"
 #: Tight enough for the seven digits of an equilibrium's value that tables show.
 TOLERANCE = 1e-8
 
+Label = int | float | str
+Labels = dict[str, Label]
+
 
 @frozen(eq=False)
 class Setting:
     """One method at one point of the grid."""
 
     #: The method, and the value of each key of the grid that applies to it.
-    labels: dict[str, Any]
+    labels: Labels
     #: The parts, the rounds and the rest of what a match needs.
-    keys: dict[str, Any]
+    keys: Part
     #: Where in the scenario each key was set.
     places: dict[str, str]
     seeds: tuple[int, ...]
     #: Whether this is the exact equilibrium, which is measured and saved like any other method.
     solved: bool
 
+    @property
+    def method(self) -> str:
+        return str(self.labels["method"])
+
 
 def unfold(scenario: Scenario) -> list[Setting]:
+    if scenario.options and not (scenario.game or scenario.data):
+        return []  # An experiment may be all analysis.
     grid, methods = scenario.grid, scenario.methods or {_unnamed(scenario): {}}
     size = math.prod(map(len, grid.values())) * len(methods) * len(scenario.seeds)
     if size > MAX_RUNS:
@@ -60,16 +67,14 @@ def unfold(scenario: Scenario) -> list[Setting]:
                 seen.add(repr(setting.labels))
                 found.setdefault(game, []).append(setting)
     order = {name: place for place, name in enumerate(methods)}
-    return [
-        s for same in found.values() for s in sorted(same, key=lambda s: order[s.labels["method"]])
-    ]
+    return [s for same in found.values() for s in sorted(same, key=lambda s: order[s.method])]
 
 
 def sets_game(key: str) -> bool:
     return key.partition(".")[0] in ("data", "game")
 
 
-def label(value: Any) -> Any:
+def label(value: Any) -> Label:
     """A value as it appears in a table: a number, or text such as "SGD(lr=0.1)"."""
     if isinstance(value, dict):
         name = value.get("name", "")
@@ -86,7 +91,7 @@ def label(value: Any) -> Any:
     return value if isinstance(value, int | float | str) else str(value)
 
 
-def title(labels: dict[str, Any]) -> str:
+def title(labels: Labels) -> str:
     """Labels on one line, as in a legend."""
     return ", ".join(
         str(value) if key in ("method", *PARTS) else f"{key} = {short(value)}"
@@ -94,13 +99,13 @@ def title(labels: dict[str, Any]) -> str:
     )
 
 
-def short(value: Any) -> str:
+def short(value: object) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
 def _unnamed(scenario: Scenario) -> str:
     fixed = [label(getattr(scenario, side)) for side in SIDES[:2] if side not in scenario.grid]
-    return " v ".join(fixed) or "play"
+    return " v ".join(map(str, fixed)) or "play"
 
 
 def _check_axis(scenario: Scenario, key: str, values: list[Any]) -> None:
@@ -116,7 +121,7 @@ def _check_axis(scenario: Scenario, key: str, values: list[Any]) -> None:
         raise ValueError("`resample` sets it too")
 
 
-def _setting(scenario: Scenario, name: str, method: Part, point: dict[str, Any]) -> Setting:
+def _setting(scenario: Scenario, name: str, method: Part, point: Part) -> Setting:
     solved = scenario.equilibrium and name == EQUILIBRIUM
     keys = {key: getattr(scenario, key) for key in ("data", "game", *METHOD_KEYS)} | method
     own = f"methods.{name}."
@@ -134,6 +139,6 @@ def _setting(scenario: Scenario, name: str, method: Part, point: dict[str, Any])
             keys = put(keys, inner, value)
         head = inner.partition(".")[0]
         places[head] = f"grid.{key}" if inner == head else f"{places[head]} (with grid.{key})"
-    labels = {"method": name} | {key: label(value) for key, value in point.items()}
+    labels: Labels = {"method": name} | {key: label(value) for key, value in point.items()}
     seeds = scenario.seeds[:1] if solved and not scenario.resample else scenario.seeds
     return Setting(labels, keys, places, seeds, solved)

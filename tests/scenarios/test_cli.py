@@ -2,12 +2,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cloudpickle
 import pandas as pd
 import pytest
 
+from scenarios import Scenario
+from scenarios.builtin import EXPERIMENTS, FILES
 from scenarios.cli import main
-from scenarios.papers import EXPERIMENTS
-from scenarios.spec import catalog
+from scenarios.spec.plan import Plan
 
 OWN_FILES = {
     "players.py": """
@@ -65,7 +67,7 @@ def test_help_and_list_import_nothing_heavy():
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert not {"torch", "pandas", "matplotlib", "scipy"} & set(done.stderr.split())
-    for name in *catalog.BUILT_IN, *EXPERIMENTS, "WorstCase", "MatrixGame", "FictitiousPlay":
+    for name in *FILES, *EXPERIMENTS, "WorstCase", "MatrixGame", "FictitiousPlay":
         assert name in done.stdout
 
 
@@ -114,8 +116,6 @@ def test_own_files_named_like_the_packages(tmp_path):
     done = subprocess.run([*command, "--jobs=2", "--set=seeds=2"], capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (0, "")
     assert results().verdict.tolist() == ["converged"]
-    Path("players.py").write_text(OWN_FILES["players.py"].replace("/ 2", "/ 3"))
-    assert main(["run", "own.toml", "--out", "out", "--set=seeds=2"]) == 2
 
 
 def test_a_scenario_in_python_and_a_plug_in_that_imports_its_neighbour():
@@ -129,8 +129,11 @@ def test_a_scenario_in_python_and_a_plug_in_that_imports_its_neighbour():
     )
     assert main(["run", "scenarios.py:duel", "--out", "out"]) == 0
     assert 'name = "duel"' in Path("out/scenario.toml").read_text()
-    Path("pace.py").write_text("SHARE = 3")
-    assert main(["run", "scenarios.py:duel", "--out", "out"]) == 2
+    # A worker without these files gets both from the pickle.
+    (run,) = Plan(Scenario.read("scenarios.py:duel")).runs
+    Path("out/move").write_bytes(cloudpickle.dumps(run.sides["adversary"].move))
+    code = "import pickle; print(pickle.load(open('move', 'rb')).__globals__['pace'].SHARE)"
+    assert subprocess.check_output([sys.executable, "-c", code], cwd="out").strip() == b"2"
 
 
 def test_one_number_serves_as_an_experiments_list(capsys):
@@ -138,6 +141,22 @@ def test_one_number_serves_as_an_experiments_list(capsys):
     assert main(command) == 0
     assert "gamekit: warning: . is not used" in capsys.readouterr().err
     assert pd.read_csv("out/gaps.csv").correlation.tolist() == [0.5, 0.5]
+
+
+def test_an_experiment_takes_jobs_and_resumes():
+    command = ["run", "balcan-correlation", "--set=correlations=[0, 0.5]", "--out=out"]
+    assert main([*command, "--jobs=2"]) == 0
+    table, first = pd.read_csv("out/gaps.csv"), Path("out/runs/00000.zip").read_bytes()
+    Path("out/runs/00002.zip").unlink()
+    assert main(command) == 0
+    assert Path("out/runs/00000.zip").read_bytes() == first
+    pd.testing.assert_frame_equal(pd.read_csv("out/gaps.csv"), table, atol=1e-6)
+    assert main([*command, "--set=eps=0.1"]) == 2
+
+
+def test_an_analysis_that_fails_leaves_its_folder_free():
+    command = ["run", "suggala-theorems", "--set=weights=1", "--out=out"]
+    assert [main([*command, f"--set=side={side}"]) for side in (0, 3)] == [2, 0]
 
 
 def test_data_files_are_found_beside_the_scenario(capsys, monkeypatch):
@@ -150,7 +169,7 @@ def test_data_files_are_found_beside_the_scenario(capsys, monkeypatch):
     assert main(["run", "work/t.toml", "--out", "out"]) == 0
     assert "Equilibrium value: 0.7187500" in capsys.readouterr().out
     monkeypatch.chdir("work")
-    monkeypatch.setattr("scenarios.comparing._report", lambda sweep: None)
+    monkeypatch.setattr("scenarios.comparing.publish", lambda *args: None)
     assert main(["run", "t.toml", "--out", "../out"]) == 0
 
 

@@ -14,8 +14,8 @@ from games.datasets import synthetic
 from players import PGD, SGD, BestResponse, ExactSVM, Fixed, Hedge, WorstCase
 from scenarios import Scenario, compare, tournament
 from scenarios.comparing import FailedRuns
-from scenarios.run import worker
-from scenarios.run.folder import claim
+from scenarios.run import playing
+from scenarios.run.folder import Work
 
 DATA = synthetic(rows=40, test_rows=20, d=4, mu=0.1, sigma=0.1)
 NOISY = Scenario(
@@ -38,12 +38,6 @@ class Brittle(Adversary):
     def move(self, view):
         if view.round == 3 and view.game.shape[0] == 3:
             raise RuntimeError("snapped")
-        return 0
-
-
-class Leaky(Adversary):
-    def move(self, view):
-        self.seen = True
         return 0
 
 
@@ -72,8 +66,8 @@ def test_rounds_to_the_target_and_resampled_games():
 
 @pytest.mark.parametrize("stop", [None, 0.35])
 def test_saving_after_every_round_changes_nothing(stop, monkeypatch):
-    monkeypatch.setattr(worker, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(worker, "OVERHEAD", np.inf)
+    monkeypatch.setattr(playing, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(playing, "OVERHEAD", np.inf)
     options = {"rounds": 33, "measure_every": 10, "stop_at_gap": stop}
     result = compare(evolve(MATRIX, **options)).result(0)
     whole = play(random_zero_sum(), Hedge(), Hedge(), NoRegret(), **options)
@@ -81,8 +75,8 @@ def test_saving_after_every_round_changes_nothing(stop, monkeypatch):
 
 
 def test_pauses_change_nothing_where_running_gaps_are_rough(monkeypatch):
-    monkeypatch.setattr(worker, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(worker, "OVERHEAD", np.inf)
+    monkeypatch.setattr(playing, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(playing, "OVERHEAD", np.inf)
     game = synthetic(rows=400, d=200, mu=0.05, sigma=0.05).game(0.1)
     sides = {"adversary": WorstCase(), "defender": SGD(), "dynamics": FictitiousPlay()}
     scenario = Scenario(game=game, **sides, rounds=5, threads=torch.get_num_threads())
@@ -126,12 +120,6 @@ def test_a_failed_run_is_recorded_and_the_others_finish():
     assert sweep.rounds().run.unique().tolist() == [0, 2]
 
 
-def test_a_player_that_learns_on_itself_fails_under_every_seed():
-    with pytest.warns(FailedRuns, match="2 of 2"):
-        sweep = compare(evolve(MATRIX, adversary=Leaky(), seeds=2))
-    assert "view.state" in str(sweep)
-
-
 def test_finished_work_is_not_repeated_and_can_be_tabulated_anew(tmp_path, no_figures):
     first = compare(evolve(MATRIX, seeds=2), out=tmp_path).runs
     (tmp_path / "runs" / "00001.zip").unlink()
@@ -153,8 +141,8 @@ def test_a_folder_of_different_work_is_left_untouched(change, tmp_path, no_figur
 
 
 def test_a_folder_of_other_files_or_in_use_is_refused(tmp_path):
-    with claim(tmp_path / "busy", "work"), pytest.raises(ValueError, match="another gamekit"):
-        claim(tmp_path / "busy", "work").__enter__()
+    with Work("work").claim(tmp_path / "busy"), pytest.raises(ValueError, match="another gamekit"):
+        Work("work").claim(tmp_path / "busy").__enter__()
     with pytest.raises(ValueError, match="holds other files"):
         compare(MATRIX, out=tmp_path)
 

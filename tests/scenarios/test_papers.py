@@ -1,34 +1,23 @@
 """A small version of each of the papers' experiments."""
 
-import inspect
-import pkgutil
-import subprocess
-import sys
-
 import pytest
 import torch
 
 from gamekit.plots import png
-from scenarios.papers import EXPERIMENTS
+from scenarios import compare
+from scenarios.papers.experiment import Experiment
 
 ROBUST = "estimated_robust_accuracy"
 
 
 def run(name, **options):
     randomness = torch.get_rng_state()
-    findings = pkgutil.resolve_name(EXPERIMENTS[name][0])(**options)
+    experiment = Experiment.read(name, options)
+    findings = compare(experiment.scenario(), analysis=experiment.findings).findings
     assert torch.equal(torch.get_rng_state(), randomness)
-    assert findings.figures and "nan" not in findings.summary
+    assert findings.figures and "nan" not in "".join(findings.remarks)
     assert all(png(figure, dpi=20).startswith(b"\x89PNG") for figure in findings.figures.values())
     return findings.tables
-
-
-def test_the_list_is_light_and_every_option_has_a_default():
-    light = "import sys, scenarios.papers; sys.exit('numpy' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", light]).returncode == 0
-    for place, _ in EXPERIMENTS.values():
-        for option in inspect.signature(pkgutil.resolve_name(place)).parameters.values():
-            assert option.kind is option.KEYWORD_ONLY and option.default is not option.empty
 
 
 def test_the_boundary_flips_every_round():

@@ -74,7 +74,7 @@ SHORTAGES = [
     ("command", "method"),
     [
         ("solve t.csv --eps 0.1", "solve"),
-        ("run balcan-correlation", "solve"),
+        ("run balcan-correlation", "__init__"),
         ("run boundary", "__init__"),
     ],
 )
@@ -89,7 +89,7 @@ def test_a_lack_of_memory_gets_one_line(command, method, fail, place, monkeypatc
 
 def test_a_run_that_lacks_memory_says_what_to_do(monkeypatch, capsys):
     monkeypatch.setattr("players.ExactSVM.move", SHORTAGES[0][0])
-    monkeypatch.setattr("scenarios.comparing._report", lambda sweep: None)
+    monkeypatch.setattr("scenarios.comparing.publish", lambda *args: None)
     assert main(["run", "boundary", "--set=equilibrium=false"]) == 1
     assert capsys.readouterr().err.splitlines()[-1] == (
         "gamekit: the card ran out of memory (CUDA out of memory. Tried to allocate 2.00 GiB): "
@@ -104,7 +104,9 @@ def test_another_runtime_error_keeps_its_traceback(monkeypatch):
 
 
 def limits():
-    return torch.get_num_threads(), [pool["num_threads"] for pool in threadpool_info()]
+    # CVXPY's solver SCS brings an OpenBLAS built without threads, which stays at one.
+    pools = [pool for pool in threadpool_info() if pool.get("threading_layer") != "disabled"]
+    return torch.get_num_threads(), [pool["num_threads"] for pool in pools]
 
 
 class Limited(Player):
@@ -117,6 +119,7 @@ class Limited(Player):
 @pytest.mark.parametrize("workers", [1, 2])
 def test_a_borrowed_cluster_gets_its_thread_limits_back(workers, tmp_path):
     distributed = pytest.importorskip("distributed")
+    pytest.importorskip("scs")
     scenario = Scenario(
         game="shapley", adversary=Limited(), defender="Hedge", rounds=30, seeds=8, threads=3
     )

@@ -11,7 +11,8 @@ import tomli_w
 from gamekit import Dynamics, FictitiousPlay, Player
 from players import OAT, SGD, WorstCase
 from scenarios import Scenario, ScenarioError
-from scenarios.spec import catalog
+from scenarios.builtin import FILES
+from scenarios.cli import listing
 from scenarios.spec.plan import Plan
 from scenarios.spec.settings import unfold
 
@@ -45,7 +46,7 @@ def test_objects_and_a_file_mean_the_same_work(tmp_path):
     assert Plan(python).runs[0].sides["defender"] == OAT(SGD(lr=0.5))
 
 
-@pytest.mark.parametrize("name", catalog.BUILT_IN)
+@pytest.mark.parametrize("name", FILES)
 def test_a_built_in_survives_printing_and_a_windows_editor(name, tmp_path):
     scenario = Scenario.read(name)
     assert read(tmp_path, "\ufeff" + scenario.to_toml().replace("\n", "\r\n")) == scenario
@@ -83,6 +84,17 @@ def test_a_path_stands_for_its_file(tmp_path):
     (path := tmp_path / "t.csv").write_text("x,label\n1,yes\n-1,no\n")
     forms = {"file": str(path)}, str(path), path
     assert len({Plan(Scenario(**KEYS | {"data": data})).work for data in forms}) == 1
+
+
+def test_none_is_text_where_an_option_cannot_be_none():
+    def player(reduction: str = "mean", limit: "int | None" = 3):
+        assert (reduction, limit) == ("none", None)
+        return WorstCase()
+
+    adversary = {"name": player, "reduction": "none", "limit": "none"}
+    assert (
+        Plan(Scenario(**KEYS | {"adversary": adversary})).runs[0].sides["dynamics"].second is None
+    )
 
 
 def test_a_grid_over_one_method_does_not_repeat_the_others():
@@ -132,7 +144,7 @@ def test_an_override_outranks_methods_and_the_grid():
         ({"seeds": 60_000}, "120,000 runs; the limit"),
     ],
 )
-def test_a_mistake_gets_its_place_and_the_nearest_name(changes, message):
+def test_an_error_gets_its_place_and_the_nearest_name(changes, message):
     with pytest.raises(ScenarioError, match=re.escape(message)):
         Plan(Scenario(**KEYS).override(changes))
 
@@ -142,7 +154,7 @@ def test_the_list_holds_exactly_what_can_be_played(heading, home):
     kind, module = (Player if home == "players" else Dynamics), import_module(home)
     classes = [getattr(module, name) for name in module.__all__]
     playable = {c.__name__ for c in classes if kind in getattr(c, "__mro__", ())[1:]}
-    assert set(catalog.parts()[heading]) == playable
+    assert set(listing.parts()[heading]) == playable
 
 
 def test_bad_syntax_gets_its_file_and_line(tmp_path):

@@ -1,7 +1,6 @@
-"""What commands say about devices and memory. Nothing heavy is imported."""
+"""What commands say when memory runs out."""
 
 import re
-import warnings
 
 #: torch has an error class only for its own allocator on the card. The driver, cuBLAS, cuDNN and
 #: the host's allocator raise a RuntimeError, and a worker hands back only text.
@@ -21,16 +20,3 @@ def out_of_memory(error: str) -> str | None:
         return None
     said = re.split(r"\. (?=GPU|Error)", found[0])[0].rstrip(": .")
     return f"the {place} ran out of memory ({said}): {advice}"
-
-
-def require_device(used: object, asked: str | None) -> None:
-    """Check that work is where it was asked to be. `used` is None for work that has no device."""
-    from games.compute.devices import choose_device
-
-    if asked is None or asked == "auto" or str(used) == asked:
-        return
-    wanted = choose_device(asked)
-    if used is None and wanted.type != "cpu":
-        warnings.warn(f"{asked} is not used: this work always runs on the CPU", stacklevel=1)
-    elif used is not None and choose_device(str(used)) != wanted:
-        raise ValueError(f"it is built on {used}, and cannot move: build it with device={asked!r}")
