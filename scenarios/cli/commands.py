@@ -132,7 +132,8 @@ def _about(parser: argparse.ArgumentParser, args: argparse.Namespace) -> int:
 
 
 def _read(args: argparse.Namespace) -> Scenario | Experiment:
-    if args.scenario in EXPERIMENTS:
+    if args.scenario in EXPERIMENTS and args.command != "tournament":
+        preload("scenarios.papers.experiment")
         from scenarios.papers.experiment import Experiment
 
         return Experiment.read(args.scenario, dict(args.set))
@@ -158,7 +159,7 @@ def _play(args: argparse.Namespace) -> int:
     else:
         scenario, analysis = read.scenario(args.jobs == 1 and not args.cluster), read.findings
     if args.command == "tournament":
-        scenario, analysis = scenario.override({"tournament": True}), None
+        scenario = scenario.override({"tournament": True})
     where = {name: getattr(args, name) for name in ("jobs", "cluster", "data", "device")}
     with warnings.catch_warnings(action="ignore", category=FailedRuns):
         sweep = compare(scenario, out=args.out or ..., analysis=analysis, **where)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import uuid
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import ClassVar, cast
 
@@ -24,6 +24,10 @@ except ImportError as cause:
     raise ImportError(
         'a cluster needs Dask, the "dask" extra: pip install "dask[distributed]"'
     ) from cause
+
+#: The scheduler changes its list of plug-ins before it tells the workers. So the death of a worker
+#: just then does no harm: the one that takes its place is set up from that list.
+_WORKER_MAY_DIE = suppress(distributed.comm.CommClosedError)
 
 
 class Cluster:
@@ -55,7 +59,8 @@ class Cluster:
                 self._release(other)
         if name not in self._users:
             self._users[name] = []
-            self._client.register_plugin(_Data(packed(source), self._threads), name=name)
+            with _WORKER_MAY_DIE:
+                self._client.register_plugin(_Data(packed(source), self._threads), name=name)
         self._users[name].append(self._executor.submit(_perform, name, packed(task)))
         return self._users[name][-1]
 
@@ -68,7 +73,8 @@ class Cluster:
 
     def _release(self, name: str) -> None:
         del self._users[name]
-        self._client.unregister_worker_plugin(name)
+        with _WORKER_MAY_DIE:
+            self._client.unregister_worker_plugin(name)
 
 
 class _Data(distributed.WorkerPlugin):

@@ -79,12 +79,13 @@ class Store:
             return False
         records = {run: record for run in self.plan.runs if (record := self._record(run))}
         ours = [run for run, record in records.items() if _is_of(record, run)]
-        ours.sort(key=lambda run: (run.source, run.game.key))
-        try:
-            for run in (run for run in ours if records[run]["format"] == 1):
-                self.read(run).restore(self.plan.game(run), **run.fresh_sides())
-        except NotAllowed:
-            return False
+        for run in sorted(ours, key=lambda run: (run.source, run.game.key)):
+            try:
+                if records[run]["format"] == 1:
+                    self.read(run).restore(self.plan.game(run), **run.fresh_sides())
+            except ValueError as error:
+                if isinstance(error, NotAllowed):  # Damage says nothing of whose work it is.
+                    return False
         return bool(ours) or not records
 
     def _record(self, run: Run) -> Json:

@@ -156,7 +156,7 @@ def test_an_experiment_takes_jobs_and_resumes():
 
 def test_an_analysis_that_fails_leaves_its_folder_free():
     command = ["run", "suggala-theorems", "--set=weights=1", "--out=out"]
-    assert [main([*command, f"--set=side={side}"]) for side in (0, 3)] == [2, 0]
+    assert [main([*command, f"--set=side={side}"]) for side in (0, 7)] == [2, 0]
 
 
 def test_data_files_are_found_beside_the_scenario(capsys, monkeypatch):

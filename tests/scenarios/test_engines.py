@@ -72,7 +72,9 @@ def numbers(sweep):
 
 
 @pytest.fixture
-def scenario(tmp_path):
+def scenario(tmp_path, monkeypatch):
+    monkeypatch.setattr("scenarios.report.sweep.Sweep.findings", None)
+    monkeypatch.setattr("scenarios.comparing.publish", lambda *args: None)
     (tmp_path / "mine.py").write_text(PLUG_IN)
     return Scenario(
         data={"name": "mine.py:load", "log": str(tmp_path / "log")},
@@ -98,7 +100,6 @@ def test_order_does_not_matter(scenario):
 
 
 def test_processes_agree_and_a_crash_costs_one_run(scenario, tmp_path, monkeypatch):
-    monkeypatch.setattr("scenarios.comparing.publish", lambda *args: None)
     monkeypatch.setenv("OMP_NUM_THREADS", "4")
     expected = numbers(compare(scenario))
     (tmp_path / "fuse").touch()
@@ -167,7 +168,6 @@ def test_the_same_command_resumes_a_long_run(scenario, tmp_path, stop, jobs, sta
     assert process.returncode == status
     before = Saved.read(first)
     assert 0 < before.record["rounds"] < 20
-    monkeypatch.setattr("scenarios.comparing.publish", lambda *args: None)
     resumed = compare(tmp_path / "long.toml", out=tmp_path / "out")
     rows = resumed.rounds()
     assert rows.seconds[0] == before.columns["seconds"][0]  # It went on, and did not start again.

@@ -104,7 +104,7 @@ def test_an_edited_package_behind_a_plug_in_gives_new_numbers(tmp_path, monkeypa
 
 
 @pytest.mark.parametrize("every", [1, 5, 50])
-@pytest.mark.parametrize("action", [0, 1])
+@pytest.mark.parametrize("action", [0, [0.5, 0.5, 0]])
 def test_an_interrupted_sweep_resumes_only_if_it_replays(action, every, tmp_path, pausing):
     scenario = evolve(BASE, adversary=Steered, measure_every=every)
     KNOBS.update(stop=12, stops=2)  # In the second run.
