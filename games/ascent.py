@@ -1,104 +1,84 @@
-"""Projected steepest ascent: what a game offers a gradient attack, and the climb itself."""
+"""What a game offers an attack that moves each row on its own, such as PGD."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
-from typing import Any, Protocol
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from typing import Protocol, Self, TypeVar
 
 import numpy as np
-import torch
 from torch import Tensor
 
+from gamekit.strategies import Move, Strategy
+from games.abilities import Budgeted, Objective, Trainable
 from games.budget import Budget
+
+#: Of the unit ball. A step this long crosses it from any start.
+DIAMETER = 2.0
 
 
 class Ascent(Protocol):
-    """A height for each row, as a function of that row's move v in units of the budget.
+    """Each row's objective, which an attack raises by the move x + ε ∘ v. v is (rows, d)."""
 
-    One whose legal moves are not a whole ball may add `direction(rows, v)`, a step of unit length
-    to take in place of the steepest. One that is `straight`, a plane within a box, takes all its
-    steps as one, since they end at the same point. One that is `adaptive` chooses each row's steps
-    in `settle(rows, v, steps)`, unless their length is given. One that draws random numbers has a
-    context `seeded(rng)`. One whose gradient may be of no use has `improve(v, rng, steps)`, which
-    goes on without it.
-    """
-
-    @property
-    def budget(self) -> Budget: ...
-
-    def default_step(self, steps: int) -> float | Sequence[float]:
-        """The length of every step, or of each, in units of the budget."""
+    budget: Budget
+    #: (d,): ε in the dtype of v.
+    eps: Tensor
+    #: Whether the gradient is the same everywhere.
+    linear: bool
+    #: Whether each entry of v has an interval of its own, whatever the others are.
+    box: bool
+    #: The length at which a step along `direction` goes as far as is of any use.
+    longest_step: float
 
     def empty(self) -> Tensor:
-        """(n, d) room for the attack."""
+        """An uninitialised v."""
 
     def batches(self) -> Iterator[slice]:
-        """The rows that climb together."""
+        """The rows to attack together. The next five methods work on one batch."""
 
-    def confine(self, rows: slice, v: Tensor) -> Tensor:
-        """A legal point near v. It may overwrite v."""
+    def only(self, index: Tensor | slice) -> Self:
+        """The same problem for some of the rows."""
 
-    def gradient(self, rows: slice, v: Tensor) -> Tensor:
-        """(rows or 1, d): the way up."""
-
-    def height(self, rows: slice, v: Tensor) -> Tensor:
+    def objective(self, v: Tensor) -> Tensor:
         """(rows,)."""
 
-    def move(self, v: Tensor) -> Any:
+    def gradient(self, v: Tensor) -> tuple[Tensor, Tensor]:
+        """The objective, and its gradient in x, (rows or 1, d)."""
+
+    def direction(self, v: Tensor) -> Tensor:
+        """(rows or 1, d): the steepest step of unit length."""
+
+    def project(self, v: Tensor) -> Tensor:
+        """A legal point near v. It may overwrite v."""
+
+    def seeded(self, rng: np.random.Generator) -> AbstractContextManager[None]:
+        """A context in which a model's own noise follows `rng`, without advancing it."""
+
+    def move(self, v: Tensor) -> Move:
         """The attack as a move of the game. It may overwrite v."""
 
 
-def climb(
-    ascent: Ascent,
-    rng: np.random.Generator,
-    steps: int,
-    *,
-    step: float | None = None,
-    random_start: bool = True,
-    restarts: int = 1,
-) -> Any:
-    """The move that PGD finds, and then a search wherever the gradient is of no use."""
-    with getattr(ascent, "seeded", nullcontext)(rng):
-        v = pgd(ascent, rng, steps, step=step, random_start=random_start, restarts=restarts)
-        if hasattr(ascent, "improve"):
-            v = ascent.improve(v, rng, steps * restarts)
-    return ascent.move(v)
+A = TypeVar("A", bound=Ascent, contravariant=True)
+#: An algorithm that finds each row's v.
+Attacker = Callable[[Ascent, np.random.Generator], Tensor]
 
 
-def pgd(
-    ascent: Ascent,
-    rng: np.random.Generator,
-    steps: int,
-    *,
-    step: float | None = None,
-    random_start: bool = True,
-    restarts: int = 1,
-) -> Tensor:
-    """(n, d): each row's v at the highest end of its `restarts` climbs."""
-    norm = ascent.budget.norm
-    lengths = np.broadcast_to(step or ascent.default_step(steps), steps).tolist()
-    if getattr(ascent, "straight", False):
-        lengths = [sum(lengths)]
+class Attackable(Budgeted, Protocol):
+    def ascent(self, defender: Strategy) -> Ascent:
+        """The problem of attacking this model, or mixture of models."""
 
-    direction = getattr(
-        ascent, "direction", lambda rows, v: norm.maximiser(ascent.gradient(rows, v))
-    )
 
-    def once(rows: slice, v: Tensor) -> Tensor:
-        v = ascent.confine(rows, norm.fill(v, rng) if random_start else v.zero_())
-        if step is None and getattr(ascent, "adaptive", False):
-            return ascent.settle(rows, v, steps)  # type: ignore[attr-defined]
-        for length in lengths:
-            v = ascent.confine(rows, v.add_(direction(rows, v), alpha=length))
-        return v
+class Searchable(Protocol[A]):
+    """A model's gradient may be masked, so the game can also attack without it."""
 
-    attack = ascent.empty()
-    for rows in ascent.batches():
-        best = once(rows, attack[rows])
-        for _ in range(1, restarts):
-            other = once(rows, torch.empty_like(best))
-            higher = ascent.height(rows, other) > ascent.height(rows, best)
-            best = torch.where(higher[:, None], other, best)
-        attack[rows] = best
-    return attack
+    def search(self, ascent: A, v: Tensor, rng: np.random.Generator, steps: int) -> Tensor:
+        """v, improved with the effort of so many gradient steps wherever those are of no use."""
+
+
+class AdversariallyTrainable(Trainable, Protocol):
+    """The worst case has no closed form, so training meets a fresh attack on every batch."""
+
+    #: The steps that this attack is meant to take.
+    attack_steps: int
+
+    def robust_objective(self, attacker: Attacker | None = None) -> Objective: ...

@@ -1,56 +1,57 @@
-"""What a gradient attack climbs in the linear game."""
+"""The problem of a gradient attack in the linear game."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from typing import Self
 
-from attrs import frozen
+import numpy as np
 from torch import Tensor
 
 from gamekit.kernel import LinearLoss
 from gamekit.kernel.matrices import allocate, blocks
+from games.ascent import DIAMETER
 from games.budget import Budget
 from games.linear.moves import Shift
 
 
-@frozen(eq=False)
 class LinearAscent:
-    """Each row's negative margin, as a function of its shift in units of the budget, v = u / ε.
+    """An `Ascent` on each row's negative margin, since the hinge is flat where an attack begins.
 
-    The margin is climbed, and not the loss, because the hinge is flat where an attack begins.
+    slope: (1, d), ε ∘ w up to a positive factor. It is the same for every row and at every point.
     """
 
-    rows: LinearLoss
-    budget: Budget
-    slope: Tensor  # (1, d), ε ∘ w: the same for every row and at every point
+    linear, longest_step = True, 2 * DIAMETER
 
-    @property
-    def straight(self) -> bool:
-        return self.budget.norm.separable
-
-    def default_step(self, steps: int) -> float:
-        """Twice the ball's diameter: on a plane there is nothing to overshoot."""
-        return 4.0
+    def __init__(self, rows: LinearLoss, budget: Budget, slope: Tensor) -> None:
+        self.shape, self.budget, self.slope = rows.z.shape, budget, slope
+        # The game itself applies the bounds.
+        self.eps, self.box = budget.eps_in(slope.dtype), budget.norm.separable
 
     def empty(self) -> Tensor:
-        """(n, d) room for the attack."""
-        return allocate(self.rows.z.shape, self.slope.dtype, self.slope.device)
+        return allocate(self.shape, self.slope.dtype, self.slope.device)
 
     def batches(self) -> Iterator[slice]:
-        return blocks(len(self.rows.y), self.slope.shape[1], self.slope.device, 4)
+        return blocks(self.shape[0], self.shape[1], self.slope.device, 4)
 
-    def confine(self, rows: slice, v: Tensor) -> Tensor:
-        """The nearest legal point. It may overwrite `v`. The game itself applies the bounds."""
-        return v.clamp_(-1, 1) if self.budget.norm.separable else self.budget.norm.project(v)
+    def only(self, index: Tensor | slice) -> Self:
+        return self
 
-    def gradient(self, rows: slice, v: Tensor) -> Tensor:
-        """(rows or 1, d)."""
-        return self.slope
-
-    def height(self, rows: slice, v: Tensor) -> Tensor:
-        """(rows,), up to a constant for each row."""
+    def objective(self, v: Tensor) -> Tensor:
         return v @ self.slope[0]
 
+    def gradient(self, v: Tensor) -> tuple[Tensor, Tensor]:
+        return self.objective(v), self.budget.units(self.slope)
+
+    def direction(self, v: Tensor) -> Tensor:
+        return self.budget.norm.maximiser(self.slope)
+
+    def project(self, v: Tensor) -> Tensor:
+        return v.clamp_(-1, 1) if self.box else self.budget.norm.project(v)
+
+    def seeded(self, rng: np.random.Generator) -> AbstractContextManager[None]:
+        return nullcontext()
+
     def move(self, v: Tensor) -> Shift:
-        """The attack as a move. It may overwrite `v`."""
-        return Shift(v.mul_(self.budget.eps_in(v.dtype)))
+        return Shift(v.mul_(self.eps))

@@ -1,7 +1,8 @@
 """The adversarial-training game on any torch module."""
 
 from games.neural.attacks.judge import Judge
-from games.neural.attacks.perturbation import NeuralModel, Perturbation
+from games.neural.attacks.perturbation import Perturbation
 from games.neural.game import NeuralGame
+from games.neural.network.architecture import NeuralModel
 
 __all__ = ["Judge", "NeuralGame", "NeuralModel", "Perturbation"]

@@ -2,33 +2,38 @@
 
 from __future__ import annotations
 
-import copy
 import math
-from collections.abc import Callable
-from typing import Any, Self
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from attrs import evolve
 from torch import Tensor, nn
+from torch.autograd.functional import vjp
 
 from gamekit import ADVERSARY, DEFENDER, Game, Ledger, Mixture, Role, validate
-from gamekit.kernel import LOSSES
+from gamekit.abilities import overrides
 from gamekit.measure.meters import WeightChange
 from gamekit.storage.identity import module_definition
+from gamekit.strategies import Move, Strategy
 from games.arguments import alignment, inputs
-from games.ascent import climb, pgd
+from games.ascent import Attacker
 from games.compute import devices
 from games.compute.sketch import sketch
-from games.neural.attacks.ascent import Networks, NeuralAscent, bounds_in
-from games.neural.attacks.judge import QUICK_STEPS, Judge
-from games.neural.attacks.perturbation import NeuralModel, OtherModel, Perturbation
-from games.neural.network import rows as reader
-from games.neural.network.architecture import Network, dtype_of
+from games.neural import arguments
+from games.neural.attacks import scores
+from games.neural.attacks.ascent import NeuralAscent
+from games.neural.attacks.judge import QUICK_STEPS, Judge, maximise
+from games.neural.attacks.perturbation import Perturbation
+from games.neural.attacks.scores import Networks
+from games.neural.attacks.search import search_masked
+from games.neural.network.architecture import Network, NeuralModel, OtherModel, dtype_of
 from games.neural.network.copies import alike
-from games.neural.network.rows import Function, Rows, require_numbers, spread
+from games.neural.network.rows import Rows, require_numbers, spread
 from games.neural.network.state import differentiable, seeded
-from games.neural.objective import NeuralObjective
+from games.neural.objective import Attacks, FixedAttacks, FreshAttacks, NeuralObjective, Penalty
+from games.neural.risk import Risk
 
 #: The most rows on which a module is tried, to learn what it returns.
 TRIAL_ROWS = 16
@@ -53,7 +58,7 @@ class NeuralGame(Game):
     bounds: (low, high) that no entry may leave.
     test: (X, y) on which to report accuracies. By default they are on the training rows.
     batch_size: the most rows that pass through the module at once.
-    attack_steps: the PGD steps of the attack that `robust_objective` trains against.
+    attack_steps: the steps of the PGD that OAT trains against.
     judge: the attack behind the robust accuracy. By default it is `Judge()`.
     fit_steps: the L-BFGS steps with which the gap looks for a better θ.
     device: "auto", "cpu" or "cuda".
@@ -88,34 +93,38 @@ class NeuralGame(Game):
         self.batch_size, self.attack_steps, self.fit_steps = batch_size, attack_steps, fit_steps
         if not isinstance(judge, Judge | None):
             raise TypeError(f"judge must be a Judge, such as Judge(steps=100), not {judge!r}")
-        self.judge, self.lam, self.soft = judge or Judge(), lam, loss == "cross_entropy"
+        self.judge, self.lam = judge or Judge(), lam
+        #: A game with another risk puts its own here.
+        self.criterion = Risk(soft=loss == "cross_entropy")
         self.device, self.dtype = devices.choose_device(device), dtype_of(module)
 
-        names, data = alignment.names_of(X), reader.read_inputs(X, self.dtype, self.device, "X")
+        names, data = alignment.names_of(X), arguments.read_inputs(X, self.dtype, self.device, "X")
         self.shape = len(data), data[0].numel()
-        self.budget = reader.read_budget(eps, norm, bounds, data, names)
-        self._bounds = bounds_in(self.budget, self.dtype)
-        reader.require_within(self.budget, data, inputs.roundoff(X), "X")
-        held, labels = data, reader.read_labels(y, X, len(data), "y")
+        self.budget = arguments.read_budget(eps, norm, bounds, data, names)
+        self._eps, ends = self.budget.eps_in(self.dtype), self.budget.bounds
+        self._bounds = ends and (ends[0].to(self.dtype), ends[1].to(self.dtype))
+        arguments.require_within(self.budget, data, inputs.roundoff(X), "X")
+        held, labels = data, arguments.read_labels(y, X, len(data), "y")
         held_labels = labels
         if test is not None:
             if not isinstance(test, tuple | list) or len(test) != 2:
                 raise ValueError("test must be a pair (X, y)")
             table = alignment.columns(test[0], names, "the test X")
-            held = reader.read_inputs(table, self.dtype, self.device, "the test X")
+            held = arguments.read_inputs(table, self.dtype, self.device, "the test X")
             if held.shape[1:] != data.shape[1:]:
                 raise ValueError(
                     f"a test input has shape {tuple(held.shape[1:])}, not {tuple(data.shape[1:])}"
                 )
-            reader.require_within(self.budget, held, inputs.roundoff(table), "the test X")
-            held_labels = reader.read_labels(test[1], table, len(held), "the test y")
+            arguments.require_within(self.budget, held, inputs.roundoff(table), "the test X")
+            held_labels = arguments.read_labels(test[1], table, len(held), "the test y")
 
         self._labels = inputs.distinct(labels), inputs.distinct(held_labels)
         sample = data[spread(len(data), min(TRIAL_ROWS, batch_size), self.device)]
-        self._adopt(Network(module, sample, self._labels[0]))
+        self.network = Network(module, sample, self._labels[0])
+        self._opening, self._held_out = NeuralModel(self.network.theta), test is not None
         inputs.require_finite(self._opening.vector, "the module")
         self.logits = self.network.reading.width
-        self.classes = reader.name_classes(*self._labels, self.logits)
+        self.classes = arguments.name_classes(*self._labels, self.logits)
         self.train = self.test = Rows.of(data, labels, self.classes, "y")
         if test is not None:
             self.test = Rows.of(held, held_labels, self.classes, "the test y")
@@ -133,66 +142,78 @@ class NeuralGame(Game):
             "X": (self.train.x, self.train.shape),
             "y": self.train.target,
             "classes": self.classes,
-            "test": None if self.test is self.train else (self.test.x, self.test.target),
+            "test": (self.test.x, self.test.target) if self._held_out else None,
             "eps": self.budget.eps,
             "norm": self.budget.norm.name,
             "bounds": self.budget.bounds,
             "lam": float(self.lam),
-            "loss": "cross_entropy" if self.soft else "hinge",
+            "loss": "cross_entropy" if self.criterion.soft else "hinge",
             "attack_steps": self.attack_steps,
         }
 
     # The rules
 
-    def opening(self, role: Role) -> Any:
+    def opening(self, role: Role) -> Move:
         if role is DEFENDER:
             return self._opening
         return Perturbation(self.train.x.new_zeros(()).expand(self.shape), self._bounds)
 
-    def admit(self, role: Role, move: Any) -> Any:
+    def admit(self, role: Role, move: Move) -> Move:
         """A bare array is taken as δ, in X's shape, or as θ. The defender may play a module."""
         return self._admit_attack(move) if role is ADVERSARY else self._admit_model(move)
 
     @torch.no_grad()
-    def utility(self, adversary: Any, defender: Any) -> float:
+    def utility(self, adversary: Strategy, defender: Strategy) -> float:
         """U of two moves, or its mean over mixtures."""
-        attacks, total = self._mixed(ADVERSARY, adversary), 0.0
-        with seeded(np.random.default_rng(0), self.device):
+        attacks, rows, total = self._mixed(ADVERSARY, adversary), self.train, 0.0
+        with seeded(0, self.device):
             for model, share in self._mixed(DEFENDER, defender):
-                game = self._playing(model)
-                network, penalty = game.network.classifier(model.vector), game.penalty(model.vector)
+                network = self._network_of(model)
+                f = network.classifier(model.vector)
+                penalty = self._penalty(network)(model.vector)[0]
                 for attack, chance in attacks:
-                    total += share * chance * float(self._mean_loss(network, attack) + penalty)
+                    losses = [
+                        self.criterion.losses(f, rows[b], attack.displace(rows.x[b], b))
+                        for b in rows.batches(self.batch_size)
+                    ]
+                    mean = require_numbers(torch.cat(losses).mean())
+                    total += share * chance * float(mean + penalty)
         return total
 
-    def loss(self, role: Role, move: Any, opponent: Any) -> float:
+    def penalty(self, theta: Tensor) -> Tensor:
+        """The term of U that depends on θ alone. A subclass may have its own."""
+        return self.network.weight_decay(self.lam, theta)[0]
+
+    def loss(self, role: Role, move: Strategy, opponent: Strategy) -> float:
         return -self.utility(move, opponent) if role is ADVERSARY else self.utility(opponent, move)
 
-    def gap(self, adversary: Any, defender: Any) -> float:
-        """An estimate from below: what PGD gains for one side, and L-BFGS for the other."""
-        attack = climb(self.ascent(defender), np.random.default_rng(0), QUICK_STEPS)
-        start = max(self._mixed(DEFENDER, defender), key=lambda pair: pair[1])[0]
-        model = self._playing(start)._refit(adversary, start)
+    def gap(self, adversary: Strategy, defender: Strategy) -> float:
+        """An estimate from below: what each side gains by a short attack, or by L-BFGS."""
+        ascent, rng = self.ascent(defender), np.random.default_rng(0)
+        with ascent.seeded(rng):
+            v = self.search(ascent, maximise(ascent, rng, QUICK_STEPS), rng, QUICK_STEPS)
+        likeliest = max(self._mixed(DEFENDER, defender), key=lambda pair: pair[1])[0]
+        attack, model = ascent.move(v), self._refit(likeliest, adversary)
         sides = (ADVERSARY, adversary, attack, defender), (DEFENDER, defender, model, adversary)
         return sum(
             max(self.loss(role, own, other) - self.loss(role, better, other), 0.0)
             for role, own, better, other in sides
         )
 
-    def metrics(self, adversary: Any, defender: Any) -> dict[str, float]:
+    def metrics(self, adversary: Strategy, defender: Strategy) -> dict[str, float]:
         return self.evaluate(defender)
 
-    def blend(self, role: Role, mean: Any, move: Any, share: float) -> Any:
+    def blend(self, role: Role, mean: Move, move: Move, share: float) -> Move:
         if role is ADVERSARY:
             return evolve(move, delta=mean.delta.lerp(move.delta, share))
         ours, theirs = self._network_of(mean), self._network_of(move)
-        if ours is not theirs and not (ours.same_layers(theirs) and ours.learnt == theirs.learnt):
+        if (ours.layout, ours.learnt) != (theirs.layout, theirs.learnt):
             raise ValueError("the defender's modules in one match must all have the same layers")
         return evolve(move, vector=mean.vector.lerp(move.vector, share))
 
-    def signature(self, role: Role, move: Any) -> np.ndarray:
+    def signature(self, role: Role, move: Move) -> np.ndarray:
         if role is DEFENDER:
-            return sketch(move.vector[: self._network_of(move).trainable])
+            return sketch(self._parameters(move))
         return sketch(torch.cat([move.delta.sum(0), move.delta.sum(1)]))
 
     def ledger(self, keeps_moves: bool, averaged: bool) -> Ledger:
@@ -202,174 +223,134 @@ class NeuralGame(Game):
 
     # What players use
 
-    def objective(self, attack: Any) -> NeuralObjective:
+    def objective(self, attack: Strategy) -> NeuralObjective:
         """The defender's loss against an attack or a mixture of attacks."""
-        return NeuralObjective(self, self._mixed(ADVERSARY, attack))
+        return self._objective(FixedAttacks(self._mixed(ADVERSARY, attack)))
 
-    def robust_objective(self) -> NeuralObjective:
-        """The defender's loss against a fresh attack on each batch (Madry et al.)."""
-        return NeuralObjective(self, None)
+    def robust_objective(self, attacker: Attacker | None = None) -> NeuralObjective:
+        """The defender's loss against a fresh attack on each batch (Madry et al.).
 
-    def ascent(self, defender: Any) -> NeuralAscent:
-        """What a gradient attack on this model, or mixture of models, climbs."""
-        return self.ascent_on(self._classifiers(self._mixed(DEFENDER, defender), True), self.train)
+        attacker: such as `PGD().maximise`. By default it is the judge's short ascent.
+        """
+        ascent, steps = partial(self._ascent, self.criterion), self.attack_steps
+        return self._objective(
+            FreshAttacks(ascent, attacker or partial(maximise, steps=steps), steps)
+        )
+
+    def ascent(self, defender: Strategy) -> NeuralAscent:
+        """The problem of attacking this model, or mixture of models."""
+        networks = self._classifiers(self._mixed(DEFENDER, defender), quick=True)
+        return self._ascent(self.criterion, networks, self.train)
+
+    #: What makes the game `Searchable`.
+    search = staticmethod(search_masked)
 
     def random_model(self, rng: np.random.Generator) -> NeuralModel:
         """The network with each trainable layer initialised afresh, in its own way."""
-        return NeuralModel(self.network.reinitialised(self._opening.vector, rng))
+        return NeuralModel(self.network.reinitialised(rng))
 
     # What users ask
 
-    def module(self, defender: Any) -> nn.Module:
+    def module(self, defender: Move) -> nn.Module:
         """A new torch module that holds the defender's move, in evaluation mode."""
-        if isinstance(defender, Mixture):
-            raise ValueError("a mixture of networks is not one network: take one of its `moves`")
         model = self.admit(DEFENDER, defender)
         return self._network_of(model).build(model.vector, trainable=True)
 
-    def evaluate(self, defender: Any) -> dict[str, float]:
+    def evaluate(self, defender: Strategy) -> dict[str, float]:
         """Clean accuracy, and the accuracy that survives the judge: at least the true robust one.
 
         The attacker of a mixture knows its networks and their chances, but not which is drawn.
         """
-        right, survives = self._withstand(defender, self._plain_ascent)
+        right, survives = self.accuracies(defender, Risk(soft=False))
         return {"accuracy": right, "estimated_robust_accuracy": survives}
 
-    # What the objective uses, and a game with another loss overrides
-
-    def losses(self, network: Function, rows: Rows, x: Tensor) -> Tensor:
-        """(b,): each row's loss when it has been moved to x."""
-        return LOSSES["logistic" if self.soft else "hinge"].value(
-            rows.margins(network, x, self.soft)
-        )
-
-    def penalty(self, theta: Tensor) -> Tensor:
-        return (self.decay * theta) @ theta / 2
-
-    def penalty_gradient(self, theta: Tensor) -> Tensor:
-        if type(self).penalty is NeuralGame.penalty:
-            return self.decay * theta
-        with differentiable():
-            theta = theta.detach().clone().requires_grad_()
-            return torch.autograd.grad(self.penalty(theta), theta)[0]
-
-    def attack(self, network: Function, rows: Rows, rng: np.random.Generator) -> Perturbation:
-        """The attack that training meets on some rows."""
-        ascent = self.ascent_on([(network, 1.0)], rows)
-        return ascent.move(pgd(ascent, rng, self.attack_steps))
-
-    def ascent_on(self, networks: Networks, rows: Rows) -> NeuralAscent:
-        """What an attack on these networks and rows climbs."""
-        return self._plain_ascent(networks, rows, self.soft)
+    def accuracies(self, defender: Strategy, risk: Risk) -> tuple[float, float]:
+        """The share of the test rows that are right, and that stay so under this risk's attack."""
+        models = self._mixed(DEFENDER, defender)
+        networks, guides = (self._classifiers(models, quick) for quick in (False, True))
+        return self.judge.accuracies(self._ascent(risk, guides, self.test), networks, guides)
 
     # Internals
-
-    def _adopt(self, network: Network) -> None:
-        self.network, self.decay = network, self.lam * network.penalised()
-        self._opening = NeuralModel(network.flatten(network.tensors(network.template)))
 
     def _network_of(self, model: NeuralModel) -> Network:
         return model.network if isinstance(model, OtherModel) else self.network
 
-    def _playing(self, model: NeuralModel) -> Self:
-        """This game, with the architecture of the model."""
-        if self._network_of(model) is self.network:
-            return self
-        game = copy.copy(self)
-        game._adopt(self._network_of(model))
-        return game
+    def _parameters(self, model: NeuralModel) -> Tensor:
+        return model.vector[: self._network_of(model).trainable]
+
+    def _distance(self, *models: NeuralModel) -> float:
+        first, second = map(self._parameters, models)
+        return float((first - second).norm()) if len(first) == len(second) else math.nan
 
     def _classifiers(self, models: list[tuple[NeuralModel, float]], quick: bool) -> Networks:
         return [(self._network_of(m).classifier(m.vector, quick), share) for m, share in models]
 
-    def _plain_ascent(self, networks: Networks, rows: Rows, soft: bool = False) -> NeuralAscent:
+    def _ascent(self, risk: Risk, networks: Networks, rows: Rows) -> NeuralAscent:
+        score = partial(scores.loss, networks, risk.soft)
         size = self.network.attack_batch(self.batch_size)
-        return NeuralAscent(networks, rows, self.budget, soft, size)
+        plain = NeuralAscent(score, rows, self.budget, self._eps, self._bounds, size)
+        return risk.ascent(plain, networks)
 
-    def _withstand(
-        self, defender: Any, ascent: Callable[[Networks, Rows], NeuralAscent]
-    ) -> tuple[float, float]:
-        """The share of the test rows that are right, and that stay right under attack."""
-        models = self._mixed(DEFENDER, defender)
-        scored, attacked = (self._classifiers(models, quick) for quick in (False, True))
-        return self.judge.accuracies(scored, ascent(attacked, self.test))
+    def _objective(self, attacks: Attacks) -> NeuralObjective:
+        network, risk, penalty = self.network, self.criterion, self._penalty(self.network)
+        return NeuralObjective(network, self.train, risk, penalty, attacks, self.batch_size)
 
-    def _mean_loss(self, network: Function, attack: Perturbation) -> Tensor:
-        rows = self.train
-        losses = [
-            self.losses(network, rows[b], attack.displace(rows.x[b], b))
-            for b in rows.batches(self.batch_size)
-        ]
-        return require_numbers(torch.cat(losses).mean())
+    def _refit(self, model: NeuralModel, attack: Strategy) -> NeuralModel:
+        if not (self.fit_steps and self._network_of(model).learnt):
+            return model
+        objective = self.objective(attack)
+        if isinstance(model, OtherModel):
+            objective = evolve(
+                objective, network=model.network, penalty=self._penalty(model.network)
+            )
+        return evolve(model, vector=objective.minimise(model.vector, self.fit_steps))
 
-    @differentiable()
-    def _refit(self, adversary: Any, start: NeuralModel) -> NeuralModel:
-        """The model of least loss that a short descent from `start` meets."""
-        if not (self.fit_steps and self.network.learnt):
-            return start
-        objective = self.objective(adversary)
-        objective.training = False
-        theta, best, least = start.vector.clone(), start, math.inf
+    def _penalty(self, network: Network) -> Penalty:
+        if overrides(self, NeuralGame, "penalty"):
+            return differentiable()(lambda theta: vjp(self.penalty, theta.clone()))
+        return partial(network.weight_decay, self.lam)
 
-        def closure() -> float:
-            nonlocal best, least
-            value, gradient = objective.value_and_gradient(theta)
-            theta.grad = gradient.nan_to_num_(0)
-            if value < least:
-                best, least = evolve(start, vector=theta.clone()), float(value)
-            return float(value)
-
-        torch.optim.LBFGS([theta], max_iter=self.fit_steps, line_search_fn="strong_wolfe").step(
-            closure
-        )
-        return best
-
-    def _mixed(self, role: Role, strategy: Any) -> list[tuple[Any, float]]:
+    def _mixed(self, role: Role, strategy: Strategy) -> list[tuple[Move, float]]:
         parts = strategy if isinstance(strategy, Mixture) else [(strategy, 1.0)]
         own = Perturbation if role is ADVERSARY else NeuralModel
         return [(m if isinstance(m, own) else self.admit(role, m), p) for m, p in parts if p]
 
-    def _admit_attack(self, move: Any) -> Perturbation:
+    def _admit_attack(self, move: Move) -> Perturbation:
         own = isinstance(move, Perturbation)
         delta = move.delta if own else inputs.numbers(move, "the perturbation")
         if delta.shape not in (self.shape, (self.shape[0], *self.train.shape)):
             raise ValueError(f"a perturbation has the shape of X, not {tuple(delta.shape)}")
         delta = delta.to(self.device, self.dtype, copy=not own).reshape(self.shape)
         self.budget.check(delta)
-        return Perturbation(delta, self._bounds)
+        self.criterion.check(attack := Perturbation(delta, self._bounds), self.train)
+        return attack
 
-    def _admit_model(self, move: Any) -> NeuralModel:
+    def _admit_model(self, move: Move) -> NeuralModel:
         if isinstance(move, Mixture):
             raise ValueError("a mixture of networks is not one network: take one of its `moves`")
         if isinstance(move, nn.Module):
             move = self._read_module(move)
-        if isinstance(move, OtherModel):
-            inputs.require_finite(move.vector, "θ")
-            return move
         theta = move.vector if isinstance(move, NeuralModel) else inputs.numbers(move, "θ")
-        if theta.shape != self._opening.vector.shape:
-            raise ValueError(f"θ has {len(self._opening.vector)} numbers, not {tuple(theta.shape)}")
         inputs.require_finite(theta, "θ")
+        if isinstance(move, OtherModel):
+            return move
+        if theta.shape != self.network.theta.shape:
+            raise ValueError(f"θ has {len(self.network.theta)} numbers, not {tuple(theta.shape)}")
         return NeuralModel(theta.to(self.device, self.dtype, copy=True))
 
     def _read_module(self, module: nn.Module) -> NeuralModel:
         """θ alone if the game's architecture computes the same with it. Else the whole module."""
         own = self.network
         if alike(module, own.template):
-            return NeuralModel(own.flatten(own.tensors(module)))
+            return NeuralModel(own.read(module))
         other = Network(module, own.sample, self._labels[0])
-        parts = [self.train] if self.test is self.train else [self.train, self.test]
+        parts = [self.train, self.test] if self._held_out else [self.train]
         batches = [r.x[b].view(-1, *r.shape) for r in parts for b in r.batches(self.batch_size)]
         if own.computes(other, batches):
-            return NeuralModel(own.flatten(own.tensors(other.template)))
-        classes = reader.name_classes(*self._labels, other.reading.width)
+            return NeuralModel(own.read(other.template))
+        classes = arguments.name_classes(*self._labels, other.reading.width)
         if any(ours != theirs for ours, theirs in zip(self.classes, classes, strict=False)):
             raise ValueError(f"this module's logits stand for {classes}, not for {self.classes}")
         if len(classes) <= int(self.test.target.max()):
             raise ValueError(f"this module has too few logits for the classes {self.classes}")
-        return OtherModel(other.flatten(other.tensors(other.template)), other)
-
-    def _distance(self, *models: NeuralModel) -> float:
-        """Between the trainable parameters of two models."""
-        first, second = (model.vector[: self._network_of(model).trainable] for model in models)
-        return float((first - second).norm()) if len(first) == len(second) else math.nan
+        return OtherModel(other.theta, other)

@@ -3,102 +3,146 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 import torch
+from attrs import define
 from torch import Tensor
 
-from gamekit import DEFENDER
+from games.neural.attacks.ascent import NeuralAscent
+from games.neural.attacks.masking import masked_in_sample
 from games.neural.attacks.perturbation import Perturbation
+from games.neural.attacks.scores import Networks
+from games.neural.attacks.search import search_masked
+from games.neural.network.architecture import Network
 from games.neural.network.outputs import Classifier
 from games.neural.network.rows import Rows
 from games.neural.network.state import differentiable, ensure_seeded, seeded
+from games.neural.risk import Risk
 
-if TYPE_CHECKING:
-    from games.neural.game import NeuralGame
+#: From θ to a penalty and its gradient.
+Penalty = Callable[[Tensor], tuple[Tensor, Tensor]]
+#: Where attacks take a batch, each with its chance.
+Points = list[tuple[Tensor, float]]
+#: They may depend on the network, the batch's rows, their places in the data, and random numbers.
+Attacks = Callable[[Classifier, Rows, Tensor, np.random.Generator], Points]
 
-Attacks = list[tuple[Perturbation, float]]
+
+@define
+class FixedAttacks:
+    mixture: list[tuple[Perturbation, float]]
+
+    def __call__(
+        self, f: Classifier, rows: Rows, index: Tensor, rng: np.random.Generator
+    ) -> Points:
+        return [(attack.displace(rows.x, index), share) for attack, share in self.mixture]
 
 
+@define
+class FreshAttacks:
+    """An attacker's answer to the network as it now is, and a search if its gradient is masked."""
+
+    ascent: Callable[[Networks, Rows], NeuralAscent]
+    attacker: Callable[[NeuralAscent, np.random.Generator], Tensor]
+    steps: int
+    #: The first batch shows it.
+    masked: bool | None = None
+
+    def __call__(
+        self, f: Classifier, rows: Rows, index: Tensor, rng: np.random.Generator
+    ) -> Points:
+        ascent = self.ascent([(f, 1.0)], rows)
+        v = self.attacker(ascent, rng)
+        if self.masked is None:
+            self.masked = bool(masked_in_sample(ascent).all())
+        if self.masked:
+            v = search_masked(ascent, v, rng, self.steps)
+        return [(ascent.point(v), 1.0)]
+
+
+@define(eq=False, slots=False)
 class NeuralObjective:
-    """The loss against a mixture of attacks or, for None, against fresh PGD on every batch.
+    """The mean risk of the attacked rows, plus the penalty."""
 
-    With `training`, dropout is on and BatchNorm uses and records each batch's statistics.
-    """
+    network: Network
+    rows: Rows
+    risk: Risk
+    penalty: Penalty
+    attacks: Attacks
+    batch_size: int
 
-    def __init__(self, game: NeuralGame, attacks: Attacks | None, training: bool = True) -> None:
-        self.game, self.attacks, self.training = game, attacks, training
-        self.module = game.network.build(game.opening(DEFENDER).vector, trainable=True)
-        self.tensors = game.network.tensors(self.module)
-        self.classifier = Classifier(self.module, game.network.reading)
-        self.rng = np.random.default_rng(0)
-        #: Whether fresh attacks need more than the gradient. The first batch shows it.
-        self._blind: bool | None = None
+    def __attrs_post_init__(self) -> None:
+        self.module = self.network.build(self.network.theta, trainable=True)
+        self.tensors, self.rng = self.network.tensors(self.module), np.random.default_rng(0)
+        self.classifier = Classifier(self.module, self.network.reading)
 
     def to(self, dtype: torch.dtype) -> Self:
         return self
 
     @contextmanager
     def seeded(self, rng: np.random.Generator) -> Iterator[None]:
-        """A context in which dropout and PGD's starts draw from `rng`."""
+        """A context in which dropout and fresh attacks draw from `rng`."""
         self.rng = rng
-        with seeded(rng, self.game.device):
+        with seeded(rng, self.network.device):
             yield
 
     def gradient(self, theta: Tensor, batch: Tensor | None = None) -> Tensor:
         return self.value_and_gradient(theta, batch)[1]
 
     def value_and_gradient(
-        self, theta: Tensor, batch: Tensor | None = None
+        self, theta: Tensor, batch: Tensor | None = None, training: bool = True
     ) -> tuple[Tensor, Tensor]:
-        """U and its gradient on these rows, or on all. Training writes new statistics to θ."""
-        game, network = self.game, self.game.network
+        """U and its gradient on these rows, or on all.
+
+        In `training`, dropout is on, and BatchNorm uses each batch's statistics and updates θ's.
+        """
+        network = self.network
         if not network.learnt:
             raise ValueError("the module has no parameter that requires grad, so it cannot learn")
         network.write(self.tensors, theta)
-        index = torch.arange(game.shape[0], device=game.device) if batch is None else batch
-        value, gradient = game.penalty(theta), game.penalty_gradient(theta)
-        pieces = math.ceil(len(index) / game.batch_size)
+        index = torch.arange(len(self.rows), device=network.device) if batch is None else batch
+        value, gradient = self.penalty(theta)
+        pieces = math.ceil(len(index) / self.batch_size)
         for piece in range(pieces):
             # Every piece spans the batch, so that sorted rows do not skew BatchNorm.
-            with ensure_seeded(self.rng, game.device):
-                loss, slopes = self._piece(index[piece::pieces], len(index))
+            with ensure_seeded(self.rng, network.device):
+                loss, slopes = self._piece(index[piece::pieces], len(index), training)
             value = value + loss
             gradient[: network.trainable] += network.flatten(slopes)
-        if self.training and network.learnt < len(self.tensors):
+        if training and network.learnt < len(self.tensors):
             theta[network.trainable :] = network.flatten(self.tensors[network.learnt :])
         return value, gradient
 
-    def _attack(self, rows: Rows) -> Perturbation:
-        attack = self.game.attack(self.classifier, rows, self.rng)
-        if self._blind is False:
-            return attack
-        ascent = self.game.ascent_on([(self.classifier, 1.0)], rows)
-        self._blind = self._blind or bool(ascent.sample().doubtful().all())
-        if not self._blind:
-            return attack
-        start = self.game.budget.units(attack.delta).clamp_(-1, 1)
-        return ascent.move(ascent.improve(start, self.rng, self.game.attack_steps))
+    @differentiable()
+    def minimise(self, start: Tensor, steps: int) -> Tensor:
+        """The θ of least loss that so many steps of L-BFGS meet, in evaluation mode."""
+        theta, best, least = start.clone(), start, math.inf
+
+        def closure() -> float:
+            nonlocal best, least
+            value, gradient = self.value_and_gradient(theta, training=False)
+            theta.grad = gradient.nan_to_num_(0)
+            if value < least:
+                best, least = theta.clone(), float(value)
+            return float(value)
+
+        torch.optim.LBFGS([theta], max_iter=steps, line_search_fn="strong_wolfe").step(closure)
+        return best
 
     @differentiable()
-    def _piece(self, index: Tensor, total: int) -> tuple[Tensor, list[Tensor]]:
-        game, rows = self.game, self.game.train[index]
-        if self.attacks is None:
-            game.network.switch(self.module, False)
-            points = [(self._attack(rows).displace(rows.x), 1.0)]
-        else:
-            points = [(attack.displace(rows.x, index), share) for attack, share in self.attacks]
-        # One row has no batch statistics.
-        game.network.switch(self.module, self.training and len(rows) > 1)
-        losses = [
-            game.losses(self.classifier, rows, x).sum() * (share / total) for x, share in points
-        ]
-        loss, learnt = sum(losses[1:], losses[0]), self.tensors[: game.network.learnt]
+    def _piece(self, index: Tensor, total: int, training: bool) -> tuple[Tensor, list[Tensor]]:
+        rows, f = self.rows[index], self.classifier
+        self.network.switch(self.module, False)
+        points = self.attacks(f, rows, index, self.rng)
+        if training and len(rows) > 1:  # One row has no batch statistics.
+            self.network.switch(self.module, True)
+        losses = [self.risk.losses(f, rows, x).sum() * (share / total) for x, share in points]
+        loss, learnt = sum(losses[1:], losses[0]), self.tensors[: self.network.learnt]
         if not loss.requires_grad:
-            if self.training:
+            if training:
                 raise ValueError("no gradient reaches the module's parameters, so it cannot learn")
             return loss, [torch.zeros_like(tensor) for tensor in learnt]
         return loss.detach(), list(torch.autograd.grad(loss, learnt, materialize_grads=True))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import cast
 
 from attrs import field, frozen
 
@@ -10,6 +10,7 @@ from gamekit import Adversary, View
 from gamekit.strategies import Move
 from gamekit.validate import flag, rule
 from games.abilities import Budgeted, Shiftable
+from games.ascent import Attackable
 
 
 @frozen
@@ -31,15 +32,15 @@ class RandomShift(Adversary):
 
     per_row: bool = field(default=False, validator=rule(flag))
 
-    def start(self, view: View) -> None:
-        view.game.require(view.role, repr(self), "ascent" if self.per_row else Shiftable)
+    def start(self, view: View[Budgeted]) -> None:
+        view.game.require(view.role, repr(self), Attackable if self.per_row else Shiftable)
 
-    def move(self, view: View) -> Any:
+    def move(self, view: View[Budgeted]) -> Move:
         budget = view.game.budget
         if self.per_row:
-            ascent = view.game.ascent(view.opponent)
+            ascent = cast(Attackable, view.game).ascent(view.opponent)
             noise = budget.norm.fill(ascent.empty(), view.rng)
             for rows in ascent.batches():
-                noise[rows] = ascent.confine(rows, noise[rows])
+                noise[rows] = ascent.only(rows).project(noise[rows])
             return ascent.move(noise)
         return budget.eps * budget.norm.fill(budget.eps[None].clone(), view.rng)[0]

@@ -11,7 +11,9 @@ from gamekit.abilities import Solvable
 from gamekit.solver import MAX_STEPS, TOLERANCE
 from gamekit.strategies import Move
 from gamekit.validate import count, positive, rule
-from games.abilities import Fittable, Trainable
+from games.abilities import Fittable, Objective, Trainable
+from games.ascent import AdversariallyTrainable
+from players.attacks.pgd import PGD
 from players.trainers.sgd import SGD
 
 
@@ -58,5 +60,13 @@ class OAT(Defender):
 
     def move(self, view: View[Trainable]) -> Move:
         if self.trainer is not None:
-            return self.trainer.descend(view.game.robust_objective(), view)
+            return self.trainer.descend(_robust_objective(view), view)
         return cast(Solvable, view.game).solve().defender if view.round == 1 else view.last
+
+
+def _robust_objective(view: View[Trainable]) -> Objective:
+    """The exact worst case, or where there is none, PGD's answer to every batch."""
+    if not view.game.offers(view.role, AdversariallyTrainable):
+        return view.game.robust_objective()
+    game = cast(AdversariallyTrainable, view.game)
+    return game.robust_objective(PGD(game.attack_steps).maximise)

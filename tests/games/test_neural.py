@@ -339,16 +339,16 @@ class Viewing(nn.Module):
     ],
     ids=str,
 )
-def test_hastened_convolutions_give_the_attack_of_plain_ones(shape):
+def test_optimised_convolutions_give_the_attack_of_plain_ones(shape):
     first = nn.Conv2d(**{"in_channels": 1, "out_channels": 3, "kernel_size": 3} | shape)
     X, y = torch.randn(12, first.in_channels, 8, 7), torch.arange(12) % 3
     second, width = nn.Conv2d(3, 2, 1), 2 * first(X)[0, 0].numel()
     layers = nn.Sequential(first, nn.Tanh(), second, nn.Flatten(), nn.Linear(width, 3)).double()
     attacks = []
-    for module, hastened in (layers, True), (Viewing(layers), False):
+    for module, optimised in (layers, True), (Viewing(layers), False):
         game = NeuralGame(module, X, y, 0.5, norm=2, device="cpu")
         attacks.append(respond(game, PGD(), module).delta)
-        assert game.network.hastened == hastened
+        assert game.network.optimisable == optimised
         assert all(p.is_contiguous() for p in game.module(module).parameters())
     torch.testing.assert_close(*attacks)
 
@@ -356,14 +356,14 @@ def test_hastened_convolutions_give_the_attack_of_plain_ones(shape):
 @pytest.mark.parametrize(
     ("rows", "tokens", "bias"), [(300, 1, True), (100, 3, False), (5, 1, True)]
 )
-def test_a_hastened_dense_layer_gives_the_gradient_of_a_plain_one(rows, tokens, bias):
+def test_a_optimised_dense_layer_gives_the_gradient_of_a_plain_one(rows, tokens, bias):
     wide = nn.Linear(256, 260, bias=bias)
     module = nn.Sequential(wide, nn.ELU(inplace=True), nn.Flatten(), nn.Linear(260 * tokens, 1))
     X, y = torch.randn(rows, tokens, 256, requires_grad=True), torch.arange(rows) % 2
     game = NeuralGame(module, X.detach(), y, 0.5, device="cpu")
     (expected,) = torch.autograd.grad(module(X)[:, 0] @ (1.0 - 2 * y), X)
-    found = game.ascent(module).gradient(slice(None), torch.zeros(game.shape))
-    assert game.network.hastened and type(game.module(module)[0]) is nn.Linear
+    found = game.ascent(module).gradient(torch.zeros(game.shape))[1]
+    assert game.network.optimisable and type(game.module(module)[0]) is nn.Linear
     torch.testing.assert_close(found, expected.flatten(1))
 
 

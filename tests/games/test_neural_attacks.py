@@ -70,7 +70,15 @@ def test_the_judge_nears_the_exact_figure_of_a_linear_model_within_bounds(name, 
     exact = (y * (Z.value @ w) > 0).mean()
     module = layer if name == "sound" else Written(MASKED[name], layer)
     found = figures(module, rows, y, eps, norm=norm, bounds=(-0.5, 0.5))[ROBUST]
-    assert 0.1 < exact <= found <= exact + (0.04 if name == "sign" else 0)
+    assert 0.1 < exact <= found <= exact + (0.02 if name == "sign" else 0)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_shattered_gradient_is_caught_on_a_few_rows(seed):
+    rows = X + torch.rand(X.shape, generator=torch.Generator().manual_seed(seed)) / 1000
+    module = Written(MASKED["shattered"])
+    moved = respond(NeuralGame(module, rows, Y, 0.4, norm=2), PGD(), module).apply(rows)
+    assert ((moved.sum(1) > 8) == Y).float().mean() == 0.5
 
 
 def test_a_few_l1_steps_spend_a_wide_budget_within_bounds():
@@ -89,6 +97,14 @@ def test_the_gap_and_training_meet_a_real_attack_without_a_gradient():
         game = NeuralGame(module, X, Y, 0.1, device="cpu")
         found.append((game.gap(STILL, module), respond(game, OAT(SGD()), STILL).vector))
     torch.testing.assert_close(*found, rtol=1e-4, atol=1e-4)
+
+
+def test_training_meets_the_attacker_that_it_is_given():
+    game = NeuralGame(summing(), X, Y, 0.1, device="cpu")
+    theta, worst = game.opening(DEFENDER).vector, 0.1 * (1 - 2 * Y[:, None]).expand_as(X)
+    for attacker, delta in (lambda *_: STILL, STILL), (PGD(1).maximise, worst), (None, worst):
+        found = game.robust_objective(attacker).gradient(theta)
+        torch.testing.assert_close(found, game.objective(delta).gradient(theta))
 
 
 def test_a_module_without_any_gradient_has_a_gap_but_cannot_learn():
@@ -180,4 +196,4 @@ def test_the_robust_accuracy_of_a_mixture_nears_that_of_a_grid_search(seed):
     right = y[:, None, None] * (grid @ models[:, :2].T + models[:, 2]) > 0
     game = NeuralGame(nn.Linear(2, 1).double(), rows, y, 1, device="cpu")
     found = game.evaluate(Mixture([game.admit(DEFENDER, m) for m in models], shares))[ROBUST]
-    assert found == pytest.approx((right @ shares).min(1).mean(), abs=0.02)
+    assert found == pytest.approx((right @ shares).min(1).mean(), abs=0.01)

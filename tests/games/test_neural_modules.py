@@ -297,7 +297,7 @@ def test_noise_follows_the_seed_on_any_thread_and_global_state_is_left_alone(kin
         return (
             result.rows,
             gradient.tolist(),
-            game.ascent(module).height(slice(None), STILL).tolist(),
+            game.ascent(module).objective(STILL).tolist(),
         )
 
     before, first = randomness(), run(0)

@@ -1,9 +1,10 @@
-"""The attack that measures robust accuracy. Nothing is trained against it."""
+"""The attack that measures robust accuracy and the gap. It is not the one that players train on."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import math
 from functools import partial
+from itertools import combinations
 
 import numpy as np
 import torch
@@ -11,29 +12,38 @@ from attrs import evolve, field, frozen
 from torch import Tensor
 
 from gamekit.validate import count, rule
-from games.ascent import pgd
-from games.neural.attacks.ascent import Networks, NeuralAscent
-from games.neural.attacks.search import glance, search
-from games.neural.network.rows import Rows, require_numbers, spread
+from games.neural.attacks import scores
+from games.neural.attacks.ascent import NeuralAscent
+from games.neural.attacks.masking import masked
+from games.neural.attacks.scores import Networks
+from games.neural.attacks.search import WINDOWS, random_search, search
+from games.neural.attacks.worst_cases import WorstCases
+from games.neural.network.rows import spread
 
-#: The steps of a first, short attack. Most rows that can fall do so here.
+#: The steps of a short ascent. Most rows that can fall do so in these.
 QUICK_STEPS = 10
-#: The likeliest networks of a mixture are also attacked one by one.
-SINGLED_OUT = 8
-#: A gradient that looks sound is still put to a trial: a short search on a few rows.
-TRIAL_ROWS, TRIAL_QUERIES = 8, 72
-#: It fails if the search adds this share to what PGD had gained, or fools one more network of a
-#: mixture on this share of the rows.
+#: Rows are scored after every so many steps, at about half the cost of one step.
+CHECKPOINT = 5
+#: A batch has converged when a step moves no row by this share of the step's length.
+TOLERANCE = 1e-3
+#: An ascent that goes on from the best point so far shortens its steps to this share.
+REFINEMENT = 0.125
+#: So many of a mixture's likeliest networks are attacked one by one, and so many in every
+#: combination. That takes more steps, since they may all be wrong only in a narrow wedge.
+SINGLED_OUT, COMBINED, SUBSET_STEPS = 8, 4, 20
+#: A gradient that looks sound is still put to a trial: a random search on this many rows, with
+#: this many queries in each of its three stages.
+TRIAL_ROWS, TRIAL_QUERIES = 8, 24
+#: It fails if the search adds this share to what the gradient had gained, or fools one more
+#: network of a mixture on this share of the rows.
 TRIAL_GAIN = 0.05
-#: For a mixture, the score counts the networks that are fooled. Margins break ties, by this much.
-TIE_BREAK = 1e-6
 
 
 @frozen
 class Judge:
-    """Attacks in turn, each on the rows that still stand: short PGD, long PGD, and a search.
+    """Attacks in turn, each on the rows that still stand: gradient ascents, and then a search.
 
-    steps: the steps of the long PGD.
+    steps: the steps that follow a first short ascent, over two restarts and a refinement.
     queries: about how often the search may run the network on one row. It needs no gradient, and
         runs only where the gradient is missing, zero, NaN or no better than chance.
     """
@@ -42,104 +52,111 @@ class Judge:
     queries: int = field(default=5000, validator=rule(count))
 
     @torch.no_grad()
-    def accuracies(self, networks: Networks, ascent: NeuralAscent) -> tuple[float, float]:
-        """The share of the ascent's rows that the networks get right, without attack and with."""
+    def accuracies(
+        self, ascent: NeuralAscent, networks: Networks, guides: Networks
+    ) -> tuple[float, float]:
+        """The share of the ascent's rows that the networks get right, without attack and with.
+
+        guides: the same networks, in the form whose gradients are quickest.
+        """
         # The seed is fixed, so that measuring neither varies nor disturbs a match.
-        rng = np.random.default_rng(0)
+        rng, v = np.random.default_rng(0), ascent.empty().zero_()
+        accuracy = evolve(ascent, score=partial(scores.accuracy, networks)).objective
         with ascent.seeded(rng):
-            worst = _WorstCases(networks, ascent)
-            clean = worst.correct()
+            clean = accuracy(v)
+            worst = WorstCases(evolve(ascent, score=partial(scores.error, networks)), v, goal=0)
+            initial = worst.scores.clone()
             if ascent.exact:
-                worst.attack(lambda part, v: pgd(part, rng, 1))
+                ascend(worst, ascent, rng, 1)
             elif ascent.eps.any():
-                self._climb(worst, rng)
-                self._search(worst, rng)
+                self._ascend(worst, guides, rng)
+                self._search(worst, guides, initial, rng)
             # Scored afresh, so that a noisy network is not judged by its unluckiest draw.
-            return float(clean.mean()), float(worst.correct().minimum(clean).mean())
+            return float(clean.mean()), float(accuracy(worst.v).minimum(clean).mean())
 
-    def _climb(self, worst: _WorstCases, rng: np.random.Generator) -> None:
-        def run(steps: int, part: NeuralAscent, v: Tensor, **changes: object) -> Tensor:
-            return pgd(evolve(part, **changes), rng, steps)  # type: ignore[arg-type]
+    def _ascend(self, worst: WorstCases, networks: Networks, rng: np.random.Generator) -> None:
+        # The soft margin heeds every rival class, and the other only the nearest.
+        soft = evolve(worst.ascent, score=partial(scores.loss, networks, True))
+        hard = evolve(soft, score=partial(scores.smooth_error, networks), signs=len(networks) == 1)
+        third = math.ceil(self.steps / 3)
+        ascend(worst, soft, rng, min(QUICK_STEPS, self.steps))
+        ascend(worst, hard, rng, third)
+        if len(networks) == 1:
+            ascend(worst, soft, rng, third)
+        else:
+            _attack_subsets(worst, sorted(networks, key=lambda pair: -pair[1])[:SINGLED_OUT], rng)
+        ascend(worst, hard, rng, third, refine=True)
 
-        # The soft margin heeds every rival class, and the long attack only the nearest.
-        worst.attack(partial(run, min(QUICK_STEPS, self.steps), soft=True))
-        worst.attack(partial(run, self.steps, fool_all=True))
-        if len(networks := worst.ascent.networks) > 1:
-            for network, _ in sorted(networks, key=lambda pair: -pair[1])[:SINGLED_OUT]:
-                worst.attack(partial(run, QUICK_STEPS, networks=[(network, 1.0)]))
-
-    def _search(self, worst: _WorstCases, rng: np.random.Generator) -> None:
-        ascent, standing = worst.ascent, worst.standing()
-        if not len(standing):
-            return
-        networks, part = ascent.networks, ascent.only(standing)
-        # In a mixture, one network's sound gradient could hide another's useless one.
-        doubts = [evolve(part, networks=[(network, 1.0)]).doubtful() for network, _ in networks]
-        doubtful = torch.stack(doubts).any(0)
-        if not doubtful.all() and self._beaten(worst, standing[~doubtful], rng):
-            doubtful[:] = True
-        queries = max(self.queries // len(networks), TRIAL_QUERIES)
-        worst.attack(
-            lambda part, v: search(part, worst.score, v, ascent.data, rng, queries, goal=0),
-            standing[doubtful],
-        )
-
-    def _beaten(self, worst: _WorstCases, index: Tensor, rng: np.random.Generator) -> bool:
-        """Whether chance adds much to what the gradient found, on a few of these rows."""
-        # No gradient tells which networks of a mixture can be fooled together: try every row.
-        if not (mixed := len(worst.networks) > 1):
-            index = index[spread(len(index), TRIAL_ROWS, index.device)]
-        before = worst.scores[index]
-        worst.attack(lambda part, v: glance(part, worst.score, v, rng, TRIAL_QUERIES), index)
-        gained, climbed = worst.scores[index] - before, before - worst.clean[index]
-        if mixed:
-            return bool((gained > TIE_BREAK).sum() > TRIAL_GAIN * len(index))
-        return bool(gained.sum() > TRIAL_GAIN * climbed.sum())
-
-
-class _WorstCases:
-    """Each row's best attack so far, and its score. A row has fallen once that is zero or more."""
-
-    def __init__(self, networks: Networks, ascent: NeuralAscent) -> None:
-        self.networks, self.ascent, self.v = networks, ascent, ascent.empty().zero_()
-        self.score = partial(_score, networks)
-        self.clean = _measure(self.score, ascent, self.v)
-        self.scores = self.clean.clone()
-
-    def standing(self) -> Tensor:
-        return (self.scores < 0).nonzero()[:, 0]
-
-    def correct(self) -> Tensor:
-        return _measure(partial(_correct, self.networks), self.ascent, self.v)
-
-    def attack(
-        self, attack: Callable[[NeuralAscent, Tensor], Tensor], index: Tensor | None = None
+    def _search(
+        self, worst: WorstCases, networks: Networks, initial: Tensor, rng: np.random.Generator
     ) -> None:
-        """Run an attack on these rows, or on all that stand, and keep what it does better."""
-        if not len(index := self.standing() if index is None else index):
+        if not len(index := worst.standing()):
             return
-        part = self.ascent.only(index)
-        v = attack(part, self.v[index])
-        scores = _measure(self.score, part, v)
-        better = scores > self.scores[index]
-        self.v[index[better]], self.scores[index[better]] = v[better], scores[better]
+        # In a mixture, one network's sound gradient could hide another's useless one.
+        part, mixed = worst.ascent.only(index), len(networks) > 1
+        each = [masked(evolve(part, score=partial(scores.error, [one]))) for one in networks]
+        useless = torch.stack(each).any(0)
+        # A mixture's score moves in jumps, which a few rows would not show.
+        tried = index[~useless]
+        tried = tried if mixed else tried[spread(len(tried), TRIAL_ROWS, tried.device)]
+        before = worst.scores[tried]
+        random_search(worst, tried, rng, TRIAL_QUERIES, WINDOWS[:2])
+        gained = worst.scores[tried] - before
+        if mixed:
+            useless |= (gained > scores.TIE_BREAK).sum() > TRIAL_GAIN * len(tried)
+        else:
+            useless |= gained.sum() > TRIAL_GAIN * (before - initial[tried]).sum()
+        search(worst, index[useless], rng, max(self.queries // len(networks), 3 * TRIAL_QUERIES))
 
 
-def _measure(of: Callable[[Rows, Tensor], Tensor], ascent: NeuralAscent, v: Tensor) -> Tensor:
-    parts = [of(ascent.data[rows], ascent.point(rows, v[rows])) for rows in ascent.batches()]
-    return require_numbers(torch.cat(parts))
+def _attack_subsets(worst: WorstCases, networks: Networks, rng: np.random.Generator) -> None:
+    """No gradient tells which networks of a mixture can be fooled together, so try each subset."""
+    index, fallible = worst.standing(), []
+    for network in networks:
+        alone = evolve(worst.ascent, score=partial(scores.error, [network]))
+        ascend(own := WorstCases(alone, worst.v.clone(), goal=0), alone, rng, QUICK_STEPS, index)
+        worst.offer(slice(None), own.v, worst.ascent.objective(own.v))
+        fallible.append((network, own.scores >= 0))
+    for size in range(2, COMBINED + 1):
+        for subset in combinations(fallible[:COMBINED], size):
+            members, falls = zip(*subset, strict=True)
+            # Only where each member can fall, and where that would beat the best attack so far.
+            better = worst.scores + 1 < sum(share for _, share in members) - scores.TIE_BREAK
+            index = (torch.stack(falls).all(0) & better).nonzero()[:, 0]
+            score = partial(scores.smooth_error, [*members])
+            ascend(worst, evolve(worst.ascent, score=score, signs=False), rng, SUBSET_STEPS, index)
 
 
-def _correct(networks: Networks, rows: Rows, x: Tensor, tie_break: float = 0.0) -> Tensor:
-    """(b,): the chance that the network drawn is right at x. NaN stays NaN."""
-    total = torch.zeros_like(x[:, 0], dtype=torch.float64)
-    for network, share in networks:
-        lead = rows.margins(network, x).double().relu()
-        total += share * ((lead > 0) + tie_break * (1 - 1 / (1 + lead)))
-    return total
+def ascend(
+    worst: WorstCases,
+    guide: NeuralAscent,
+    rng: np.random.Generator,
+    steps: int,
+    rows: Tensor | None = None,
+    refine: bool = False,
+) -> None:
+    """Follow the guide's gradient on the rows that stand, with steps that shrink along a cosine.
+
+    It starts at random, or if it is to `refine`, at each row's best point. Each checkpoint offers
+    its points to `worst`, and drops the rows that have reached the goal.
+    """
+    norm, longest = guide.budget.norm, guide.longest_step * (REFINEMENT if refine else 1)
+    lengths = longest * ((1 + np.cos(np.pi * np.arange(steps) / steps)) / 2) ** 2
+    for index in worst.batches(rows):
+        batch = guide.only(index)
+        v = worst.v[index] if refine else batch.project(norm.fill(batch.empty(), rng))
+        for done, length in enumerate(lengths.tolist(), 1):
+            previous, v = v, batch.project(v.add(batch.direction(v), alpha=length))
+            converged = not v.is_cuda and norm.size(previous.sub_(v)).max() <= TOLERANCE * length
+            if converged or done % CHECKPOINT == 0 or done == steps:
+                worst.offer(index, v, evolve(batch, score=worst.ascent.score).objective(v))
+                going = (worst.scores[index] < worst.goal).nonzero()[:, 0]
+                if converged or not len(going):
+                    break
+                batch, index, v = batch.only(going), index[going], v[going]
 
 
-def _score(networks: Networks, rows: Rows, x: Tensor) -> Tensor:
-    if len(networks) > 1:
-        return -_correct(networks, rows, x, TIE_BREAK)
-    return -rows.margins(networks[0][0], x)
+def maximise(ascent: NeuralAscent, rng: np.random.Generator, steps: int) -> Tensor:
+    """(n, d): the best v that one ascent on the problem's own score meets."""
+    ascend(worst := WorstCases(ascent, ascent.empty().zero_()), ascent, rng, steps)
+    return worst.v

@@ -1,4 +1,4 @@
-"""The moves of a neural game: a perturbation of each row, and the numbers in a network."""
+"""The adversary's move in a neural game."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from gamekit.kernel.matrices import allocate, blocks
 from gamekit.schema import stored
 from games.arguments import inputs
 from games.compute.rounding import no_further
-from games.neural.network.architecture import Network
 
 
 @stored("perturbation", "delta", "bounds")
@@ -49,21 +48,3 @@ class Perturbation:
             moved[rows] = no_further(start, end, self.delta[rows])
         moved = moved.view(data.shape).to(data.device)
         return moved if isinstance(X, Tensor) else moved.numpy()
-
-
-@stored("neural model", "vector")
-@frozen(eq=False)
-class NeuralModel:
-    """θ: a network's trainable parameters, then its other numbers, such as BatchNorm's statistics.
-
-    `NeuralGame.module` turns it back into a torch module.
-    """
-
-    vector: Tensor
-
-
-@frozen(eq=False)
-class OtherModel(NeuralModel):
-    """A module that is not the game's own with other numbers. It brings its architecture along."""
-
-    network: Network

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any
+from typing import cast
 
 import numpy as np
 import torch
+from attrs import frozen
 from torch import Tensor, nn
 
+from gamekit.schema import stored
+from games.arguments.inputs import Classes
 from games.neural.network import layers
 from games.neural.network.copies import duplicate, frozen_copy, tensors_of
 from games.neural.network.outputs import Classifier, far_and_near, read
@@ -31,7 +34,7 @@ class Network:
     """
 
     @differentiable()
-    def __init__(self, module: nn.Module, sample: Tensor, labels: tuple[Any, ...]) -> None:
+    def __init__(self, module: nn.Module, sample: Tensor, labels: Classes) -> None:
         self.sample, self.dtype, self.device = sample, sample.dtype, sample.device
         self.template = frozen_copy(module, self.device, self.dtype)
         if any(map(nn.parameter.is_lazy, tensors_of(self.template).values())):
@@ -51,46 +54,54 @@ class Network:
         self.learnt = len(learnt)
         #: θ[:trainable] are the trainable parameters.
         self.trainable = sum(self.sizes[: self.learnt])
+        #: The θ of the module as it was given.
+        self.theta = self.read(self.template)
+        #: Equal for networks whose layers have the same types, and whose tensors the same shapes.
+        self.layout = [type(layer) for layer in self.template.modules()], self.shapes
+        # The trainable matrices and kernels, and no bias or scale.
+        marks = [name in learnt and len(shape) > 1 for name, shape in self.shapes.items()]
+        self._penalised = torch.from_numpy(np.repeat(np.array(marks, bool), self.sizes)).to(sample)
 
     @differentiable()
     def classifier(self, theta: Tensor, quick: bool = False) -> Classifier:
         """The logits that θ gives. A `quick` one only guides attacks: no figure is read from it."""
         module = self.build(theta)
         return Classifier(
-            layers.hasten(module) if quick and self.hastened else module, self.reading
+            layers.optimise(module) if quick and self.optimisable else module, self.reading
         )
 
     @cached_property
-    def hastened(self) -> bool:
-        return layers.can_hasten(self.template, self.reading, self.sample[:2])
+    def optimisable(self) -> bool:
+        return layers.can_optimise(self.template, self.reading, self.sample[:2])
 
     def attack_batch(self, size: int) -> int:
         """How many rows, of at most `size`, are quickest to attack together."""
-        return (
-            min(size, layers.BATCH) if self.hastened and layers.convolves(self.template) else size
-        )
+        small = self.optimisable and layers.convolves(self.template)
+        return min(size, layers.BATCH) if small else size
 
-    def same_layers(self, other: Network) -> bool:
-        """Whether the two have layers of the same types, with tensors of the same shapes."""
-        kinds = ([type(layer) for layer in one.template.modules()] for one in (self, other))
-        return self.shapes == other.shapes and next(kinds) == next(kinds)
+    def weight_decay(self, lam: float, theta: Tensor) -> tuple[Tensor, Tensor]:
+        """λ/2 ‖weights of θ‖², and its gradient."""
+        gradient = (self._penalised * theta).mul_(lam)
+        return gradient @ theta / 2, gradient
 
     @torch.no_grad()
     def computes(self, other: Network, batches: list[Tensor]) -> bool:
         """Whether the other's numbers give the other's logits, on and off these inputs."""
-        if not self.same_layers(other):
-            return False
 
         def logits(network: Network) -> Tensor:
-            run = network.classifier(network.flatten(network.tensors(other.template)))
+            run = network.classifier(network.read(other.template))
             return torch.cat([far_and_near(run, self.sample), *map(run, batches)]).nan_to_num()
 
-        return logits(self).equal(logits(other))
+        return self.layout == other.layout and logits(self).equal(logits(other))
 
     def tensors(self, module: nn.Module) -> list[Tensor]:
         """The module's tensors in θ's order. The first `learnt` are trainable."""
         found = tensors_of(module)
         return [found[name] for name in self.shapes]
+
+    def read(self, module: nn.Module) -> Tensor:
+        """The θ that a module of this architecture holds."""
+        return self.flatten(self.tensors(module))
 
     def flatten(self, tensors: list[Tensor]) -> Tensor:
         parts = [t.detach().reshape(-1).to(self.device, self.dtype) for t in tensors]
@@ -117,26 +128,38 @@ class Network:
         # cuDNN has no gradient for a recurrent layer in evaluation mode. Without dropout, training
         # mode computes the same.
         for name, dropout in self._recurrent.items():
-            layer: Any = module.get_submodule(name)
+            layer = cast(nn.RNNBase, module.get_submodule(name))
             layer.train().dropout = dropout if training else 0.0
         return module
 
-    def reinitialised(self, theta: Tensor, rng: np.random.Generator) -> Tensor:
+    def reinitialised(self, rng: np.random.Generator) -> Tensor:
         """θ with each layer that learns drawn afresh. Frozen parameters and layers stay."""
-        module = self.build(theta, trainable=True)
-        frozen = [(p, p.clone()) for p in module.parameters() if not p.requires_grad]
+        module = self.build(self.theta, trainable=True)
+        fixed = [(p, p.clone()) for p in module.parameters() if not p.requires_grad]
         with seeded(rng, self.device), torch.no_grad():
             for layer in module.modules():
                 if any(p.requires_grad for p in layer.parameters()):
                     # torch's attention layers keep the method private.
                     for name in "reset_parameters", "_reset_parameters":
                         getattr(layer, name, tuple)()
-            for parameter, kept in frozen:
+            for parameter, kept in fixed:
                 parameter.copy_(kept)
-        return self.flatten(self.tensors(module))
+        return self.read(module)
 
-    def penalised(self) -> Tensor:
-        """A mask of θ: the trainable matrices and kernels, and no bias or scale."""
-        marks = [i < self.learnt and len(s) > 1 for i, s in enumerate(self.shapes.values())]
-        mask = torch.from_numpy(np.repeat(np.array(marks, dtype=bool), self.sizes))
-        return mask.to(self.device, self.dtype)
+
+@stored("neural model", "vector")
+@frozen(eq=False)
+class NeuralModel:
+    """θ: a network's trainable parameters, then its other numbers, such as BatchNorm's statistics.
+
+    `NeuralGame.module` turns it back into a torch module.
+    """
+
+    vector: Tensor
+
+
+@frozen(eq=False)
+class OtherModel(NeuralModel):
+    """A module that is not the game's own with other numbers. It brings its architecture along."""
+
+    network: Network

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from typing import Any
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -16,6 +16,8 @@ from games.neural.network.state import differentiable
 BATCH = 256
 #: The fewest rows, inputs and outputs at which a dense layer is worth running as a convolution.
 WIDE = 256
+#: How closely an optimised module must agree. Sums in another order round differently in float32.
+TOLERANCE = 1e-4
 
 
 def convolves(module: nn.Module) -> bool:
@@ -23,8 +25,8 @@ def convolves(module: nn.Module) -> bool:
 
 
 @differentiable()
-def can_hasten(module: nn.Module, reading: Reading, probe: Tensor) -> bool:
-    """Whether the module has layers to hasten, on the CPU, and then computes the same.
+def can_optimise(module: nn.Module, reading: Reading, probe: Tensor) -> bool:
+    """Whether the module has layers to optimise, on the CPU, and then computes the same.
 
     One that calls `view` on a feature map, or otherwise relies on its layout, does not.
     """
@@ -45,13 +47,13 @@ def can_hasten(module: nn.Module, reading: Reading, probe: Tensor) -> bool:
         return torch.cat([logits.detach().flatten(), slope.flatten()])
 
     try:
-        plain, hastened = run(copy.deepcopy(filled)), run(hasten(filled))
+        plain, optimised = run(copy.deepcopy(filled)), run(optimise(filled))
     except RuntimeError:
         return False
-    return bool((hastened - plain).norm() <= 1e-4 * plain.norm())
+    return bool((optimised - plain).norm() <= TOLERANCE * plain.norm())
 
 
-def hasten(module: nn.Module) -> nn.Module:
+def optimise(module: nn.Module) -> nn.Module:
     """Change a module whose parameters need no gradient into a quicker equal."""
     for layer in module.modules():
         grey = type(layer) is nn.Conv2d and layer.in_channels == 1
@@ -86,14 +88,18 @@ class _GreyConv2d(nn.Conv2d):
 class _Grey(torch.autograd.Function):
     """A convolution of one channel. Torch's gradient pads that channel to a whole SIMD vector."""
 
+    layer: nn.Conv2d
+    size: torch.Size
+
     @staticmethod
-    def forward(context: Any, layer: nn.Conv2d, x: Tensor) -> Tensor:
+    def forward(context: _Grey, layer: nn.Conv2d, x: Tensor) -> Tensor:
         context.layer, context.size = layer, x.shape[-2:]
         return nn.Conv2d.forward(layer, x)
 
     @staticmethod
-    def backward(context: Any, slope: Tensor) -> tuple[None, Tensor]:
+    def backward(context: _Grey, slope: Tensor) -> tuple[None, Tensor]:
         layer = context.layer
         patches = layer.weight.flatten(1).T @ slope.flatten(-2)
-        geometry = layer.kernel_size, layer.dilation, layer.padding, layer.stride
+        padding = cast(tuple[int, int], layer.padding)
+        geometry = layer.kernel_size, layer.dilation, padding, layer.stride
         return None, nn.functional.fold(patches, context.size, *geometry)

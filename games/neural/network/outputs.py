@@ -13,10 +13,11 @@ import torch
 from attrs import evolve, frozen
 from torch import Tensor, nn
 
+from games.arguments.inputs import Classes
 from games.neural.network.state import differentiable, ensure_seeded, seeded
 
 #: A classifier as a user writes it: any function of a batch of inputs.
-Forward = Callable[[Tensor], Any]
+Forward = Callable[[Tensor], object]
 #: The keys and attributes that lead from a classifier's output to its scores.
 Path = tuple[int | str, ...]
 
@@ -50,7 +51,8 @@ class Reading:
         # In training mode, a first layer such as Dropout(inplace=True) starts to write too.
         copies = self.overwrites or getattr(forward, "training", False)
         found = _follow(forward(given.clone() if copies else given), self.path)
-        return torch.as_tensor(found, dtype=x.dtype, device=x.device).reshape(len(x), -1)
+        found = torch.as_tensor(found, dtype=x.dtype, device=x.device)
+        return found if found.ndim == 2 else found.reshape(len(x), -1)
 
 
 @frozen(eq=False)
@@ -67,12 +69,12 @@ class Classifier:
 
 
 @differentiable()
-def read(forward: Forward, x: Tensor, labels: tuple[Any, ...], name: str) -> Reading:
+def read(forward: Forward, x: Tensor, labels: Classes, name: str) -> Reading:
     """Find out how to read a classifier by running it on a few inputs x. It may be left changed.
 
     labels: the distinct labels, which tell the scores from other outputs such as features.
     """
-    with seeded(np.random.default_rng(0), x.device):
+    with seeded(0, x.device):
         x = torch.cat([x, x]) if len(x) == 1 else x
         given = x.clone()
         try:
@@ -106,9 +108,7 @@ def far_and_near(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     return torch.cat(found)
 
 
-def _candidates(
-    output: object, rows: int, labels: tuple[Any, ...], name: str
-) -> dict[Path, Tensor]:
+def _candidates(output: object, rows: int, labels: Classes, name: str) -> dict[Path, Tensor]:
     """The parts of the output that look most like scores for these labels."""
     # Axes of length one, as a last convolution leaves them, do not count.
     found = {
@@ -181,7 +181,7 @@ def _passes_autograd(reading: Reading, forward: Forward, x: Tensor) -> bool:
     return True
 
 
-def _interpret(reading: Reading, forward: Forward, x: Tensor, labels: tuple[Any, ...]) -> Reading:
+def _interpret(reading: Reading, forward: Forward, x: Tensor, labels: Classes) -> Reading:
     """What the scores are, by the range that they cannot leave.
 
     Logits may lie in [0, 1] on the data, and those of an untrained network on every input. Only a

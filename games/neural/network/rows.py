@@ -5,15 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from itertools import pairwise, starmap
-from typing import Any
 
 import numpy as np
 import torch
-from attrs import evolve, frozen
+from attrs import frozen
 from torch import Tensor
+from torch.nn.functional import nll_loss
 
-from games.arguments import alignment, inputs
-from games.budget import Budget, with_rounding
+from games.arguments import inputs
 
 #: From a batch of inputs to (rows, width) logits.
 Function = Callable[[Tensor], Tensor]
@@ -40,7 +39,7 @@ class Rows:
         return len(self.x)
 
     def __getitem__(self, index: Tensor | slice) -> Rows:
-        return evolve(self, x=self.x[index], target=self.target[index])
+        return Rows(self.x[index], self.target[index], self.shape)
 
     def batches(self, size: int) -> Iterator[slice]:
         """Slices of at most `size` rows. The last takes a row from its neighbour if it is alone."""
@@ -49,18 +48,18 @@ class Rows:
             edges[-2] -= 1
         return starmap(slice, pairwise(edges))
 
-    def margins(self, function: Function, x: Tensor | None = None, soft: bool = False) -> Tensor:
-        """(n,): how far each row's logit leads its best rival, at the rows or at the flat points x.
+    def negative_margins(self, function: Function, x: Tensor, soft: bool = False) -> Tensor:
+        """(n,): how far each row's best rival leads its own logit, at the flat points x.
 
         One logit scores class 1. With `soft` the rival is the log-sum-exp of the others, so that
         the logistic loss of the margin is the cross-entropy.
         """
-        points, target = self.x if x is None else x, self.target[:, None]
-        logits = function(points.view(-1, *self.shape)).reshape(len(points), -1)
+        logits = function(x if len(self.shape) == 1 else x.view(-1, *self.shape))
         if logits.shape[1] == 1:
-            return logits[:, 0] * (2 * self.target - 1)
-        rivals = logits.scatter(1, target, -math.inf)
-        return logits.gather(1, target)[:, 0] - (rivals.logsumexp(1) if soft else rivals.amax(1))
+            return logits[:, 0] * (1 - 2 * self.target)
+        rivals = logits.scatter(1, self.target[:, None], -math.inf)
+        own = nll_loss(logits, self.target, reduction="none")  # The row's own logit, negated.
+        return (rivals.logsumexp(1) if soft else rivals.amax(1)) + own
 
 
 def spread(count: int, most: int, device: torch.device) -> Tensor:
@@ -77,83 +76,3 @@ def require_numbers(values: Tensor) -> Tensor:
             "defined only for some inputs, such as those from 0 to 1, give them as `bounds`"
         )
     return values
-
-
-def read_inputs(X: Any, dtype: torch.dtype, device: torch.device, name: str) -> Tensor:
-    """A checked copy of X."""
-    data = inputs.numbers(X, name)
-    if data.is_sparse or data.ndim < 2 or not data.numel():
-        raise ValueError(
-            f"{name} must be dense, with one input in each of its rows; "
-            f"its shape is {tuple(data.shape)}"
-        )
-    data = data.to(device, dtype, copy=True).contiguous()
-    inputs.require_finite(data, name)
-    return data
-
-
-def read_labels(y: Any, X: Any, rows: int, name: str) -> np.ndarray:
-    """(rows,) labels. A one-hot row stands for the number of its column."""
-    y = alignment.per_row(y, X, name)
-    shape = y.shape if hasattr(y, "shape") else np.shape(y)
-    if len(shape) == 2 and shape[0] == rows and shape[1] > 1:
-        marks = inputs.numbers(y, name).to_dense()
-        if not (((marks == 0) | (marks == 1)).all() and (marks.sum(1) == 1).all()):
-            raise ValueError(
-                f"{name} has {shape[1]} columns, but not a single 1 among 0s in each row"
-            )
-        y = marks.argmax(1)
-    return inputs.labels(y, rows, name)
-
-
-def name_classes(found: inputs.Classes, held_out: inputs.Classes, logits: int) -> inputs.Classes:
-    """The label that each logit stands for, given those of the training and the test rows."""
-    count = max(logits, 2)
-    if len(found) < count and len({*found, *held_out}) == count:
-        found = inputs.distinct(np.array([*found, *held_out], dtype=object))
-    if len(found) == count:
-        return found
-    for usual in tuple(range(count)), (-1, 1):
-        if len(usual) == count and set(found) <= set(usual):
-            return usual
-    raise ValueError(
-        f"the module gives {logits} logit{'s' * (logits > 1)}, but y has {len(found)} "
-        f"class{'es' * (len(found) > 1)}, and its labels are not numbers from 0 to {count - 1}"
-    )
-
-
-def read_budget(eps: Any, norm: Any, bounds: Any, data: Tensor, names: alignment.Names) -> Budget:
-    """The budget for flattened inputs. Unlike a linear game's, it may have bounds in any norm."""
-    shape, width = data.shape[1:], data[0].numel()
-
-    def flat(values: Any, what: str) -> Any:
-        if alignment.names_of(values) is not None:
-            return values
-        given = inputs.numbers(values, what)
-        if given.shape in ((), (width,)):
-            return given
-        try:
-            return given.broadcast_to(1, *shape).flatten()
-        except RuntimeError:
-            raise ValueError(
-                f"{what} has shape {tuple(given.shape)}, which does not broadcast to an input's "
-                f"shape, {tuple(shape)}"
-            ) from None
-
-    ball = Budget.of(flat(eps, "eps"), norm, None, width, data.device, names)
-    if bounds is None:
-        return ball
-    if alignment.names_of(bounds) is None and hasattr(bounds, "__len__"):
-        bounds = [flat(end, "a bound") for end in bounds]
-    return evolve(ball, bounds=Budget.of(0, "inf", bounds, width, data.device, names).bounds)
-
-
-def require_within(budget: Budget, data: Tensor, roundoff: float, name: str) -> None:
-    """Refuse inputs that lie further outside the bounds than their rounding explains."""
-    if budget.bounds is None:
-        return
-    x = data.flatten(1)
-    low, high = with_rounding(budget.bounds, max(roundoff, torch.finfo(x.dtype).eps))
-    if (x.amin(0) < low).any() or (x.amax(0) > high).any():
-        i, j = ((x < low) | (x > high)).nonzero()[0].tolist()
-        raise ValueError(f"{name} has {x[i, j]:.8g} at row {i}, entry {j}: outside the bounds")

@@ -24,11 +24,11 @@ def differentiable() -> Iterator[None]:
 
 
 @contextmanager
-def seeded(rng: np.random.Generator, device: torch.device) -> Iterator[None]:
-    """Seed the global generators of torch, NumPy and Python from `rng`, then put them back."""
+def seeded(rng: np.random.Generator | int, device: torch.device) -> Iterator[None]:
+    """Seed the global generators of torch, NumPy and Python from `rng`, and then restore them."""
     cards = [device.index] if device.type == "cuda" else []
     generators = [torch.default_generator, *(torch.cuda.default_generators[c] for c in cards)]
-    seed = int(rng.integers(2**63))
+    seed = rng if isinstance(rng, int) else int(rng.integers(2**63))
     with _TURN, torch.random.fork_rng(cards):
         numpys, pythons = np.random.get_state(legacy=False), random.getstate()  # noqa: NPY002
         for generator in generators:
@@ -48,4 +48,4 @@ def ensure_seeded(
     seed: int | np.random.Generator, device: torch.device
 ) -> AbstractContextManager[None]:
     """`seeded`, unless the caller is inside it already."""
-    return nullcontext() if _SEEDED.get() else seeded(np.random.default_rng(seed), device)
+    return nullcontext() if _SEEDED.get() else seeded(seed, device)

@@ -1,0 +1,93 @@
+"""Reads the data, labels and budget that a user gives a neural game."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import torch
+from attrs import evolve
+from torch import Tensor
+
+from games.arguments import alignment, inputs
+from games.budget import Budget, with_rounding
+
+
+def read_inputs(X: Any, dtype: torch.dtype, device: torch.device, name: str) -> Tensor:
+    """A checked copy of X."""
+    data = inputs.numbers(X, name)
+    if data.is_sparse or data.ndim < 2 or not data.numel():
+        raise ValueError(
+            f"{name} must be dense, with one input in each of its rows; "
+            f"its shape is {tuple(data.shape)}"
+        )
+    data = data.to(device, dtype, copy=True).contiguous()
+    inputs.require_finite(data, name)
+    return data
+
+
+def read_labels(y: Any, X: Any, rows: int, name: str) -> np.ndarray:
+    """(rows,) labels. A one-hot row stands for the number of its column."""
+    y = alignment.per_row(y, X, name)
+    shape = y.shape if hasattr(y, "shape") else np.shape(y)
+    if len(shape) == 2 and shape[0] == rows and shape[1] > 1:
+        marks = inputs.numbers(y, name).to_dense()
+        if not (((marks == 0) | (marks == 1)).all() and (marks.sum(1) == 1).all()):
+            raise ValueError(
+                f"{name} has {shape[1]} columns, but not a single 1 among 0s in each row"
+            )
+        y = marks.argmax(1)
+    return inputs.labels(y, rows, name)
+
+
+def name_classes(found: inputs.Classes, held_out: inputs.Classes, logits: int) -> inputs.Classes:
+    """The label that each logit stands for, given those of the training and the test rows."""
+    count = max(logits, 2)
+    if len(found) < count and len({*found, *held_out}) == count:
+        found = inputs.distinct(np.array([*found, *held_out], dtype=object))
+    if len(found) == count:
+        return found
+    for usual in tuple(range(count)), (-1, 1):
+        if len(usual) == count and set(found) <= set(usual):
+            return usual
+    raise ValueError(
+        f"the module gives {logits} logit{'s' * (logits > 1)}, but y has {len(found)} "
+        f"class{'es' * (len(found) > 1)}, and its labels are not numbers from 0 to {count - 1}"
+    )
+
+
+def read_budget(eps: Any, norm: Any, bounds: Any, data: Tensor, names: alignment.Names) -> Budget:
+    """The budget for flattened inputs. Unlike a linear game's, it may have bounds in any norm."""
+    shape, width = data.shape[1:], data[0].numel()
+
+    def flat(values: Any, what: str) -> Any:
+        if alignment.names_of(values) is not None:
+            return values
+        given = inputs.numbers(values, what)
+        if given.shape in ((), (width,)):
+            return given
+        try:
+            return given.broadcast_to(1, *shape).flatten()
+        except RuntimeError:
+            raise ValueError(
+                f"{what} has shape {tuple(given.shape)}, which does not broadcast to an input's "
+                f"shape, {tuple(shape)}"
+            ) from None
+
+    ball = Budget.of(flat(eps, "eps"), norm, None, width, data.device, names)
+    if bounds is None:
+        return ball
+    if alignment.names_of(bounds) is None and hasattr(bounds, "__len__"):
+        bounds = [flat(end, "a bound") for end in bounds]
+    return evolve(ball, bounds=Budget.of(0, "inf", bounds, width, data.device, names).bounds)
+
+
+def require_within(budget: Budget, data: Tensor, roundoff: float, name: str) -> None:
+    """Refuse inputs that lie further outside the bounds than their rounding explains."""
+    if budget.bounds is None:
+        return
+    x = data.flatten(1)
+    low, high = with_rounding(budget.bounds, max(roundoff, torch.finfo(x.dtype).eps))
+    if (x.amin(0) < low).any() or (x.amax(0) > high).any():
+        i, j = ((x < low) | (x > high)).nonzero()[0].tolist()
+        raise ValueError(f"{name} has {x[i, j]:.8g} at row {i}, entry {j}: outside the bounds")
