@@ -19,7 +19,7 @@ from benchmarks.harness import Case, Comparison
 
 SUITES = [
     *("linear", "shapes", "threats", "scaling", "memory"),
-    *("matrix", "neural", "sweeps", "commands", "cuda"),
+    *("matrix", "batches", "neural", "sweeps", "commands", "cuda"),
 ]
 
 

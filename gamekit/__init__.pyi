@@ -2,6 +2,8 @@ from .abilities import Differentiable as Differentiable
 from .abilities import Finite as Finite
 from .abilities import Responsive as Responsive
 from .abilities import Solvable as Solvable
+from .batch.many import play_many as play_many
+from .batch.results import Results as Results
 from .contract.check import check_player as check_player
 from .dynamics.averaged import FictitiousPlay as FictitiousPlay
 from .dynamics.averaged import NoRegret as NoRegret
@@ -16,7 +18,6 @@ from .game import Game as Game
 from .match import Round as Round
 from .measure.history import History as History
 from .measure.ledger import Ledger as Ledger
-from .measure.verdict import Verdict as Verdict
 from .player import Adversary as Adversary
 from .player import Defender as Defender
 from .player import Player as Player
@@ -26,6 +27,7 @@ from .result import load as load
 from .runner import play as play
 from .runner import resume as resume
 from .runner import stream as stream
+from .schedules import Decay as Decay
 from .spaces import Box as Box
 from .spaces import Simplex as Simplex
 from .spaces import Space as Space
@@ -35,6 +37,7 @@ from .strategies import Equilibrium as Equilibrium
 from .strategies import Mixture as Mixture
 from .strategies import Profile as Profile
 from .strategies import Role as Role
+from .verdicts.verdict import Verdict as Verdict
 from .view import View as View
 
 __all__: list[str]

@@ -17,6 +17,8 @@ import numpy as np
 #: Tensors take the same calls. They are typed as arrays so that matrix games need no torch.
 Array: TypeAlias = np.ndarray
 Scalar: TypeAlias = float | Array
+#: Above this, a square keeps all its digits.
+SQUARABLE = 1e-140
 
 
 def namespace(x: Scalar) -> ModuleType:
@@ -25,14 +27,28 @@ def namespace(x: Scalar) -> ModuleType:
 
 
 def dot(x: Array, y: Array) -> Scalar:
-    if x.ndim == y.ndim == 1:
+    if x.ndim == 1 == y.ndim:
         return float(x.dot(y))
     return namespace(x).einsum("...i,...i->...", x, y)[..., None]
 
 
-def product(x: Array, table: Array) -> Array:
-    """(..., m), (..., m, n) -> (..., n)."""
-    return x @ table if table.ndim == 2 else namespace(x).einsum("...i,...ij->...j", x, table)
+def product(x: Array, table: Array, repeatable: bool = False) -> Array:
+    """(..., m), (..., m, n) -> (..., n).
+
+    repeatable: round each match as it would be rounded alone, which is slower. Uniform openings
+        tie on whole-number payoffs, and rounding then decides who answers what.
+    """
+    if x.ndim == 1:
+        return x @ table
+    xp = namespace(x)
+    if xp is np and repeatable:
+        rows = np.ascontiguousarray(x)[..., None, :] @ np.ascontiguousarray(table)
+        return np.array(rows[..., 0, :], order="F" if x.flags.f_contiguous else "C")
+    if table.ndim == 2:
+        return (table.T @ x.T).T if xp is np and x.flags.f_contiguous else x @ table
+    if xp is np and table.flags.f_contiguous:
+        return np.einsum("...i,...ij->...j", x, table)
+    return (x[..., None, :] @ table)[..., 0, :]
 
 
 def total(x: Array) -> Scalar:
@@ -65,7 +81,13 @@ def positions(x: Array) -> Array:
 
 def one_hot_min(x: Array) -> Array:
     """One at the first of the smallest entries, and zero elsewhere."""
-    return namespace(x).zeros_like(x) + (positions(x) == x.argmin(-1, keepdims=True))
+    # Without argmin, which is slow along an axis that is not contiguous.
+    ranks = (x == smallest(x)) * (x.shape[-1] - positions(x))
+    return like(x, ranks == largest(ranks))
+
+
+def on_host(x: Scalar) -> np.ndarray:
+    return x.numpy(force=True) if hasattr(x, "numpy") else np.asarray(x)
 
 
 def like(x: Array, values: np.ndarray) -> Array:
@@ -96,5 +118,12 @@ def ratio(x: Scalar, y: Scalar, otherwise: Scalar = 0.0) -> Scalar:
 
 
 def hypot(x: Scalar, y: Scalar) -> Scalar:
-    """√(x² + y²), without the squares."""
-    return math.hypot(x, y) if isinstance(y, float) else namespace(y).hypot(x + 0 * y, y)
+    """√(x² + y²), also where the squares would overflow or vanish."""
+    if isinstance(y, float):
+        return math.hypot(x, y)
+    if isinstance(y, np.ndarray):  # The plain formula is ten times as quick, where it is safe.
+        with np.errstate(over="ignore"):
+            root = np.sqrt(x * x + y * y)
+        if root.min() > SQUARABLE and root.max() < math.inf:
+            return root
+    return namespace(y).hypot(x + 0 * y, y)

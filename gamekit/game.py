@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import math
+import warnings
 from abc import ABC, abstractmethod
-from functools import partial
+from collections.abc import Hashable
+from functools import cached_property, partial
 from typing import cast
 
 import numpy as np
 
-from gamekit.abilities import Ability, Differentiable, Responsive, members, overrides
-from gamekit.errors import Unsupported
-from gamekit.measure import gap
+from gamekit.abilities import Ability, Differentiable, Responsive, Solvable, members, overrides
+from gamekit.errors import ConvergenceWarning, Unsupported
+from gamekit.measure import gap, trace
 from gamekit.measure.certificate import Certificate
 from gamekit.measure.history import Histories, History
 from gamekit.measure.ledger import Ledger
 from gamekit.measure.meters import DefenderUtility, Meter, Metrics, Mismatch, Row, Utility
 from gamekit.measure.regret import Regret
-from gamekit.strategies import ADVERSARY, DEFENDER, Mixture, Move, Role, Strategy
+from gamekit.strategies import ADVERSARY, DEFENDER, Mixture, Move, Profile, Role, Strategy
 
 
 class Game(ABC):
@@ -63,6 +65,10 @@ class Game(ABC):
         """
         return {}
 
+    def batch_key(self) -> Hashable:
+        """Equal for games that `play_many` can play at once, by `Stackable` or `Sharing`."""
+        return None
+
     # Abilities
 
     def offers(self, role: Role, ability: Ability) -> bool:
@@ -85,25 +91,49 @@ class Game(ABC):
 
     @property
     def has_gap(self) -> bool:
-        return overrides(self, Game, "gap") or self._responsive
+        return overrides(self, Game, "gap", "gains") or self._responsive
+
+    def gains(self, adversary: Strategy, defender: Strategy) -> tuple[float, float]:
+        """What each side would gain by deviating alone. NaN in a game without best responses."""
+        if not self._responsive:
+            return math.nan, math.nan
+        game, least = cast(gap.Convex, self), gap.proven_loss if self._provable else gap.least_loss
+        # An inexact answer on one side must not cancel what the other side gains.
+        first, second = (
+            max(self.loss(role, own, other) - least(game, role, other), 0.0)
+            for role, own, other in zip(
+                Role, (adversary, defender), (defender, adversary), strict=True
+            )
+        )
+        return first, second
 
     def gap(self, adversary: Strategy, defender: Strategy) -> float:
-        """The sum of what each side gains by deviating: zero exactly at a Nash equilibrium.
+        """The sum of both `gains`: zero exactly at a Nash equilibrium."""
+        return sum(self.gains(adversary, defender))
 
-        NaN in a game without best responses.
-        """
-        if not self._responsive:
+    def profile(self, adversary: Strategy, defender: Strategy) -> Profile:
+        """Two strategies with their gap, split by side where the game can tell the parts."""
+        gains = self.gains(adversary, defender)
+        total = self.gap(adversary, defender) if overrides(self, Game, "gap") else sum(gains)
+        if math.isnan(first := min(gains[ADVERSARY], total)):
+            return Profile(adversary, defender, total)
+        worst = self.loss(DEFENDER, defender, adversary) + first if self.zero_sum else None
+        return Profile(
+            adversary, defender, total, gains=(first, total - first), worst_case_loss=worst
+        )
+
+    @cached_property
+    def minimax_value(self) -> float:
+        """The value of a zero-sum game that can be solved. NaN for any other."""
+        if not (self.zero_sum and self.offers(DEFENDER, Solvable)):
             return math.nan
-        game, total = cast(gap.Convex, self), 0.0
-        least = gap.proven_loss if self._provable else gap.least_loss
-        for role, own, other in (ADVERSARY, adversary, defender), (DEFENDER, defender, adversary):
-            # An inexact answer on one side must not cancel what the other side gains.
-            total += max(self.loss(role, own, other) - least(game, role, other), 0.0)
-        return total
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            found = cast(Solvable, self).solve()
+        return found.value if found.converged else math.nan
 
     def certifies(self, adversary: Strategy, defender: Strategy) -> bool:
         """Whether the gap of these strategies is a proven upper bound, and not an estimate."""
-        if not self._provable or overrides(self, Game, "gap"):
+        if not self._provable or overrides(self, Game, "gap", "gains"):
             return bool(self.certified)
         game = cast(gap.Convex, self)
         return not any(map(partial(gap.refuted, game), Role, (defender, adversary)))
@@ -135,6 +165,10 @@ class Game(ABC):
         """A short vector, close for two moves only if they are close. It reveals cycles."""
         return np.asarray(move, dtype=float).ravel()
 
+    def vector(self, move: Move) -> np.ndarray:
+        """A move as the numbers that `record=True` keeps. Empty if it has none, or too many."""
+        return trace.vector(move, float)
+
     def ledger(self, keeps_moves: bool, averaged: bool) -> Ledger:
         """The record of a new match, which is judged by its averages if it is `averaged`.
 
@@ -149,7 +183,7 @@ class Game(ABC):
         if not self.zero_sum:
             meters.append(DefenderUtility(histories, self.loss))
             meters += [Mismatch(histories, self.loss)] * averaged
-        return Ledger(self, histories, Certificate(histories, self.gap), meters)
+        return Ledger(self, histories, Certificate(histories, self.profile), meters)
 
     def _histories(self, keeps_moves: bool) -> Histories:
         attacks, defences = (History(partial(self.blend, role), keeps_moves) for role in Role)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import copy
 import math
-from collections import deque
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,14 +14,19 @@ from gamekit import validate
 from gamekit.abilities import overrides
 from gamekit.dynamics.base import Dynamics
 from gamekit.game import Game
+from gamekit.measure.certificate import BothGaps
 from gamekit.measure.ledger import Ledger
 from gamekit.player import Player, admitted, seat, started
 from gamekit.strategies import ADVERSARY, DEFENDER, Move, Profile, Role
+from gamekit.verdicts.orbit import Orbit
 from gamekit.view import State, View
 
-#: How many of the latest rounds are searched for a cycle.
-WINDOW = 256
 MAX_ROUNDS = 100_000_000
+
+
+def generators(seed: int) -> tuple[np.random.Generator, ...]:
+    """Each side's random numbers."""
+    return tuple(np.random.default_rng(seed).spawn(2))
 
 
 class Round(NamedTuple):
@@ -38,10 +43,16 @@ class Match:
     """A game in progress. It holds all that the next round depends on."""
 
     def __init__(
-        self, game: Game, adversary: Player, defender: Player, dynamics: Dynamics, seed: int
+        self,
+        game: Game,
+        adversary: Player,
+        defender: Player,
+        dynamics: Dynamics,
+        seed: int,
+        record: bool = False,
     ) -> None:
         """Seat both players. Then `begin` the match, or `restore` it."""
-        self.game, self.dynamics, self.seed = game, dynamics, seed
+        self.game, self.dynamics, self.seed, self.record = game, dynamics, seed, record
         self.players = adversary, defender
         for role in Role:
             seat(game, self.players[role], role)
@@ -50,15 +61,20 @@ class Match:
         dynamics.check(game)
         validate.count("seed", seed, 0)
         self.ledger = game.ledger(dynamics.keeps_moves, dynamics.outcome == "average")
-        self.rngs = tuple(np.random.default_rng(seed).spawn(2))
+        if record:
+            self.ledger.meters.append(BothGaps(self.ledger.certificate))
         self.states: tuple[State, State] = {}, {}
-        self.signatures: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=WINDOW)
+        self.orbit = Orbit()
         self.played = 0
         #: The latest round's row as it was measured in play. Empty if it was not.
         self.row: dict[str, float] = {}
         self._shows = None if overrides(dynamics, Dynamics, "show") else dynamics.shows
         #: Openings that are moves of round one, and so are hidden until then.
         self._hidden: dict[Role, Move] = {}
+
+    @cached_property
+    def rngs(self) -> tuple[np.random.Generator, ...]:
+        return generators(self.seed)
 
     def begin(self) -> Self:
         """Start both players, and take their opening moves."""
@@ -79,19 +95,19 @@ class Match:
             "row": self.row,
             "rngs": self.rngs,
             "players": self.states,
-            "signatures": self.signatures,
+            "orbit": self.orbit,
             "ledger": self.ledger.state(),
         }
 
     def restore(self, state: State) -> Self:
         self.played, self.row, self.rngs = state["rounds"], state["row"], state["rngs"]
-        self.states, self.signatures = state["players"], state["signatures"]
+        self.states, self.orbit = state["players"], state["orbit"]
         self.ledger.restore(state["ledger"])
         return self
 
     def unplayed(self) -> Match:
         """The same match before it began."""
-        return Match(self.game, *self.players, self.dynamics, self.seed)
+        return Match(self.game, *self.players, self.dynamics, self.seed, self.record)
 
     def fork(self) -> Match:
         """A match that goes on from here and leaves this one as it is."""
@@ -142,7 +158,7 @@ class Match:
         self.played = number
         attack, defence = histories[ADVERSARY].last, histories[DEFENDER].last
         signature = self.game.signature
-        self.signatures.append((signature(ADVERSARY, attack), signature(DEFENDER, defence)))
+        self.orbit.add(number, (signature(ADVERSARY, attack), signature(DEFENDER, defence)))
         outcome, self.row = (None, {}) if number % measure_every else self.measure(ledger)
         return Round(number, attack, defence, outcome, self.row or {})
 

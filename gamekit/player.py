@@ -24,6 +24,8 @@ class Player(ABC):
     #: against each opponent. If not, a tournament takes the strategy that it trained. Left unset,
     #: it reacts unless the game is one in which a model is trained.
     reacts: ClassVar[bool | None] = None
+    #: Whether its rule also works on moves with a leading axis of runs. It is not inherited.
+    batched: ClassVar[bool] = False
 
     def start(self, view: View) -> Move | None:
         """Prepare for a match: fill `view.state`, and return an opening move if there is one."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 
+from attrs import define
 from tqdm import tqdm
 
 from gamekit import validate
@@ -11,10 +12,13 @@ from gamekit.dynamics.base import Dynamics
 from gamekit.errors import Unsupported
 from gamekit.game import Game
 from gamekit.match import Match, Round
-from gamekit.measure.verdict import TOLERANCE, decide, residual
+from gamekit.measure.paths import Paths, Recorder
 from gamekit.player import Player
 from gamekit.record import Record
 from gamekit.result import Result
+from gamekit.strategies import Profile
+from gamekit.verdicts.motion import motion
+from gamekit.verdicts.verdict import TOLERANCE, decide, residual
 
 Callback = Callable[[Round], object]
 
@@ -48,6 +52,7 @@ def play(
     measure_every: int = 1,
     callbacks: Iterable[Callback] = (),
     progress: bool | None = None,
+    record: bool = False,
 ) -> Result:
     """Play a match and judge it.
 
@@ -57,9 +62,14 @@ def play(
     measure_every: measure every so many rounds, and the final one.
     callbacks: functions called with each `Round`.
     progress: whether to show a bar. By default one is shown on a terminal.
+    record: keep the last and the average strategies of each measured round, for `trajectory`,
+        and measure the gap of both.
     """
-    match = Match(game, adversary, defender, dynamics, seed).begin()
-    return _collect(match, [], rounds, stop_at_gap, measure_every, callbacks, progress)
+    match = Match(game, adversary, defender, dynamics, seed, record).begin()
+    log = Log(measure_every, [], None)
+    return log.judge(
+        match, log.extend(match, rounds, stop_at_gap, callbacks, progress), stop_at_gap
+    )
 
 
 def resume(
@@ -71,9 +81,13 @@ def resume(
     progress: bool | None = None,
 ) -> Result:
     """Play `rounds` more rounds, ending as one longer match would. `result` stays as it is."""
-    match, every = result.match.fork(), result.measure_every
-    rows = result.rows[:-1] + [match.row] * bool(match.row)
-    return _collect(match, rows, rounds, stop_at_gap, every, callbacks, progress)
+    match = result.match.fork()
+    # The closing measurement gives way to the one that was made in play, if there was one.
+    rows = result.measured[:-1] + [match.row] * bool(match.row)
+    log = Log(result.measure_every, rows, result.paths)
+    return log.judge(
+        match, log.extend(match, rounds, stop_at_gap, callbacks, progress), stop_at_gap
+    )
 
 
 def require_gap(game: Game, name: str, gap: float) -> None:
@@ -83,44 +97,66 @@ def require_gap(game: Game, name: str, gap: float) -> None:
         raise Unsupported(f"{name} needs a gap, and {type(game).__name__} has no `best_response`")
 
 
-def _collect(
-    match: Match,
-    rows: list[dict[str, float]],
-    rounds: int,
-    stop_at_gap: float | None,
-    measure_every: int,
-    callbacks: Iterable[Callback],
-    progress: bool | None,
-) -> Result:
-    if stop_at_gap is not None:
-        require_gap(match.game, "stop_at_gap", stop_at_gap)
-    callbacks = tuple(callbacks)
-    hidden = None if progress is None else not progress
-    played = match.rounds(rounds, measure_every)
-    first, measured = match.played + 1, len(rows) + rounds // measure_every
-    if stop_at_gap is None and measured > MAX_MEASURED:
-        raise ValueError(
-            f"{measured:,} measured rounds pass the limit of {MAX_MEASURED:,}: "
-            "raise measure_every, or use stream()"
+@define(eq=False)
+class Log:
+    """The measured rounds of one match, or of a batch of them."""
+
+    measure_every: int
+    rows: list[dict[str, float]]
+    paths: Paths | None
+
+    def extend(
+        self,
+        match: Match,
+        rounds: int,
+        stop_at_gap: float | None = None,
+        callbacks: Iterable[Callback] = (),
+        progress: bool | None = False,
+    ) -> Profile:
+        """Play more rounds, and return the outcome."""
+        if stop_at_gap is not None:
+            require_gap(match.game, "stop_at_gap", stop_at_gap)
+        rows, played = self.rows, match.rounds(rounds, self.measure_every)
+        first, measured = match.played + 1, len(rows) + rounds // self.measure_every
+        if stop_at_gap is None and measured > MAX_MEASURED:
+            raise ValueError(
+                f"{measured:,} measured rounds pass the limit of {MAX_MEASURED:,}: "
+                "raise measure_every, or use stream()"
+            )
+        recorder = Recorder(match.ledger.histories, match.game.vector, self.paths, len(rows))
+        callbacks, hidden = tuple(callbacks), None if progress is None else not progress
+        with tqdm(
+            played, total=rounds, unit="round", leave=False, delay=0.5, disable=hidden
+        ) as bar:
+            for latest in bar:
+                if latest.number == first and stop_at_gap is None:
+                    for meter in match.ledger.meters:  # Only now is a move's size known.
+                        meter.afford(first - 1 + rounds)
+                    if match.record:
+                        recorder.afford(measured)
+                for callback in callbacks:
+                    callback(latest)
+                if latest.outcome is not None:
+                    rows.append(latest.metrics)
+                    if match.record:
+                        recorder.add()
+                    if stop_at_gap is not None and residual(latest.metrics) <= stop_at_gap:
+                        break
+        outcome = latest.outcome
+        if match.record and outcome is None:
+            recorder.add()
+        if outcome is None or match.ledger.certificate.rough:
+            outcome, row = match.measure(match.ledger.closing())
+            rows[len(rows) - bool(match.row) :] = [row]
+        self.paths = recorder.paths()
+        return outcome
+
+    def judge(self, match: Match, outcome: Profile, threshold: float | None = None) -> Result:
+        game, strategies = match.game, (outcome.adversary, outcome.defender)
+        threshold = TOLERANCE * game.scale(*strategies) if threshold is None else threshold
+        moves, averaged = (
+            motion(*match.orbit.samples(match.played)),
+            match.dynamics.outcome != "last",
         )
-    with tqdm(played, total=rounds, unit="round", leave=False, delay=0.5, disable=hidden) as bar:
-        for latest in bar:
-            if latest.number == first and stop_at_gap is None:
-                for meter in match.ledger.meters:  # Only now is a move's size known.
-                    meter.afford(first - 1 + rounds)
-            for callback in callbacks:
-                callback(latest)
-            if latest.outcome is not None:
-                rows.append(latest.metrics)
-                if stop_at_gap is not None and residual(latest.metrics) <= stop_at_gap:
-                    break
-    outcome = latest.outcome
-    if outcome is None or match.ledger.certificate.rough:
-        outcome, row = match.measure(match.ledger.closing())
-        rows[len(rows) - bool(match.row) :] = [row]
-    if stop_at_gap is None:
-        stop_at_gap = TOLERANCE * match.game.scale(outcome.adversary, outcome.defender)
-    certified = match.game.certifies(outcome.adversary, outcome.defender)
-    averaged = match.dynamics.outcome != "last"
-    verdict = decide(rows, stop_at_gap, certified, averaged, match.signatures)
-    return Result(match, rows, measure_every, outcome, verdict)
+        verdict = decide(self.rows, threshold, game.certifies(*strategies), averaged, moves)
+        return Result(match, self.rows, self.measure_every, outcome, verdict, self.paths)

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from enum import IntEnum
 from functools import cached_property
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import numpy as np
-from attrs import field, frozen
+from attrs import define, field, frozen
 
-from gamekit.arrays import Scalar
 from gamekit.schema import stored
 
 #: Each game says what its moves are, and players may hand in any form that it admits. Nobody
@@ -18,6 +17,10 @@ from gamekit.schema import stored
 Move: TypeAlias = Any
 #: A move, or a `Mixture` of moves.
 Strategy: TypeAlias = Move
+
+
+class PerRun(tuple):
+    """A move for each run of a batch."""
 
 
 class Role(IntEnum):
@@ -78,8 +81,8 @@ def support(strategy: Strategy) -> Iterable[tuple[Move, float]]:
     return strategy if isinstance(strategy, Mixture) else [(strategy, 1.0)]
 
 
-@stored("profile", "adversary", "defender", "gap", "gains")
-@frozen(eq=False)
+@stored("profile", "adversary", "defender", "gap", "gains", "worst_case_loss")
+@define(eq=False)  # Not frozen, which would take a tenth of a round of fictitious play.
 class Profile:
     """A strategy for each side, and how far the pair is from an equilibrium."""
 
@@ -88,12 +91,8 @@ class Profile:
     gap: float
     #: What the adversary and the defender would each gain by deviating, if that was measured.
     gains: tuple[float, float] | None = field(default=None, kw_only=True, repr=False)
-
-    @staticmethod
-    def of_gains(adversary: Strategy, defender: Strategy, *gains: Scalar) -> Profile:
-        """In a batch of matches the gains, and so the gap, have the batch's leading axes."""
-        first, second = pair = cast("tuple[float, float]", gains)
-        return Profile(adversary, defender, first + second, gains=pair)
+    #: In a zero-sum game, the most that the defender's strategy can lose.
+    worst_case_loss: float | None = field(default=None, kw_only=True, repr=False)
 
 
 @stored("equilibrium", "value", "converged")

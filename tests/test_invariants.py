@@ -234,8 +234,14 @@ def test_a_constant_added_to_the_payoffs_changes_only_the_utility(offset, belief
     joint = np.outer(plain.average.adversary, plain.average.defender)
     assert MatrixGame(A + offset).correlated_gap(joint) == pytest.approx(plain.average.gap)
     frame = moved.to_frame()
+    # These two hold the constant itself, and so have only its digits.
+    rounded = [frame.pop("worst_case_loss") - offset, frame.pop("defender_excess")]
+    wanted = plain.to_frame()
+    np.testing.assert_allclose(
+        rounded, [wanted.pop(x.name) for x in rounded], atol=np.spacing(1e14)
+    )
     frame["utility"] -= offset
-    np.testing.assert_allclose(frame, plain.to_frame(), atol=1e-12)
+    np.testing.assert_allclose(frame, wanted, atol=1e-12)
 
 
 @pytest.mark.parametrize("dynamics", DYNAMICS[:4], ids=repr)

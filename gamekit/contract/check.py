@@ -10,13 +10,14 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 from attrs import frozen
 
-from gamekit.contract.snapshot import changes, opaque, snapshot
+from gamekit.contract.batched import check_batched
 from gamekit.dynamics.averaged import FictitiousPlay, NoRegret
 from gamekit.dynamics.base import AlternatingBestResponse, Dynamics
 from gamekit.errors import BrokenPlayer, IllegalMove
 from gamekit.game import Game
 from gamekit.match import Match
 from gamekit.player import Player, admitted, seat
+from gamekit.storage.snapshot import changes, opaque, snapshot
 from gamekit.strategies import Move, Role
 from gamekit.view import View
 
@@ -38,7 +39,8 @@ def check_player(
     """Play a few short matches, and raise BrokenPlayer, with what to fix, at the first fault.
 
     The player must make legal moves, change neither itself nor its inputs nor global random
-    state, repeat its moves under the same seed, and keep a state that can be saved.
+    state, repeat its moves under the same seed, and keep a state that can be saved. One that
+    says that it is `batched` must play in a batch as it does alone.
 
     role: the side to test. By default, each that the player can take.
     opponent: by default, a best responder where the game allows one.
@@ -49,6 +51,7 @@ def check_player(
         for protocol in dynamics:
             try:
                 _check(player, game, side, opponent or _Responder(), protocol, rounds)
+                check_batched(player, game, side, protocol, rounds)
             except BrokenPlayer as fault:
                 setting = f"as the {side} under {type(protocol).__name__}"
                 raise BrokenPlayer(f"{type(player).__name__}, {setting}, {fault}") from fault

@@ -45,6 +45,8 @@ class FictitiousPlay(_Averaged):
     belief: str = field(default="mean", validator=rule(one_of, "mean", "mixture"))
     second: str | None = field(default="defender", validator=_second, kw_only=True)
 
+    batched = True
+
     @property
     def shows(self) -> str:
         return self.belief
@@ -58,3 +60,5 @@ class NoRegret(_Averaged):
     outcome: "average" or "last", the strategies that are measured and judged.
     recency: round t counts t ** recency in the averages and regrets.
     """
+
+    batched = True

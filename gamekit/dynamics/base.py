@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 from attrs import frozen
 
 from gamekit.game import Game
@@ -28,6 +30,8 @@ class Dynamics:
     #: Which strategies are measured and judged: "last", "average", or a name for what a
     #: subclass's `judge` returns.
     outcome: str = "last"
+    #: Whether it also works on moves with a leading axis of runs. It is not inherited.
+    batched: ClassVar[bool] = False
 
     @property
     def shows(self) -> str:
@@ -70,3 +74,5 @@ class AlternatingBestResponse(Dynamics):
 
     With best responders this is adversarial training (Balcan et al., section 3.2).
     """
+
+    batched = True

@@ -13,10 +13,10 @@ from gamekit import validate
 from gamekit.abilities import Finite
 from gamekit.game import Game
 from gamekit.match import Round
-from gamekit.measure.verdict import REPEAT
 from gamekit.record import Record
 from gamekit.runner import stream
 from gamekit.strategies import Move, Role, least
+from gamekit.verdicts.motion import REPEAT
 
 #: ("adversary" or "defender", the name of a move).
 Node = tuple[str, str]

@@ -12,6 +12,8 @@ import torch
 from attrs import frozen
 from torch import Tensor
 
+import gamekit.kernel.sharing as sharing
+
 #: Elements in a block of rows: small enough for a CPU's cache, large enough to keep a GPU busy.
 BLOCK = {"cpu": 2**20, "cuda": 2**26}
 #: Below this many elements, a product is not worth sharing among threads.
@@ -51,6 +53,8 @@ class Dense:
         """(..., d) -> (..., n)."""
         if w.ndim == 2 and w.shape[0] == 1:
             return self.matvec(w[0])[None]
+        if w.ndim == 1 and sharing.shared(self.data):
+            return sharing.ask(_matvec, self.data, w)
         if w.dtype != self.dtype:
             return torch.cat([block.matvec(w) for _, block in self._cast(w.dtype)], -1)
         slabs = self._slabs() if w.ndim == 1 else None
@@ -63,6 +67,8 @@ class Dense:
 
     def rmatvec(self, a: Tensor) -> Tensor:
         """(..., n) -> (..., d)."""
+        if a.ndim == 1 and sharing.shared(self.data):
+            return sharing.ask(_rmatvec, self.data, a)
         if a.dtype != self.dtype:
             parts = [block.rmatvec(a[..., rows]) for rows, block in self._cast(a.dtype)]
             return torch.stack(parts).sum(0)
@@ -139,6 +145,14 @@ class Dense:
             if buffer is None:
                 buffer = torch.empty_like(source, dtype=dtype)
             yield rows, Dense(buffer[: len(source)].copy_(source))
+
+
+def _matvec(data: Tensor, w: Tensor) -> Tensor:
+    return Dense(data).matvec(w)
+
+
+def _rmatvec(data: Tensor, a: Tensor) -> Tensor:
+    return Dense(data).rmatvec(a[0])[None] if len(a) == 1 else Dense(data).rmatvec(a)
 
 
 @frozen(eq=False)

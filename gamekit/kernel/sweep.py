@@ -10,6 +10,7 @@ from torch import Tensor
 
 from gamekit.kernel.losses import Loss
 from gamekit.kernel.matrices import Dense, Matrix
+from gamekit.kernel.sharing import shared
 
 #: The kinds of device that take the Triton kernel. CUDA builds of torch on Linux bring Triton.
 FUSED = ("cuda",) if find_spec("triton") else ()
@@ -29,7 +30,11 @@ def sweep(
     Unless `valued`, the risk may be left at 0.
     """
     fusable = isinstance(z, Dense) and w.device.type in FUSED and w.ndim == len(mass) == 1
-    found = _fused(z.data, w, offsets[0], mass[0], loss.name) if fusable else None
+    found = (
+        _fused(z.data, w, offsets[0], mass[0], loss.name)
+        if fusable and not shared(z.data)
+        else None
+    )
     return found or _products(z, w, offsets, mass, loss, valued)
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 
 from attrs import define
 
 from gamekit.measure.history import Histories
+from gamekit.measure.meters import Meter, Row
 from gamekit.strategies import Profile, Strategy
 
 
@@ -19,7 +21,8 @@ class Certificate:
     """
 
     histories: Histories
-    gap: Callable[[Strategy, Strategy], float]
+    #: The game's own measurement of two strategies.
+    profile: Callable[[Strategy, Strategy], Profile]
 
     @property
     def rough(self) -> bool:
@@ -27,7 +30,7 @@ class Certificate:
         return False
 
     def of(self, adversary: Strategy, defender: Strategy, exact: bool) -> Profile:
-        return Profile(adversary, defender, self.gap(adversary, defender))
+        return self.profile(adversary, defender)
 
     def last(self, exact: bool) -> Profile:
         attacks, defences = self.histories
@@ -36,3 +39,14 @@ class Certificate:
     def average(self, exact: bool) -> Profile:
         attacks, defences = self.histories
         return self.of(attacks.average(), defences.average(), exact)
+
+
+@define(eq=False)
+class BothGaps(Meter):
+    """The gap of the last moves beside that of the averages, whichever of them is judged."""
+
+    certificate: Certificate
+
+    def read(self, outcome: Profile, exact: bool) -> Row:
+        aside = copy.copy(self.certificate)
+        return {"last_gap": aside.last(exact).gap, "average_gap": aside.average(exact).gap}

@@ -30,6 +30,16 @@ class Meter:
         return {}
 
 
+def of_outcome(utility: Scalar, outcome: Profile) -> dict[str, Scalar]:
+    """The columns that every row begins with."""
+    row = {"utility": utility, "gap": outcome.gap}
+    if outcome.gains is not None:
+        row["adversary_gain"], row["defender_gain"] = outcome.gains
+    if outcome.worst_case_loss is not None:
+        row["worst_case_loss"] = outcome.worst_case_loss
+    return row
+
+
 @define(eq=False)
 class Utility(Meter):
     """The utility of the round's moves, and the gap of the outcome."""
@@ -39,7 +49,7 @@ class Utility(Meter):
 
     def read(self, outcome: Profile, exact: bool) -> Row:
         attacks, defences = self.histories
-        return {"utility": self.utility(attacks.last, defences.last), "gap": outcome.gap}
+        return of_outcome(self.utility(attacks.last, defences.last), outcome)
 
 
 @define(eq=False)

@@ -69,15 +69,15 @@ class Trace:
         return [slice(self.cut), slice(self.cut, None)] if self.cut else [slice(None)]
 
 
-def vector(move: Strategy) -> np.ndarray:
+def vector(move: Strategy, dtype: type = np.float32) -> np.ndarray:
     """A move's `vector`, or the move itself if it is numbers.
 
     Any other move, and a tensor too large to keep, gives an empty vector.
     """
     if isinstance(move, Mixture):
-        return move.weights @ np.stack([vector(part) for part in move.moves])
+        return move.weights @ np.stack([vector(part, dtype) for part in move.moves])
     values: Strategy = getattr(move, "vector", move)
     if hasattr(values, "numel"):
-        values = values.float().numpy(force=True) if values.numel() <= LONGEST else None
+        values = values.cpu().double().numpy(force=True) if values.numel() <= LONGEST else None
     numeric = isinstance(values, np.ndarray | np.number | int | float)
-    return np.array(values if numeric else [], dtype=np.float32).ravel()
+    return np.array(values if numeric else [], dtype=dtype).ravel()

@@ -16,17 +16,25 @@ import attrs
 import numpy as np
 import torch
 
+from gamekit import schema
 from gamekit.errors import Unsupported
 from gamekit.game import Game
 from gamekit.match import Match
-from gamekit.measure.verdict import Verdict
 from gamekit.record import Record
 from gamekit.storage import format1, recognition, training
-from gamekit.storage.codec import Decoder, Encoder, NotAllowed, Unsaveable, allowed, build_object
+from gamekit.storage.codec import (
+    Decoder,
+    Encoder,
+    NotAllowed,
+    Unsaveable,
+    allowed,
+    build_object,
+    build_stored,
+)
 from gamekit.storage.files import atomic
 from gamekit.storage.identity import PACKAGES, Json, definition, describe
 from gamekit.storage.parts import NAMES, Part, Parts, known_classes, parts_of, rebuilt
-from gamekit.strategies import Profile
+from gamekit.verdicts.verdict import Verdict
 from gamekit.view import State
 
 FORMAT = 2
@@ -65,6 +73,7 @@ def save(
         "rounds": result.rounds,
         "verdict": describe(attrs.asdict(result.verdict)),
         "columns": columns,
+        "recorded": match.record,
         "resumable": resumable,
         "notes": notes,
     }
@@ -73,10 +82,11 @@ def save(
         archive.writestr("run.json", json.dumps(record, indent=1))
         archive.writestr("rows.bin", rows.tobytes())
         if resumable:
-            _write_state(archive, match, result.outcome, extra)
+            _write_state(archive, result, extra)
 
 
-def _write_state(archive: zipfile.ZipFile, match: Match, outcome: Profile, extra: object) -> None:
+def _write_state(archive: zipfile.ZipFile, result: Record, extra: object) -> None:
+    match = result.match
     trained = training.objects(match)
     if (outline := training.outline(trained)) and training.remade(match, outline) is None:
         raise Unsaveable(
@@ -85,7 +95,8 @@ def _write_state(archive: zipfile.ZipFile, match: Match, outcome: Profile, extra
         )
     root = {
         "match": match.state(),
-        "outcome": Profile(outcome.adversary, outcome.defender, outcome.gap, gains=outcome.gains),
+        "outcome": build_stored("profile", schema.state(result.outcome)),
+        "paths": result.paths,
         "extra": extra,
         "torch": [training.numbers(thing) for thing in trained],
     }
@@ -127,16 +138,18 @@ class Saved:
         """The match as it stood, and the `extra` that was saved with it. See `gamekit.load`."""
         if not self.resumable:
             raise ValueError(f"{self.file} holds metrics alone: its players' state is not data")
-        recognition.require_defined_alike(self.file, self.record["game"], game)
         known = known_classes([game, *map(given.get, NAMES)], classes)
         with _opened(self.file) as archive:
+            recognition.require_defined_alike(self.file, self.record["game"], game)
             parts: Parts = {n: rebuilt(self.record[n], given.get(n), known, n) for n in NAMES}
-            match = Match(game, seed=self.record["seed"], **parts)
+            recorded = self.record.get("recorded", False)
+            match = Match(game, seed=self.record["seed"], record=recorded, **parts)
             root = self._read_state(archive, match, known)
             values = zip(*(column.tolist() for column in self.columns.values()), strict=True)
             rows = [dict(zip(self.columns, row, strict=True)) for row in values]
             verdict, every = Verdict(**self.record["verdict"]), self.record["measure_every"]
-            record = Record(match.restore(root["match"]), rows, every, root["outcome"], verdict)
+            match.restore(root["match"])
+            record = Record(match, rows, every, root["outcome"], verdict, root.get("paths"))
             recognition.require_same_numbers(self.file, self.record["game"], record)
         return record, root["extra"]
 

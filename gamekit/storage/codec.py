@@ -17,9 +17,13 @@ import torch
 from gamekit import schema
 from gamekit.dynamics.base import Dynamics
 from gamekit.player import Player
+from gamekit.schedules import Decay
 from gamekit.storage.identity import Json, fields_of, is_ours, name_of, raw_bytes
 from gamekit.strategies import Move, Role
 from gamekit.view import State
+
+#: The classes whose fields are public options, and so are their own schema.
+Configuration = Player | Dynamics | Decay
 
 _SCALARS = (type(None), bool, int, float, str)
 _SEQUENCES = {kind.__name__: kind for kind in (list, tuple, set, frozenset, torch.Size)}
@@ -83,7 +87,7 @@ class Encoder:
         if name := schema.name_in_files(kind):
             fields = {key: self(value) for key, value in schema.state(thing).items()}
             return {"kind": "record", "name": name, "fields": fields}
-        if attrs.has(kind) and (isinstance(thing, Player | Dynamics) or not is_ours(kind)):
+        if attrs.has(kind) and (isinstance(thing, Configuration) or not is_ours(kind)):
             fields = {name: self(value) for name, value in fields_of(thing).items()}
             return {"kind": "object", "class": name_of(kind), "fields": fields}
         raise Unsaveable(

@@ -79,7 +79,8 @@ def upgrade(root: tuple[State, object]) -> State:
         "rounds": match["played"],
         "players": tuple(map(_player, match["states"])),
         "ledger": _ledger(match["ledger"]),
-        **{key: match[key] for key in ("row", "rngs", "signatures")},
+        "orbit": build_stored("orbit", {"latest": match["signatures"]}),
+        **{key: match[key] for key in ("row", "rngs")},
     }
     return {"match": state, "outcome": result["outcome"], "extra": extra}
 

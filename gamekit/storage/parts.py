@@ -13,7 +13,7 @@ import attrs
 from gamekit.dynamics.base import Dynamics
 from gamekit.match import Match
 from gamekit.player import Player
-from gamekit.storage.codec import NotAllowed, allowed
+from gamekit.storage.codec import Configuration, NotAllowed, allowed
 from gamekit.storage.identity import Json, describe, is_ours, name_of
 
 NAMES = "adversary", "defender", "dynamics"
@@ -31,7 +31,7 @@ def known_classes(objects: list[object], extra: Iterable[type]) -> dict[str, typ
     packages = map(import_module, ("gamekit", "players"))
     built_in = [getattr(package, name) for package in packages for name in _wanted(package)]
     found: list[type] = [
-        k for k in built_in if isinstance(k, type) and issubclass(k, Player | Dynamics)
+        k for k in built_in if isinstance(k, type) and issubclass(k, Configuration)
     ]
     for name in {type(thing).__module__ for thing in objects if not is_ours(type(thing))}:
         members = vars(sys.modules[name]).values() if name in sys.modules else ()
@@ -70,7 +70,7 @@ def _build(value: Json, known: dict[str, type]) -> Json:
         return value
     if not value.keys() & {"class", "sha256", "function"}:
         return {key: _build(item, known) for key, item in value.items()}
-    makers = {name: kind for name, kind in known.items() if issubclass(kind, Player | Dynamics)}
+    makers = {name: kind for name, kind in known.items() if issubclass(kind, Configuration)}
     kind = allowed(makers, value.get("class", "an array or a function"))
     fields = [f for f in attrs.fields(kind) if f.init] if attrs.has(kind) else []
     return kind(**{f.alias: _build(value[f.name], known) for f in fields if f.name in value})

@@ -43,7 +43,7 @@ def require_defined_alike(file: object, saved: Json, game: Game) -> None:
 
 def require_same_numbers(file: object, saved: Json, record: Record) -> None:
     """Inputs do not show what code does, such as a network's `forward`. The last round does."""
-    game, row, outcome = record.match.game, record.rows[-1], record.outcome
+    game, row, outcome = record.match.game, record.measured[-1], record.outcome
     cards = "cuda" in (saved.get("device"), device(game).type)
     tolerance = CARD_TOLERANCE if cards else TOLERANCE
     moves = [history.last for history in record.match.ledger.histories]

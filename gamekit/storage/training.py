@@ -11,8 +11,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from gamekit.contract.snapshot import has_state_dict, walk
 from gamekit.match import Match
+from gamekit.storage.snapshot import has_state_dict, walk
 
 
 def objects(match: Match) -> list[object]:

@@ -10,10 +10,9 @@ import pandas as pd
 import torch
 from attrs import frozen
 
-from gamekit import solver, validate
+from gamekit import memory, solver, validate
 from games.analysis.model import feature_names, require_linear
 from games.arguments import alignment, inputs
-from games.compute import memory
 from games.linear import LinearGame, LinearModel
 
 if TYPE_CHECKING:

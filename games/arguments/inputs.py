@@ -10,8 +10,8 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
+from gamekit import memory
 from gamekit.kernel.matrices import sparse_tensor
-from games.compute import memory
 
 Classes = tuple[Any, ...]
 

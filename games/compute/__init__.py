@@ -1,1 +1,1 @@
-"""What games on data share in order to compute: devices, memory and floating point."""
+"""What games on data share in order to compute: devices and floating point."""

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gamekit import validate
+from gamekit import memory, validate
 from games.arguments import inputs
-from games.compute import memory
 from games.datasets.dataset import Dataset
 
 #: The most numbers that will be drawn: 8 GiB of float64.

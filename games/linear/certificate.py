@@ -71,7 +71,7 @@ class LinearCertificate(Certificate):
         slack, dtype = (0.0, torch.float64) if exact else (self.slack, played.dtype)
         scores = played.scores if latest and not exact else robust.scores(theta.to(dtype)).double()
         upper = float(robust.value(theta, robust.margins(theta, scores)))
-        best, lower = attacks[0], -math.inf
+        best, lower, problems = 0, -math.inf, list(map(played.objective, attacks))
         guesses = [solver.Start(theta, alpha, scores)]
         if not latest and (fitted := self.histories[DEFENDER].last).dual is not None:
             # In fictitious play the latest model was fitted to the mean attack.
@@ -83,8 +83,8 @@ class LinearCertificate(Certificate):
 
         # Moments of extreme columns have too few digits to bound anything.
         quick = slack and alpha is None and not solver.extreme(robust)
-        for attack in attacks:
-            problem, floor, ceiling = played.objective(attack), 0.0, math.inf
+        for number, (attack, problem) in enumerate(zip(attacks, problems, strict=True)):
+            floor, ceiling = 0.0, math.inf
             if quick and not isinstance(attack, Mixture):
                 floor, ceiling = self.moments.bracket(problem)
             if not settled(floor, ceiling):
@@ -98,9 +98,19 @@ class LinearCertificate(Certificate):
                 )
                 floor, self.starts = solution.lower, self.starts.plus(signature, solution)
             if floor > lower:
-                best, lower = attack, floor
+                best, lower = number, floor
         error = 0.0 if dtype == torch.float64 else self.moments.rounding(theta, dtype)
         if 2 * error > (1 - SOLVER_SHARE) * slack * (upper - lower):
             upper, error = float(robust.value(theta)), 0.0
         upper, rounding = solver.upper_bound(robust, theta, upper)
-        return ScoredProfile(best, model, max(upper - lower, 0.0) + error + rounding, scores=scores)
+        gap, problem = max(upper - lower, 0.0) + error + rounding, problems[best]
+        gains = split(gap, upper - float(problem.value(theta, problem.margins(theta, scores))))
+        return ScoredProfile(
+            attacks[best], model, gap, gains=gains, worst_case_loss=upper, scores=scores
+        )
+
+
+def split(gap: float, adversary_gain: float) -> tuple[float, float]:
+    """The adversary's gain is exact, so the defender's takes all the slack of the certificate."""
+    first = min(max(adversary_gain, 0.0), gap)
+    return first, gap - first

@@ -8,16 +8,25 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gamekit import Unsupported
+from gamekit import Unsupported, memory
 from gamekit.strategies import Move
 from games.budget import Budget
-from games.compute import memory
 from games.linear.moves import Shift
 
 #: The bytes that the solver works with for each margin and each weight.
 WORKING = 200
 #: The most entries that a mixture of attacks may take to hold.
 MAX_MIXTURE = 2**28
+#: More matches than this gain little more from sharing their passes.
+AT_ONCE = 64
+#: What they may take on a card, which others may be using too.
+CARD_BYTES = 2**33
+
+
+def matches_at_once(shape: tuple[int, int], dtype: torch.dtype, device: torch.device) -> int:
+    """Each may be in the midst of a solve or of an attack on each row, which copy the data."""
+    free = CARD_BYTES if device.type == "cuda" else memory.free()
+    return max(1, min(AT_ONCE, free // (3 * shape[0] * shape[1] * dtype.itemsize)))
 
 
 def require_rows(

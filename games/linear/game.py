@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -26,7 +26,7 @@ from gamekit import (
     validate,
 )
 from gamekit.abilities import overrides
-from gamekit.kernel import LOSSES, Dense, LinearLoss
+from gamekit.kernel import LOSSES, Dense, LinearLoss, sharing
 from gamekit.measure.meters import Meter, Metrics, WeightChange
 from gamekit.strategies import Move, Strategy
 from gamekit.view import State
@@ -38,8 +38,10 @@ from games.linear import attacks, exact, footprint, meters, rows, spaces
 from games.linear.admit import Admission
 from games.linear.ascent import LinearAscent
 from games.linear.bounds import Moments
-from games.linear.certificate import LinearCertificate
+from games.linear.certificate import LinearCertificate, split
 from games.linear.moves import LinearModel, Shift
+
+T = TypeVar("T")
 
 #: The most entries of data that count as small.
 SMALL = 2**16
@@ -200,18 +202,20 @@ class LinearGame(Game):
         dense = isinstance(self.clean.z, Dense)
         return hasattr(self, name) and (dense or name != "ascent")
 
-    def gap(self, adversary: Strategy, defender: Strategy) -> float:
-        """A certified upper bound on the gap, within 1e-6 of the value of the true gap."""
+    def gains(self, adversary: Strategy, defender: Strategy) -> tuple[float, float]:
+        """Their sum is a certified upper bound on the gap, too high by 1e-6 of U at most."""
         if overrides(self, LinearGame, "utility", "loss"):
-            return super().gap(adversary, defender)
+            return super().gains(adversary, defender)
         thetas, shares = self._admission.models(defender)
         pairs = zip(thetas, self.robust.value(thetas).tolist(), strict=True)
         ceilings = shares.new_tensor([solver.upper_bound(self.robust, *pair) for pair in pairs])
         upper, error = (shares @ ceilings).tolist()
-        return max(upper - solver.solve(self.objective(adversary)).lower, 0.0) + error
+        problem = self.objective(adversary)
+        gap = max(upper - solver.solve(problem).lower, 0.0) + error
+        return split(gap, upper - float(problem.value(thetas) @ shares))
 
     def certifies(self, adversary: Strategy, defender: Strategy) -> bool:
-        ours = not overrides(self, LinearGame, "utility", "loss", "gap", "objective")
+        ours = not overrides(self, LinearGame, "utility", "loss", "gains", "gap", "objective")
         return ours if self.certified is None else self.certified
 
     def scale(self, adversary: Strategy, defender: Strategy) -> float:
@@ -236,7 +240,7 @@ class LinearGame(Game):
         return sketch((move if known else self.admit(role, move)).vector)
 
     def ledger(self, keeps_moves: bool, averaged: bool) -> Ledger:
-        if overrides(self, LinearGame, "utility", "loss", "gap"):
+        if overrides(self, LinearGame, "utility", "loss", "gains", "gap"):
             ledger = super().ledger(keeps_moves, averaged)
             ledger.meters.append(WeightChange(ledger.histories, meters.distance))
             return ledger
@@ -247,7 +251,7 @@ class LinearGame(Game):
         duals = meters.Duals(latest, torch.zeros_like(self.clean.p))
         certificate = LinearCertificate(
             histories,
-            self.gap,
+            self.profile,
             duals=duals,
             robust=self.robust,
             moments=self.moments,
@@ -267,6 +271,22 @@ class LinearGame(Game):
             Metrics(self.metrics) if own else meters.Accuracy(self.evaluate),
         ]
         return Ledger(self, histories, certificate, columns)
+
+    # Playing many at once
+
+    def batch_key(self) -> Hashable:
+        """Games on data that may be the same. On little data, a pass is not worth waiting for."""
+        z = self.clean.z
+        return None if self.small or not isinstance(z, Dense) else (z.shape, z.longest, self.device)
+
+    def share(self, games: Sequence[LinearGame], jobs: Sequence[Callable[[], T]]) -> list[T]:
+        found: list[T] = []
+        step = footprint.matches_at_once(self.shape, self.dtype, self.device)
+        for some in (slice(start, start + step) for start in range(0, len(jobs), step)):
+            sets = [rows for game in games[some] for rows in (game.clean, game._test) if rows]
+            dense = [rows.z.data for rows in sets if isinstance(rows.z, Dense)]
+            found += sharing.together(jobs[some], dense)
+        return found
 
     # What players use
 
@@ -412,8 +432,8 @@ class LinearGame(Game):
             self._test = self._test.under(
                 attacks.worst_case(budget, self._test, "the test X", self._roundoff)
             )
-        self.__dict__.pop("nonrobust", None)
-        self.__dict__.pop("_models", None)
+        for cached in "nonrobust", "_models", "minimax_value":
+            self.__dict__.pop(cached, None)
 
     def _test_rows(self, test: Any, names: alignment.Names, bounded: bool) -> LinearLoss:
         if not isinstance(test, tuple | list) or len(test) != 2:

@@ -11,7 +11,7 @@ from torch import Tensor
 from gamekit import ADVERSARY, DEFENDER, Profile
 from gamekit.kernel import LinearLoss
 from gamekit.measure.history import Histories
-from gamekit.measure.meters import Meter, Row
+from gamekit.measure.meters import Meter, Row, of_outcome
 from gamekit.schema import stored
 from gamekit.strategies import Strategy
 from games.linear import bounds
@@ -48,7 +48,7 @@ class LatestRound(Meter):
         self.alpha = self.problem.loss.dual(margins[0]) if model.dual is None else model.dual
 
     def read(self, outcome: Profile, exact: bool) -> Row:
-        return {"utility": float(self.utility), "gap": outcome.gap}
+        return of_outcome(float(self.utility), outcome)
 
 
 @stored("duals", "sums", "attack", "alpha_bars")

@@ -9,10 +9,10 @@ import torch
 from attrs import field, frozen
 from torch import Tensor
 
+from gamekit import memory
 from gamekit.kernel.matrices import allocate, blocks
 from gamekit.schema import stored
 from games.arguments import alignment, inputs
-from games.compute import memory
 from games.compute.rounding import no_further
 from games.linear.classifier import Classifier, read_rows
 

@@ -4,25 +4,27 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Iterable
-from functools import cached_property, partial
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from attrs import define, field, setters
 
+from gamekit import memory
 from gamekit.abilities import overrides
+from gamekit.arrays import Array, Scalar
+from gamekit.equilibria import simplex
 from gamekit.equilibria.minimax import minimax, optimal, spread, typical
 from gamekit.errors import ConvergenceWarning, Unsupported
 from gamekit.game import Game
 from gamekit.measure.ledger import Ledger
-from gamekit.measure.meters import Meter, Metrics
 from gamekit.spaces import Simplex
 from gamekit.strategies import ADVERSARY, DEFENDER, Equilibrium, Move, Role, Strategy
-from games.compute import memory
 from games.matrix import tables
-from games.matrix.meters import GeneralSum, MatrixCertificate, MatrixLedger, Payoffs, Tally, gain
+from games.matrix.meters import gain, matrix_ledger
 from games.matrix.moves import Actions, expected, read_only
+from games.matrix.stack import MatrixStack, stack_size
 
 #: `solve` promises a gap within this share of the game's scale.
 TOLERANCE = 1e-6
@@ -111,7 +113,7 @@ class MatrixGame(Game):
 
     def gradient(self, role: Role, move: Move, opponent: Strategy) -> np.ndarray:
         """The loss of each of `role`'s actions: -Ay for the adversary, -xB for the defender."""
-        return self._losses(role, opponent) + (0 if self._redefined else self._floors[role])
+        return self._losses(role, opponent) + (0 if self._redefined else self._relative[0][role])
 
     def best_response(self, role: Role, opponent: Strategy) -> np.ndarray:
         """The first of the best pure actions."""
@@ -148,14 +150,11 @@ class MatrixGame(Game):
 
     def gains(self, adversary: Strategy, defender: Strategy) -> tuple[float, float]:
         """What the adversary and the defender would each gain by deviating alone."""
+        if self._redefined:
+            return Game.gains(self, adversary, defender)
         x, y = self._actions[ADVERSARY].mean(adversary), self._actions[DEFENDER].mean(defender)
         against_y, against_x = map(self._losses, Role, (y, x))
         return float(gain(x, against_y)), float(gain(y, against_x))
-
-    def gap(self, adversary: Strategy, defender: Strategy) -> float:
-        if self._redefined:
-            return Game.gap(self, adversary, defender)
-        return sum(self.gains(adversary, defender))
 
     def certifies(self, adversary: Strategy, defender: Strategy) -> bool:
         ours = not (self._redefined or overrides(self, MatrixGame, "gap", "gains"))
@@ -192,22 +191,33 @@ class MatrixGame(Game):
     def ledger(self, keeps_moves: bool, averaged: bool) -> Ledger:
         if self._redefined or overrides(self, MatrixGame, "gap", "gains", "blend"):
             return Game.ledger(self, keeps_moves, averaged)
-        rows, columns = (
-            Tally(partial(self.blend, role), keeps_moves, table=self._inflicted[role])
-            for role in Role
+        floors, inflicted = self._relative
+        shortcuts = not overrides(self, MatrixGame, "gradient", "best_response")
+        actions = self._actions if shortcuts else None
+        return matrix_ledger(self, inflicted, floors, actions, keeps_moves, averaged)
+
+    @cached_property
+    def minimax_value(self) -> float:
+        """NaN also for a game so large that solving it would outweigh most matches."""
+        if not self.zero_sum or self.A.size > tables.MAX_VALUED:
+            return math.nan
+        value = simplex.values(self._table(ADVERSARY)[None]).item()
+        return super().minimax_value if math.isnan(value) else value
+
+    # Playing many at once
+
+    def batch_key(self) -> Hashable:
+        plain = type(self) is MatrixGame
+        # With one action a move could not be told from a number for each run.
+        return (
+            (self.rows, self.columns, self._zero_sum) if plain and 1 not in self.A.shape else None
         )
-        payoffs = Payoffs((rows, columns), self._floors)
-        meters: list[Meter] = [payoffs]
-        if not self.zero_sum:
-            meters.append(GeneralSum(payoffs, self.gains, averaged))
-        if overrides(self, Game, "metrics"):
-            meters.append(Metrics(self.metrics))
-        parts = self, (rows, columns), MatrixCertificate((rows, columns), self.gap), meters
-        if overrides(self, MatrixGame, "gradient", "best_response"):
-            return Ledger(*parts)
-        return MatrixLedger(
-            *parts, floors=self._floors, actions=self._actions, tallies=(rows, columns)
-        )
+
+    def stack(self, games: Sequence[MatrixGame], device: str | None) -> MatrixStack:
+        return MatrixStack(games, self._actions, device)
+
+    def stack_size(self, device: str | None) -> int:
+        return stack_size(self.shape, device)
 
     # Internals
 
@@ -221,29 +231,19 @@ class MatrixGame(Game):
         return Actions(self.rows), Actions(self.columns)
 
     @cached_property
-    def _floors(self) -> tuple[float, float]:
-        """For each side, a loss that it meets whatever is played."""
-        return 0 - tables.common(self.A), 0 - tables.common(self.B)
-
-    @cached_property
-    def _inflicted(self) -> tuple[np.ndarray, np.ndarray]:
-        """For each side, row i is the other side's losses against action i, less their floor.
-
-        Left in, the floor would cost their differences digits.
-        """
-        a, b = (0 - floor for floor in self._floors)
-        return read_only(b - self.B), read_only(np.subtract(a, self.A.T, order="C"))
+    def _relative(self) -> tuple[tuple[Scalar, Scalar], tuple[Array, Array]]:
+        return tables.relative(self.A[None], self.B[None])
 
     def _expected_loss(self, role: Role, move: Strategy, opponent: Strategy) -> float:
-        losses = expected(self._actions[role.other].mean(opponent), self._inflicted[role.other])
-        return float(self._actions[role].mean(move) @ (losses + self._floors[role]))
+        losses = expected(self._actions[role.other].mean(opponent), self._relative[1][role.other])
+        return float(self._actions[role].mean(move) @ (losses + self._relative[0][role]))
 
     def _losses(self, role: Role, opponent: Strategy) -> np.ndarray:
         """The loss of each action, up to a constant."""
         other = self._actions[role.other].mean(opponent)
         if self._redefined:
             return np.array([self.loss(role, own, other) for own in self._actions[role].vectors])
-        return expected(other, self._inflicted[role.other])
+        return expected(other, self._relative[1][role.other])
 
     def _table(self, role: Role) -> np.ndarray:
         """(m, n) payoffs to one side."""

@@ -6,21 +6,23 @@ Losses here are relative to each side's floor. Moves are (..., m) and (..., n).
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 from attrs import define, field
 
-from gamekit import arrays
+from gamekit import arrays, memory
+from gamekit.abilities import overrides
 from gamekit.arrays import Array, Scalar, dot, nonnegative
+from gamekit.game import Game
 from gamekit.measure.certificate import Certificate
 from gamekit.measure.history import History
 from gamekit.measure.ledger import Ledger
-from gamekit.measure.meters import Meter, Row, mismatch
+from gamekit.measure.meters import Meter, Metrics, Row, mismatch, of_outcome
 from gamekit.schema import stored
 from gamekit.strategies import ADVERSARY, DEFENDER, Profile, Role, Strategy
 from gamekit.view import State, View
-from games.compute import memory
 from games.matrix.moves import Actions, expected, read_only
 
 
@@ -51,12 +53,12 @@ class Tally(History):
 
     def open(self, move: Array) -> None:
         super().open(move)
-        self.losses = expected(move, self.table)
+        self.losses = read_only(expected(move, self.table))
         self.counts, self.sums = 0 * move, 0 * self.losses
 
     def next_mean(self, move: Array, weight: float, first: bool) -> Array:
         if (action := getattr(move, "action", None)) is None:
-            self.losses = arrays.product(move, self.table)
+            self.losses = read_only(arrays.product(move, self.table, repeatable=first))
             self.counts += move if weight == 1 else weight * move
         else:
             self.losses = self.table[action]
@@ -72,19 +74,29 @@ Tallies: TypeAlias = tuple[Tally, Tally]
 @define(eq=False)
 class MatrixCertificate(Certificate):
     histories: Tallies = field()
-    gap: Callable[[Strategy, Strategy], float] = field()
+    profile: Callable[[Strategy, Strategy], Profile] = field()
+    #: The adversary's, in a zero-sum game.
+    floor: Scalar | None = None
 
     def last(self, exact: bool) -> Profile:
         x, y = self.histories
-        first, second = gain(x.last, y.losses), gain(y.last, x.losses)
-        return Profile.of_gains(x.last, y.last, first, second)
+        least = arrays.smallest(y.losses)
+        first = nonnegative(paid(x.last, y.losses) - least)
+        worst = None if self.floor is None else 0 - least - self.floor
+        return _profile(x.last, y.last, first, gain(y.last, x.losses), worst)
 
     def average(self, exact: bool) -> Profile:
         """Payoffs are linear in each side's probabilities, so a mixture is its mean."""
         x, y = self.histories
         first = nonnegative((dot(x.mean, y.sums) - y.least) / y.total)
         second = nonnegative((dot(y.mean, x.sums) - x.least) / x.total)
-        return Profile.of_gains(x.mean, y.mean, first, second)
+        worst = None if self.floor is None else y.least / -y.total - self.floor
+        return _profile(x.mean, y.mean, first, second, worst)
+
+
+def _profile(x: Array, y: Array, first: Scalar, second: Scalar, worst: Scalar | None) -> Profile:
+    """In a batch of matches these numbers have the batch's leading axes."""
+    return Profile(x, y, first + second, gains=(first, second), worst_case_loss=worst)  # type: ignore[arg-type]
 
 
 @stored("payoffs", "latest", "paid")
@@ -98,9 +110,9 @@ class Payoffs(Meter):
     paid: tuple[Scalar, Scalar] = (0.0, 0.0)  # Σₜ weight × that
 
     def update(self, weight: float) -> None:
-        x, y = self.histories
-        self.latest = first, second = paid(x.last, y.losses), paid(y.last, x.losses)
-        self.paid = self.paid[ADVERSARY] + weight * first, self.paid[DEFENDER] + weight * second
+        (x, y), (first, second) = self.histories, self.paid
+        self.latest = now = paid(x.last, y.losses), paid(y.last, x.losses)
+        self.paid = first + weight * now[0], second + weight * now[1]
 
     def afford(self, rounds: int) -> None:
         x, y = self.histories
@@ -114,13 +126,9 @@ class Payoffs(Meter):
         return (first - y.least) / y.total, (second - x.least) / x.total
 
     def read(self, outcome: Profile, exact: bool) -> Row:
-        adversary, defender = self.regrets()
-        return {
-            "utility": 0 - self.latest[ADVERSARY] - self.floors[ADVERSARY],
-            "gap": outcome.gap,
-            "adversary_regret": adversary,
-            "defender_regret": defender,
-        }
+        row = of_outcome(0 - self.latest[0] - self.floors[0], outcome)
+        row["adversary_regret"], row["defender_regret"] = self.regrets()
+        return row
 
 
 @define(eq=False)
@@ -128,14 +136,11 @@ class GeneralSum(Meter):
     """What differs between the sides when one's gain is not the other's loss."""
 
     payoffs: Payoffs
-    gains: Callable[[Strategy, Strategy], tuple[float, float]]
     averaged: bool
 
     def read(self, outcome: Profile, exact: bool) -> Row:
         payoffs, (x, y) = self.payoffs, self.payoffs.histories
         row = {"defender_utility": 0 - payoffs.latest[DEFENDER] - payoffs.floors[DEFENDER]}
-        gains = outcome.gains or self.gains(outcome.adversary, outcome.defender)
-        row["adversary_gain"], row["defender_gain"] = gains
         row["correlated_gap"] = sum(map(nonnegative, payoffs.regrets()))
         if self.averaged:
             averaged = dot(x.mean, y.sums), dot(y.mean, x.sums)
@@ -163,7 +168,8 @@ class MatrixView(View):
         if self.known is None:
             return super().gradient(move)
         losses, divisor, floor, _ = self.known
-        return losses / divisor + floor if floor else losses / divisor
+        losses = losses if divisor == 1 else losses / divisor
+        return losses if isinstance(floor, float) and not floor else losses + floor
 
     def best_response(self) -> Array:
         return super().best_response() if self.known is None else self.known[3].best(self.known[0])
@@ -191,3 +197,26 @@ class MatrixLedger(Ledger):
             losses, divisor = (other.losses, 1.0) if latest else (other.sums, other.total)
             view.known = losses, divisor, self.floors[role], self.actions[role]
         return view
+
+
+def matrix_ledger(
+    game: Game,
+    inflicted: tuple[Array, Array],
+    floors: tuple[Scalar, Scalar],
+    actions: tuple[Actions, Actions] | None,
+    keeps_moves: bool,
+    averaged: bool,
+) -> Ledger:
+    """The ledger of one game or of a stack. Without `actions`, views ask the game itself."""
+    x, y = (Tally(partial(game.blend, role), keeps_moves, table=inflicted[role]) for role in Role)
+    payoffs = Payoffs((x, y), floors)
+    meters: list[Meter] = [payoffs]
+    if not game.zero_sum:
+        meters.append(GeneralSum(payoffs, averaged))
+    if overrides(game, Game, "metrics"):
+        meters.append(Metrics(game.metrics))
+    floor = floors[ADVERSARY] if game.zero_sum else None
+    parts = game, (x, y), MatrixCertificate((x, y), game.profile, floor), meters
+    if actions is None:
+        return Ledger(*parts)
+    return MatrixLedger(*parts, floors=floors, actions=actions, tallies=(x, y))

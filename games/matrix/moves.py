@@ -100,10 +100,10 @@ class Actions:
 def expected(move: Array, table: Array) -> Array:
     """The mean row of the table under a move. A pure move reads one row."""
     action = getattr(move, "action", None)
-    return arrays.product(move, table) if action is None else table[action]
+    return arrays.product(move, table, repeatable=True) if action is None else table[action]
 
 
 def read_only(array: np.ndarray) -> np.ndarray:
     if isinstance(array, np.ndarray):  # A tensor has no such flag.
-        array.setflags(write=False)
+        array.setflags(False)
     return array

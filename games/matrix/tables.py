@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
+from gamekit import memory
+from gamekit.arrays import Array, Scalar
 from gamekit.equilibria.minimax import spread
-from games.compute import memory
 from games.matrix.moves import read_only
 
 #: The largest payoff. Its square, and its sum over any number of rounds, are still finite.
 MAX_PAYOFF = 1e150
+#: The most payoffs of a game that is solved unasked, for its `defender_excess`.
+MAX_VALUED = 200 * 200
 #: What a few steps of arithmetic in float64 may lose, as a share of their operands.
 ROUNDING = 1e-15
 #: Rounding never explains more than this share of the differences between payoffs.
@@ -87,7 +90,26 @@ def constant_sum(A: np.ndarray, B: np.ndarray, rounding: float) -> float | None:
     return float(np.clip(np.median(total), low, high)) if low <= high else None
 
 
-def common(table: np.ndarray) -> float:
-    """The payoff nearest zero if all are within twice it, so that subtracting it is exact."""
-    near, far = sorted([float(table.min()), float(table.max())], key=abs)
-    return near if abs(far - near) <= abs(near) else 0.0
+def common(table: np.ndarray) -> np.ndarray:
+    """The payoff nearest zero if all are within twice it, so that subtracting it is exact.
+
+    (..., m, n) -> (..., 1, 1).
+    """
+    low, high = table.min((-2, -1), keepdims=True), table.max((-2, -1), keepdims=True)
+    near = np.where(abs(low) <= abs(high), low, high)
+    return np.where(high - low <= abs(near), near, 0.0)
+
+
+def relative(
+    A: np.ndarray, B: np.ndarray, place: Callable[[np.ndarray], Array] = read_only
+) -> tuple[tuple[Scalar, Scalar], tuple[Array, Array]]:
+    """Each side's floor, a loss that it meets whatever is played, and what each side inflicts.
+
+    Row i of a side's table is the other side's losses against action i, less their floor, which
+    would cost their differences digits. A and B are (games, m, n). One game gives plain tables.
+    """
+    a, b = common(A), common(B)
+    inflicted = b - B, np.subtract(a, A.mT, order="C")
+    first, second = (place(table[0] if len(table) == 1 else table) for table in inflicted)
+    floors = [0 - x.item(0) if (x == x.item(0)).all() else place(-x[:, 0]) for x in (a, b)]
+    return (floors[0], floors[1]), (first, second)

@@ -187,18 +187,19 @@ class NeuralGame(Game):
     def loss(self, role: Role, move: Strategy, opponent: Strategy) -> float:
         return -self.utility(move, opponent) if role is ADVERSARY else self.utility(opponent, move)
 
-    def gap(self, adversary: Strategy, defender: Strategy) -> float:
-        """An estimate from below: what each side gains by a short attack, or by L-BFGS."""
+    def gains(self, adversary: Strategy, defender: Strategy) -> tuple[float, float]:
+        """Estimates from below: what each side gains by a short attack, or by L-BFGS."""
         ascent, rng = self.ascent(defender), np.random.default_rng(0)
         with ascent.seeded(rng):
             v = self.search(ascent, maximise(ascent, rng, QUICK_STEPS), rng, QUICK_STEPS)
         likeliest = max(self._mixed(DEFENDER, defender), key=lambda pair: pair[1])[0]
         attack, model = ascent.move(v), self._refit(likeliest, adversary)
         sides = (ADVERSARY, adversary, attack, defender), (DEFENDER, defender, model, adversary)
-        return sum(
+        first, second = (
             max(self.loss(role, own, other) - self.loss(role, better, other), 0.0)
             for role, own, better, other in sides
         )
+        return first, second
 
     def metrics(self, adversary: Strategy, defender: Strategy) -> dict[str, float]:
         return self.evaluate(defender)

@@ -11,13 +11,14 @@ from typing import ClassVar
 import numpy as np
 from attrs import Factory, define, field, frozen
 
-from gamekit import arrays
+from gamekit import arrays, schedules
 from gamekit.abilities import Differentiable, Finite
 from gamekit.arrays import Array, Scalar
+from gamekit.schedules import Schedule, number_as_float
 from gamekit.schema import stored
 from gamekit.spaces import Space
 from gamekit.strategies import Role
-from gamekit.validate import positive, rule
+from gamekit.validate import rule
 from gamekit.view import View
 from players.learners.learner import Learner, Stepper, Steps
 
@@ -34,11 +35,12 @@ class HedgeState:
 class Hedge(Stepper[HedgeState]):
     """Multiplicative weights (Freund and Schapire). Its regret is O(√(V ln n)).
 
-    rate: a fixed rate. By default 2√(ln n / V).
+    rate: a number, or a schedule such as Decay(0.5). By default 2√(ln n / V).
     opening: its first move, and its prior: an action that starts at zero stays there.
     """
 
     needs = (Finite,)
+    batched = True
 
     def init(self, point: Array, view: View[Differentiable]) -> HedgeState:
         with np.errstate(divide="ignore"):
@@ -48,8 +50,9 @@ class Hedge(Stepper[HedgeState]):
         self, state: HedgeState, point: Array, slope: Array, space: Space, rng: np.random.Generator
     ) -> Array:
         state.losses = state.losses + slope
-        rate: Scalar | None = self.rate
-        if rate is None:
+        if self.rate is not None:
+            rate = state.steps.scheduled(self.rate)
+        else:
             state.steps.add(slope, _range, self.optimistic)
             rate = arrays.ratio(2 * math.sqrt(math.log(slope.shape[-1])), state.steps.root)
         foreseen = state.losses + slope if self.optimistic else state.losses
@@ -64,7 +67,7 @@ class OptimisticHedge(Hedge):
     games the last moves converge.
     """
 
-    optimistic = True
+    optimistic = batched = True
 
 
 @stored("smoothed response", "scale", "count")
@@ -82,12 +85,16 @@ class SmoothedBestResponse(Learner[ResponseState]):
         default it is the game's scale over the square root of the rounds played.
     """
 
-    temperature: float | None = field(default=None, validator=rule(positive, optional=True))
+    temperature: Schedule | None = field(
+        default=None, converter=number_as_float, validator=rule(schedules.check, optional=True)
+    )
 
     needs = (Finite,)
+    batched = True
 
     def init(self, point: Array, view: View[Differentiable]) -> ResponseState:
-        return ResponseState(view.game.scale(*map(view.game.opening, Role)) or 1.0)
+        scale = view.game.scale(*map(view.game.opening, Role)) if self.temperature is None else 0.0
+        return ResponseState(scale + (scale == 0))
 
     def update(
         self,
@@ -98,8 +105,9 @@ class SmoothedBestResponse(Learner[ResponseState]):
         rng: np.random.Generator,
     ) -> Array:
         state.count += 1
-        default = state.scale / math.sqrt(state.count)
-        return _softmin(slope / (default if self.temperature is None else self.temperature))
+        if self.temperature is None:
+            return _softmin(slope * (math.sqrt(state.count) / state.scale))
+        return _softmin(slope / schedules.size(self.temperature, state.count))
 
 
 @stored("regret matching", "regrets")
@@ -116,6 +124,7 @@ class RegretMatching(Learner[RegretState]):
     """
 
     needs = (Finite,)
+    batched = True
     #: Whether negative regret is forgotten.
     forgets: ClassVar[bool] = False
 
@@ -138,7 +147,7 @@ class RegretMatchingPlus(RegretMatching):
     Under NoRegret(second="defender", recency=2) it is CFR+ on a matrix, with quadratic averaging.
     """
 
-    forgets = True
+    forgets = batched = True
 
 
 def _range(losses: Array) -> Scalar:

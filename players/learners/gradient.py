@@ -32,8 +32,10 @@ class DescentState:
 class OnlineGradientDescent(Stepper[DescentState]):
     """Projected steps down the latest loss (Zinkevich). Its regret is at most D√(2V).
 
-    rate: a fixed step. By default D / √(2V), shortened where the losses are strongly convex.
+    rate: a step size, or a schedule. By default D / √(2V), and less for strongly convex losses.
     """
+
+    batched = True
 
     def init(self, point: Array, view: View[Differentiable]) -> DescentState:
         return DescentState(point)
@@ -59,7 +61,7 @@ class OptimisticGradientDescent(OnlineGradientDescent):
     matrix games the last moves converge.
     """
 
-    optimistic = True
+    optimistic = batched = True
 
 
 @stored("dual averaging", "centre", "descent", "steps")
@@ -76,8 +78,10 @@ class FollowRegularisedLeader(Stepper[AveragingState]):
 
     This is Nesterov's dual averaging. Its regret is O(D√V). Hedge is the entropic form.
 
-    rate: a fixed weight of the slopes against the penalty. By default D / √(2V).
+    rate: the weight of the slopes against the penalty, or a schedule. By default D / √(2V).
     """
+
+    batched = True
 
     def init(self, point: Array, view: View[Differentiable]) -> AveragingState:
         return AveragingState(point, 0 * point)
@@ -109,6 +113,8 @@ class FollowPerturbedLeader(Learner[LeaderState]):
 
     It plays extreme points, such as pure actions. The noise grows with the slopes that it has met.
     """
+
+    batched = True
 
     def start(self, view: View[Differentiable]) -> Move:
         if np.any(view.game.space(view.role).curvature):

@@ -11,14 +11,15 @@ from typing import ClassVar, Generic, TypeVar
 import numpy as np
 from attrs import define, field, frozen
 
-from gamekit import arrays
+from gamekit import arrays, schedules
 from gamekit.abilities import Ability, Differentiable
 from gamekit.arrays import Array, Scalar
 from gamekit.player import Player
+from gamekit.schedules import Schedule, number_as_float
 from gamekit.schema import stored
 from gamekit.spaces import Space
 from gamekit.strategies import Move
-from gamekit.validate import positive, rule
+from gamekit.validate import rule
 from gamekit.view import View
 
 #: What a rule remembers.
@@ -41,7 +42,7 @@ def plain(move: Move) -> Move:
 def opening_move(opening: Move, view: View) -> Move:
     """The inverse of `plain`. A whole number is an action's, where the game has actions."""
     number = isinstance(opening, int) and not view.game.offers(view.role, "actions")
-    return np.array(opening, float, ndmin=1) if number or isinstance(opening, tuple) else opening
+    return np.array(opening, float, ndmin=1) if number or type(opening) is tuple else opening
 
 
 @frozen(kw_only=True)
@@ -94,19 +95,27 @@ class Steps:
         self.root = arrays.hypot(self.root, size(slope - self.expected if optimistic else slope))
         self.expected = slope if optimistic else 0.0
 
+    def scheduled(self, schedule: Schedule) -> Scalar:
+        """Count a step, and give the size that the user chose for it."""
+        self.count += 1
+        return schedules.size(schedule, self.count)
+
 
 @frozen
 class Stepper(Learner[S]):
     """A learner with a step size."""
 
-    rate: float | None = field(default=None, validator=rule(positive, optional=True))
+    rate: Schedule | None = field(
+        default=None, converter=number_as_float, validator=rule(schedules.check, optional=True)
+    )
 
     #: Whether it expects the latest slope to come again, and sizes its steps by the surprise.
     optimistic: ClassVar[bool] = False
 
     def descent(self, steps: Steps, slope: Array, space: Space) -> Callable[[Array, Array], Array]:
         """This round's projected step, from where it starts and the slope that it goes down."""
-        if (rate := self.rate) is not None:
+        if self.rate is not None:
+            rate = steps.scheduled(self.rate)
             return lambda x, down: space.project(x - rate * down)
         steps.add(slope, space.length, self.optimistic)
         return partial(space.descend, root=steps.root, rounds=steps.count)

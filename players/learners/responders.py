@@ -14,6 +14,7 @@ from gamekit.player import Player
 from gamekit.strategies import Equilibrium, Move, least
 from gamekit.validate import one_of, positive, rule
 from gamekit.view import View
+from players.learners.learner import opening_move, plain
 
 
 @frozen
@@ -23,18 +24,27 @@ class BestResponse(Player):
     tie: which of several best answers to play. "first" is the game's own choice: the first action
         of a matrix game. "keep" repeats the last move if it is still among the best. Where actions
         are finite, "random" draws one of the best and "uniform" mixes them evenly.
+    opening: its move in round one. By default it answers the other side's opening.
     """
 
     tie: str = field(default="first", validator=rule(one_of, "first", "keep", "random", "uniform"))
+    opening: Move = field(default=None, converter=plain, kw_only=True)
 
     needs = (Responsive,)
     reacts = False
 
-    def start(self, view: View) -> None:
+    @property
+    def batched(self) -> bool:  # type: ignore[override]
+        return self.tie == "first"
+
+    def start(self, view: View) -> Move:
         if self.tie in ("random", "uniform"):
             view.game.require(view.role, repr(self), Finite)
+        return opening_move(self.opening, view)
 
     def move(self, view: View[Responsive]) -> Move:
+        if view.round == 1 and self.opening is not None:
+            return view.last
         if self.tie == "first":
             return view.best_response()
         if self.tie == "keep":
@@ -75,7 +85,7 @@ class Fixed(Player):
 
     strategy: Move
 
-    reacts = False
+    reacts, batched = False, True
 
     def start(self, view: View) -> Move:
         return self.strategy

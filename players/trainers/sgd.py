@@ -10,9 +10,9 @@ import torch
 from attrs import field, frozen
 from torch import Tensor
 
-from gamekit import Defender, View
+from gamekit import Defender, View, schedules
 from gamekit.strategies import Move
-from gamekit.validate import count, flag, non_negative, one_of, positive, rule
+from gamekit.validate import count, flag, non_negative, one_of, rule
 from gamekit.view import State
 from games.abilities import Objective, Standardisable, Trainable
 
@@ -25,7 +25,7 @@ class SGD(Defender):
     """Some steps of gradient descent each round. The optimiser's state carries over.
 
     optimizer: "adam", or "sgd" for plain steps.
-    lr: the step size.
+    lr: the step size, or a schedule: a function of the step's number.
     steps: steps in each round.
     batch_size: the most rows in a step. Shuffled epochs are cut evenly. None is the full batch.
     decay: step t has size lr / t ** decay. For no-regret play use "sgd" with 0.5.
@@ -36,7 +36,7 @@ class SGD(Defender):
     """
 
     optimizer: str = field(default="adam", validator=rule(one_of, "adam", "sgd"))
-    lr: float = field(default=0.01, validator=rule(positive))
+    lr: schedules.Schedule = field(default=0.01, validator=rule(schedules.check))
     steps: int = field(default=5, validator=rule(count))
     batch_size: int | None = field(default=None, validator=rule(count, optional=True))
     decay: float = field(default=0.0, validator=rule(non_negative))
@@ -80,7 +80,7 @@ class SGD(Defender):
 
     def _step(self, theta: Tensor, gradient: Tensor, state: State) -> None:
         state["step"] = t = state["step"] + 1
-        rate = self.lr / t**self.decay
+        rate = float(schedules.size(self.lr, t)) / t**self.decay
         if self.optimizer == "sgd":
             theta.sub_(gradient, alpha=rate)
             return

@@ -12,8 +12,8 @@ from attrs import frozen
 
 from gamekit import Game, Result, Round, play, resume
 from gamekit.measure.trace import Trace
-from gamekit.measure.verdict import residual
 from gamekit.storage import Saved, Unsaveable, save
+from gamekit.verdicts.verdict import residual
 from scenarios.spec.identity import snapshot
 from scenarios.spec.plan import Run, Sides
 

@@ -81,7 +81,7 @@ def test_fictitious_play_does_not_converge_in_shapleys_game(second):
 
     result = play(shapley(), Leaning(), Leaning(), FictitiousPlay(second=second), rounds=10_000)
     assert result.to_frame()["gap"][100:].min() > 0.1
-    assert result.verdict.kind == "undecided"
+    assert result.verdict.kind == "oscillating"
 
 
 def test_hedge_converges_on_average_while_its_last_move_circles():

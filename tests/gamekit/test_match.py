@@ -95,7 +95,8 @@ def test_play_collects_the_stream_and_calls_back():
     seen = []
     result = play(GAME, Hedge(), Hedge(), NoRegret(), rounds=7, callbacks=[seen.append])
     streamed = [r.metrics for r in stream(GAME, Hedge(), Hedge(), NoRegret(), rounds=7)]
-    assert result.rows == streamed == [r.metrics for r in seen]
+    assert streamed == [r.metrics for r in seen]
+    assert result.to_frame().drop(columns="defender_excess").to_dict("records") == streamed
     assert list(result.to_frame()["round"]) == [1, 2, 3, 4, 5, 6, 7]
 
 

@@ -12,9 +12,8 @@ import pytest
 import scipy.sparse
 import torch
 
-from gamekit import FictitiousPlay, NoRegret, Unsupported, play
+from gamekit import FictitiousPlay, NoRegret, Unsupported, memory, play
 from games import LinearGame, MatrixGame, read_nfg
-from games.compute import memory
 from games.linear import Shift
 from games.matrix import nfg
 from players import PGD, SGD, BestResponse, WorstCase

@@ -79,6 +79,7 @@ def test_redefined_payoffs_are_the_ones_played_measured_and_solved(method, playe
 
     own, plain = type("Reversed", (MatrixGame,), {method: reversed_})(A), MatrixGame(-A)
     found, wanted = (play(g, player, player, FictitiousPlay(), rounds=9) for g in (own, plain))
+    del wanted.rows[-1]["defender_excess"]  # Only a certified game has it.
     assert found.rows[-1] == pytest.approx(wanted.rows[-1])
     assert own.solve().value == pytest.approx(plain.solve().value)
     assert not found.verdict.certified

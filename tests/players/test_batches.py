@@ -77,7 +77,7 @@ def test_meters(library):
                 history.record(moves, 1.0)
         payoffs.update(1.0), general.update(1.0)
     outcome = MatrixCertificate(tallies, None).average(True)
-    row = payoffs.read(outcome, True) | GeneralSum(payoffs, None, True).read(outcome, True)
+    row = payoffs.read(outcome, True) | GeneralSum(payoffs, True).read(outcome, True)
     assert row.keys() == rounds[0][-1].metrics.keys() - {"round"}
     for name, values in [*row.items(), *general.read(Profile(None, None, 0), True).items()]:
         np.testing.assert_allclose(values[:, 0], [s[-1].metrics[name] for s in rounds], atol=1e-12)

@@ -2,10 +2,14 @@
 
 import psutil
 
-from gamekit import Unsupported
+from gamekit.errors import Unsupported
 
 #: Work of fewer bytes is not worth asking the system about.
 NEGLIGIBLE = 2**26
+
+
+def free() -> int:
+    return psutil.virtual_memory().available
 
 
 def require(size: float, what: str, advice: str, device: object = "cpu") -> None:
@@ -16,8 +20,8 @@ def require(size: float, what: str, advice: str, device: object = "cpu") -> None
     """
     if size <= NEGLIGIBLE or str(device) != "cpu":
         return
-    if size > (free := psutil.virtual_memory().available):
+    if size > (left := free()):
         raise Unsupported(
-            f"{what} needs about {size / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is "
+            f"{what} needs about {size / 1e9:,.1f} GB of memory, and {left / 1e9:,.1f} GB is "
             f"free: {advice}"
         )

@@ -1,0 +1,1 @@
+"""Many matches as one computation."""

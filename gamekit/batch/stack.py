@@ -1,0 +1,93 @@
+"""Plays the runs of a stack as one match, and gives each its own result when asked."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple, cast
+
+import numpy as np
+
+from gamekit import arrays
+from gamekit.batch.abilities import Stackable
+from gamekit.batch.stacking import Generators, stacked, taken
+from gamekit.dynamics.base import Dynamics
+from gamekit.game import Game
+from gamekit.match import Match
+from gamekit.player import Player
+from gamekit.result import Result
+from gamekit.runner import Log
+from gamekit.strategies import ADVERSARY, Role
+from gamekit.verdicts.orbit import Orbit
+
+
+class Run(NamedTuple):
+    game: Game
+    adversary: Player
+    defender: Player
+    dynamics: Dynamics
+    seed: int
+
+
+class Played:
+    """A finished stack."""
+
+    def __init__(
+        self, runs: Sequence[Run], rounds: int, every: int, record: bool, device: str | None
+    ) -> None:
+        games, adversaries, defenders, _, seeds = zip(*runs, strict=True)
+        self.runs, self.game = runs, cast(Stackable, games[0]).stack(games, device)
+        like = self.game.opening(ADVERSARY)
+        players = stacked(adversaries, like), stacked(defenders, like)
+        self.match = Match(self.game, *players, runs[0].dynamics, 0, record)
+        self.rngs = [Generators(seeds, role) for role in Role]
+        self.match.rngs = cast("tuple[np.random.Generator, ...]", tuple(self.rngs))
+        self.log = Log(every, [], None)
+        self.outcome = self.log.extend(self.match.begin(), rounds)
+
+    @cached_property
+    def columns(self) -> dict[str, np.ndarray]:
+        """(runs, measured rounds) of each metric."""
+        rows, found = self.log.rows, {}
+        for name in list(rows[0]):
+            values = [np.ravel(arrays.on_host(row.pop(name))) for row in rows]
+            # Until a rule has had something to learn from, one number can stand for all runs.
+            found[name] = np.array([np.broadcast_to(v, len(self.runs)) for v in values]).T
+        if "worst_case_loss" in found and not np.isnan(value := self.game.minimax_values()).all():
+            found["defender_excess"] = np.maximum(found["worst_case_loss"] - value[:, None], 0)
+        return found
+
+    def result(self, number: int) -> Result:
+        """An ordinary result, which can be resumed and saved."""
+        run, runs = self.runs[number], len(self.runs)
+        values = zip(*(column[number].tolist() for column in self.columns.values()), strict=True)
+        rows = [dict(zip(self.columns, row, strict=True)) for row in values]
+        state = taken(self._state, number, runs) | {
+            "orbit": self._orbit(number),
+            "row": {} if self.match.played % self.log.measure_every else rows[-1],
+            "rngs": tuple(copy.deepcopy(rng.of(run.seed)) for rng in self.rngs),
+        }
+        match = Match(*run, self.match.record).restore(state)
+        paths = self.log.paths and {name: path[number] for name, path in self.log.paths.items()}
+        return Log(self.log.measure_every, rows, paths).judge(
+            match, taken(self.outcome, number, runs)
+        )
+
+    @cached_property
+    def _state(self) -> dict[str, object]:
+        state = self.match.state()
+        return {name: state[name] for name in state.keys() - {"orbit", "row", "rngs"}}
+
+    @cached_property
+    def _signatures(self) -> list[np.ndarray]:
+        """Each side's (runs, kept rounds, size), so that a run's are taken in one step."""
+        orbit = self.match.orbit
+        sides = zip(*orbit.earlier.values(), *orbit.latest, strict=True)
+        return [np.stack(list(map(arrays.on_host, side)), 1) for side in sides]
+
+    def _orbit(self, number: int) -> Orbit:
+        pairs = list(zip(*(side[number].copy() for side in self._signatures), strict=True))
+        orbit = Orbit(earlier=dict(zip(self.match.orbit.earlier, pairs, strict=False)))
+        orbit.latest.extend(pairs[len(orbit.earlier) :])
+        return orbit

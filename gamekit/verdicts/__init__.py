@@ -1,0 +1,1 @@
+"""What a match did: converged, cycled, oscillated, diverged or none of these."""

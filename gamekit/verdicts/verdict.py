@@ -1,0 +1,102 @@
+"""The judgement of a match, from its gaps and its moves."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+import numpy as np
+from attrs import frozen
+
+from gamekit.verdicts import trend
+from gamekit.verdicts.motion import Motion
+
+#: A gap this small, relative to `Game.scale`, counts as converged.
+TOLERANCE = 1e-4
+#: An average's gap has levelled off if it stays above this share of its peak.
+LEVEL = 0.75
+
+Kind = Literal["converged", "cycle", "oscillating", "diverged", "undecided"]
+
+_MOVES = {
+    "still": "the moves stand still",
+    "cycle": "the moves cycle with period {}",
+    "oscillating": "the moves oscillate with a period of about {}",
+    "damped": "the moves oscillate less and less, with a period of about {}",
+    "diverging": "the moves grow",
+}
+
+
+@frozen
+class Verdict:
+    """What the outcome of a match did. Only a certified gap within `threshold` is "converged"."""
+
+    kind: Kind
+    #: Of a "cycle", or the latest of an "oscillating" match.
+    period: int | None
+    gap: float
+    threshold: float
+    certified: bool
+    #: What the moves do, which can differ from what their averages do: "still", "cycle",
+    #: "oscillating", "damped", "diverging" or "moving".
+    moves: str = "moving"
+    moves_period: int | None = None
+    #: A falling gap goes as t ** rate or, if it falls geometrically, by this factor in each round.
+    rate: float | None = None
+    factor: float | None = None
+
+    def __str__(self) -> str:
+        kind = {
+            "cycle": f"cycle of period {self.period}",
+            "oscillating": f"oscillating with a period of about {self.period}",
+        }.get(self.kind, self.kind)
+        gap = f"{'certified' if self.certified else 'estimated'} gap {self.gap:.3g}"
+        if math.isnan(self.gap):
+            gap = "this game has no gap"
+        if self.kind == "undecided" and self.rate is not None:
+            gap += f", falling as t^{self.rate:.2f}"
+        if self.kind == "undecided" and self.factor is not None:
+            gap += f", falling by {100 * (1 - self.factor):.2g}% a round"
+        # Moves that spiral in, or that stand at an equilibrium, are no news.
+        news = self.kind == "undecided" or (self.kind == "converged" and self.moves == "cycle")
+        moves = _MOVES.get(self.moves, "").format(self.moves_period) if news else ""
+        return f"{kind} ({gap}){'; ' if moves else ''}{moves}"
+
+
+def residual(row: Mapping[str, float]) -> float:
+    """How far a measured round is from converged play: its gap, or its `payoff_mismatch`."""
+    mismatch = row.get("payoff_mismatch", 0.0)
+    return mismatch if mismatch > row["gap"] else row["gap"]
+
+
+def decide(
+    rows: Sequence[Mapping[str, float]],
+    threshold: float,
+    certified: bool,
+    averaged: bool,
+    moves: Motion,
+) -> Verdict:
+    """Judge a match by its measured rounds and by what its moves do."""
+    rounds, gaps = (np.array([row[name] for row in rows]) for name in ("round", "gap"))
+    residuals = np.array(list(map(residual, rows))) if "payoff_mismatch" in rows[-1] else gaps
+    gap, falling = float(gaps[-1]), trend.falling(rounds, residuals)
+    certified = certified and not math.isnan(gap)
+    # Moves can go round while their average converges. So an average goes round only once its
+    # gap is seen to have levelled off, which takes three measurements after the first quarter.
+    later = residuals[len(rows) // 4 :]
+    unsettled = averaged and (len(later) < 3 or later.min() < LEVEL * later.max())
+    kind: Kind = "undecided"
+    if certified and residuals[-1] <= threshold:
+        kind = "converged"
+    elif moves.kind == "diverging":
+        overflowed = not math.isfinite(rows[-1]["utility"])
+        if overflowed or math.isnan(gap) or trend.rising(rounds, gaps):
+            kind = "diverged"
+    elif moves.kind == "cycle" and not unsettled:
+        kind = "cycle"
+    elif moves.kind == "oscillating" and not (unsettled or falling):
+        kind = "oscillating"
+    period = moves.period if kind in ("cycle", "oscillating") else None
+    fitted = trend.falling(rounds, gaps) if falling else None
+    return Verdict(kind, period, gap, threshold, certified, *moves, *(fitted or ()))
