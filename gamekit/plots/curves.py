@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias, TypedDict
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
+from typing_extensions import Unpack
 
 from gamekit.measure.intervals import half_width
 from gamekit.plots.fonts import add_fonts
@@ -22,6 +23,16 @@ REGRETS = ("adversary_regret", "defender_regret")
 ACCURACIES = ("robust_accuracy", "estimated_robust_accuracy", "accuracy")
 #: A logarithmic axis goes down to this share of its largest value, and draws zero there.
 FLOOR = 1e-12
+
+
+class Options(TypedDict, total=False):
+    """The keywords of `curve`."""
+
+    x: str
+    by: str | None
+    log: bool
+    legend: bool
+    extremes: bool
 
 
 def curve(
@@ -42,8 +53,7 @@ def curve(
     """
     frame = _frame(rows)
     metrics = [y] if isinstance(y, str) else list(y)
-    if missing := [name for name in (x, *metrics, by) if name and name not in frame]:
-        raise ValueError(f"there is no column {missing[0]!r}, only {', '.join(frame.columns)}")
+    require_columns(frame, x, *metrics, by)
     floor = FLOOR * (frame[metrics].max(axis=None) or 1)
     groups: Iterable[tuple[object, pd.DataFrame]] = (
         frame.groupby(by, sort=False) if by else [(None, frame)]
@@ -85,20 +95,21 @@ def curve(
     return ax
 
 
-def gap(ax: Axes, rows: Rows, **options: Any) -> Axes:
+def gap(ax: Axes, rows: Rows, **options: Unpack[Options]) -> Axes:
     """The gap by round, on a logarithmic axis."""
-    curve(ax, rows, "gap", **{"log": True, **options})
+    options.setdefault("log", True)
+    curve(ax, rows, "gap", **options)
     if isinstance(rows, Record):
         ax.set_ylabel("certified gap" if rows.verdict.certified else "estimated gap")
     return ax
 
 
-def regret(ax: Axes, rows: Rows, **options: Any) -> Axes:
+def regret(ax: Axes, rows: Rows, **options: Unpack[Options]) -> Axes:
     """Each side's average regret by round."""
     return curve(ax, rows, REGRETS, **options)
 
 
-def accuracy(ax: Axes, rows: Rows, **options: Any) -> Axes:
+def accuracy(ax: Axes, rows: Rows, **options: Unpack[Options]) -> Axes:
     """Robust and clean accuracy by round or, with `x="game.eps"`, by ε."""
     return curve(ax, rows, [y for y in ACCURACIES if y in _frame(rows)] or ACCURACIES, **options)
 
@@ -120,6 +131,11 @@ def overview(result: Record) -> Figure:
         ax.remove()
     figure.suptitle(text(f"{result.title}: {result.verdict}", 40 * columns))
     return figure
+
+
+def require_columns(frame: pd.DataFrame, *names: str | None) -> None:
+    if missing := [name for name in names if name and name not in frame]:
+        raise ValueError(f"there is no column {missing[0]!r}, only {', '.join(frame.columns)}")
 
 
 def _log_axis(ax: Axes) -> None:

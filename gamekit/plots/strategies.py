@@ -15,10 +15,9 @@ from numpy.typing import ArrayLike
 
 from gamekit.measure.trace import Trace
 from gamekit.plots.fonts import add_fonts
+from gamekit.plots.planes import Triangle
 from gamekit.plots.style import COLOURS, label, text
 from gamekit.strategies import DEFENDER, Role
-
-_CORNERS = np.array([[0, 0], [1, 0], [0.5, math.sqrt(3) / 2]])
 
 
 def weights(ax: Axes, trace: Trace, role: Role = DEFENDER, most: int = 60) -> Axes:
@@ -65,17 +64,14 @@ def simplex(
     path = trace.path(role)
     if path.shape[1] != 3:
         raise ValueError(f"a simplex shows 3 actions, and the {role} has {path.shape[1]}")
-    points, colour = path @ _CORNERS, COLOURS[role.other]
-    ax.fill(*_CORNERS.T, facecolor="#f6f6f6", edgecolor="grey", linewidth=0.8)
+    triangle = Triangle(names)
+    triangle.draw(ax)
+    points, colour = triangle.points(path), COLOURS[role.other]
     # A break, and no chord, stands for any rounds that the trace left out.
     line = points if trace.cut is None else np.insert(points, trace.cut, np.nan, axis=0)
     ax.plot(*line.T, color=colour, linewidth=0.9, label=str(role))
     ax.plot(*points[0], "o", color=colour, markerfacecolor="white")
     ax.plot(*points[-1], "o", color=colour, markeredgecolor="black")
-    for name, corner, drop in zip(names, _CORNERS, (-12, -12, 6), strict=True):
-        ax.annotate(text(name), corner, (0, drop), textcoords="offset points", ha="center")
-    ax.set(aspect="equal", xlim=(-0.12, 1.12), ylim=(-0.1, 0.97))
-    ax.set_axis_off()
     add_fonts(ax)
     return ax
 
