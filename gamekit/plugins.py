@@ -34,7 +34,7 @@ def find(
     *,
     builtins: ModuleType | None = None,
     folder: str | PathLike[str] = ".",
-) -> Any:
+) -> type:
     """The subclass of `kind` that `name` stands for. This runs the code that defines it.
 
     name: "module:Class", "file.py:Class", a name in `builtins`, or an entry point's name.
@@ -64,7 +64,7 @@ def look_up(name: str, kind: type, builtins: ModuleType | None, folder: str | Pa
     raise ValueError(unknown("name", attribute, [*fitting, *points], advice))
 
 
-def may_give(thing: Any, kind: type) -> bool:
+def may_give(thing: object, kind: type) -> bool:
     """Whether this is an object or a class of the kind, or a function that may return one."""
     if inspect.isfunction(thing):
         built_in = (thing.__module__ or "").startswith(("gamekit.", "players."))
@@ -92,20 +92,21 @@ def _module(source: str, folder: Path) -> ModuleType:
 
 
 def _file(path: Path) -> ModuleType:
-    """A file as a module, run once. Its name comes from its path, so it shadows no other."""
+    """A file as a module, run once for each text that it has. Its name shadows no other."""
     if not path.is_file():
         raise ValueError(f"there is no file {path}")
-    path = path.resolve()
-    name = f"gamekit_plugin_{hashlib.sha256(bytes(path)).hexdigest()[:12]}"
+    path, text = path.resolve(), path.read_bytes()
+    name = f"gamekit_plugin_{hashlib.sha256(bytes(path) + text).hexdigest()[:12]}"
     if name not in sys.modules:
         spec = importlib.util.spec_from_file_location(name, path)
-        assert spec is not None and spec.loader is not None
+        assert spec is not None
         sys.modules[name] = importlib.util.module_from_spec(spec)
         # Last, so that the file can import its neighbours, and none of them hides a package.
         if str(path.parent) not in sys.path:
             sys.path.append(str(path.parent))
         try:
-            spec.loader.exec_module(sys.modules[name])
+            # Cached bytecode would miss an edit of the same length within a second.
+            exec(compile(text, path, "exec", dont_inherit=True), vars(sys.modules[name]))
         except BaseException:
             del sys.modules[name]
             raise

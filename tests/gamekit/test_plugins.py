@@ -82,3 +82,10 @@ def test_a_file_that_failed_is_run_again_once_mended(folder):
 def test_wrong_names(folder, name, message):
     with pytest.raises(ValueError, match=message):
         find(name, builtins=players, folder=folder)
+
+
+def test_a_file_that_is_edited_is_read_again(tmp_path):
+    text = "from gamekit import Player\nclass Mine(Player):\n    action = {}\n"
+    for action in 1, 2:
+        (tmp_path / "mine.py").write_text(text.format(action))
+        assert find("mine.py:Mine", folder=tmp_path).action == action
