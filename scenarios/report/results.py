@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from attrs import frozen
 
-from gamekit import Result
+from gamekit import Result, Role
 from gamekit.measure.trace import Trace
 from scenarios.report import tables
 from scenarios.run.store import Store
@@ -71,6 +72,13 @@ class Results:
         for start in range(0, len(numbers), size):
             yield self.rounds(numbers[start : start + size]).reindex(columns=list(names))
 
+    def trajectory(
+        self, side: Role | str, kind: str = "last", numbers: Iterable[int] | None = None
+    ) -> np.ndarray:
+        """(runs, measured rounds, size): one side's "last" moves or its "average", as vectors."""
+        runs = self.finished if numbers is None else [self.plan.runs[n] for n in numbers]
+        return np.array([self.result(run.number).trajectory(side, kind) for run in runs])
+
     def result(self, number: int) -> Result:
         """A run as `play` would have returned it."""
         return self.restore(number)[0]
@@ -104,7 +112,7 @@ class Results:
     def remarks(self) -> list[str]:
         """What the table does not say: equilibrium values, the target gap, and failures."""
         lines = []
-        if not self.plan.scenario.resample:
+        if not self.plan.resampled:
             for run in filter(self.is_equilibrium, self.finished):
                 row, where = self.runs.loc[run.number], self.labels(run)
                 del where["method"]
@@ -140,7 +148,8 @@ class Results:
         return scenario.stop_at_gap if scenario.target_gap is None else scenario.target_gap
 
     def _head(self, run: Run) -> dict[str, object]:
-        return {"run": run.number, **dict.fromkeys(self.keys), **self.labels(run), "seed": run.seed}
+        head = {"run": run.number, **dict.fromkeys(self.keys), **self.labels(run), "seed": run.seed}
+        return head | ({"opening": run.opening} if self.plan.scenario.openings else {})
 
     def _outcome(self, run: Run) -> dict[str, object]:
         if run.number in self.failures:

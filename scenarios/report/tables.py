@@ -20,6 +20,7 @@ OF_PLAY = (*_REGRETS, "weight_change", "rounds_to_gap", "seconds_to_gap")
 #: Columns that are in the CSV file only.
 _DETAILS = (*_REGRETS, "seeds", "failed", "reached", "rounds", "seconds")
 _NOT_AVERAGED = ("run", "seed", "verdict", "certified", "error")
+_NOT_AVERAGED += ("opening", "moves", "period", "moves_period")
 
 
 def summarise(saved: Saved, target: float | None, extra: dict[str, Part]) -> dict[str, object]:
@@ -27,8 +28,12 @@ def summarise(saved: Saved, target: float | None, extra: dict[str, Part]) -> dic
     verdict, metrics = saved.record["verdict"], dict(saved.columns)
     rounds, seconds = metrics.pop("round"), metrics.pop("seconds")
     row = {
-        "verdict": f"cycle of {verdict['period']}" if verdict["period"] else verdict["kind"],
+        "verdict": f"cycle of {verdict['period']}"
+        if verdict["kind"] == "cycle"
+        else verdict["kind"],
         "certified": verdict["certified"],
+        **{name: verdict.get(name) for name in ("moves", "period", "moves_period")},
+        **{name: verdict.get(name) or np.nan for name in ("rate", "factor")},
         "gap": verdict["gap"],
         **{name: values[-1] for name, values in metrics.items()},
     }

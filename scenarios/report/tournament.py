@@ -36,6 +36,8 @@ class Tournament:
     def check(plan: Plan) -> None:
         if varied := [key for key in plan.scenario.grid if sets_game(key)]:
             raise ScenarioError(f"grid.{varied[0]}: a tournament is played on one game")
+        if plan.scenario.openings:
+            raise ScenarioError("openings: a tournament takes one strategy from each match")
         if len(plan.settings) > MAX_ENTRIES:
             raise ScenarioError(f"a tournament has at most {MAX_ENTRIES} matches")
 

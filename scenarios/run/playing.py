@@ -125,7 +125,9 @@ def _play(
         if latest.metrics:
             latest.metrics["seconds"] = seconds
 
-    start = partial(play, game, **sides, seed=run.seed, measure_every=run.measure_every)
+    start = partial(
+        play, game, **sides, seed=run.seed, measure_every=run.measure_every, record=run.record
+    )
     result = (partial(resume, result) if result else start)(
         rounds=count,
         stop_at_gap=run.stop_at_gap,

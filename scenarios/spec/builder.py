@@ -22,6 +22,10 @@ from scenarios.spec.scenario import Part, or_none
 #: What a game's class is handed of a data set, if it has a parameter of that name.
 FROM_DATA = ("data", "X", "y", "test", "sample_weight")
 
+SCHEDULES = {"Decay": gamekit.Decay}
+#: The options of built-in players that take a schedule.
+STEP_SIZES = ("rate", "temperature", "lr")
+
 #: What must travel to the workers: the data, or a game from a file or from Python.
 Source = Dataset | Game | None
 
@@ -129,6 +133,15 @@ class Builder:
             raise ValueError(f"{shown:.80} is not a {kind.__name__}{_FORMS.get(kind, '')}")
         return found
 
+    def _find_option(self, key: str, name: Any) -> Any:
+        """A built-in name is a schedule or a player, such as OAT's trainer. Others are anything."""
+        if not isinstance(name, str) or ":" in name:
+            return self._find(name, object, players)
+        if name in SCHEDULES or key in STEP_SIZES:
+            require_known("schedule", [name], SCHEDULES)
+            return SCHEDULES[name]
+        return self._find(name, Player, players)
+
     def _build(self, maker: Any, spec: Part) -> Any:
         if _is_maker(maker):
             return maker(**self._options(maker, spec))
@@ -143,10 +156,7 @@ class Builder:
         for key, value in options.items():
             if isinstance(value, dict) and "name" in value:
                 with at(key):
-                    # A built-in name is a player, such as OAT's trainer. Others may be anything.
-                    built_in = isinstance(value["name"], str) and ":" not in value["name"]
-                    kind = Player if built_in else object
-                    options[key] = self._build(self._find(value["name"], kind, players), value)
+                    options[key] = self._build(self._find_option(key, value["name"]), value)
             elif or_none(value) is None and key in parameters and _allows_none(maker, key):
                 options[key] = None
         return options

@@ -16,11 +16,12 @@ from gamekit.storage import describe, fingerprint
 from gamekit.storage.identity import Json
 from games.compute.devices import choose_device
 from games.datasets import Dataset
+from scenarios.spec import openings
 from scenarios.spec.builder import Builder, GameSpec, Source
 from scenarios.spec.errors import ScenarioError, at
 from scenarios.spec.identity import Code, identity, user_code, version
 from scenarios.spec.scenario import SIDES, Part, Scenario, or_none
-from scenarios.spec.settings import Setting, unfold
+from scenarios.spec.settings import Setting, require_size, unfold
 
 LIMITS = "rounds", "measure_every", "stop_at_gap"
 
@@ -43,10 +44,13 @@ class Run:
     game: GameSpec
     sides: Sides
     seed: int
+    #: The number of its place in the scenario's grid of `openings`, if there is one.
+    opening: int | None
+    record: bool
     rounds: int
     measure_every: int
     stop_at_gap: float | None
-    #: Whether its strategies are kept for figures, as they are for a setting's first seed.
+    #: Whether its strategies are kept for figures, as they are for a setting's first run.
     traced: bool
     #: A hash of the values that decide its numbers.
     key: str
@@ -71,6 +75,8 @@ class Plan:
     ) -> None:
         self.scenario, self.data_folder = scenario, data_folder
         self.settings = unfold(scenario)
+        #: Whether each seed draws its own data or game.
+        self.resampled = any(setting.drawn for setting in self.settings)
         self.runs: list[Run] = []
         #: What each data set says of itself, by its hash.
         self.data: dict[str, str] = {}
@@ -113,7 +119,10 @@ class Plan:
         parts = [self._parts(self.settings[i], seed) for i, seed in wanted]
         keys = [(_key([d, game.get("name"), game.get("file")]), _key(game)) for d, game in parts]
         seeded = " (to which `resample` adds a seed)" if self.scenario.resample else ""
+        recorded = ["record"] * self.scenario.record
         built, versions = ("", ""), dict[frozenset[Code], str]()
+        found: dict[int, list[Run]] = {}
+        total = 0
         for number in sorted(range(len(wanted)), key=keys.__getitem__):
             (index, seed), (data, game) = wanted[number], parts[number]
             setting, (sides_key, sides_code) = self.settings[index], described[index]
@@ -131,16 +140,37 @@ class Plan:
             limits = {name: or_none(setting.keys[name]) for name in LIMITS}
             notes = {"labels": setting.labels, "data": source, "game": spec.options, **limits}
             run = Run(
-                *(number, index, source, spec, sides[index], seed),
+                *(number, index, source, spec, sides[index], seed, None, self.scenario.record),
                 **limits,
                 traced=seed == setting.seeds[0],
-                key=fingerprint([spec.key, sides_key, seed, limits]),
+                key=fingerprint([spec.key, sides_key, seed, limits, *recorded]),
                 code=versions.get(code),
                 notes=describe(notes),
             )
             self._check(run, setting)
-            self.runs.append(run)
-        self.runs.sort(key=lambda run: run.number)
+            found[number] = self._from_openings(run, setting)
+            require_size(total := total + len(found[number]))
+        runs = (run for number in sorted(found) for run in found[number])
+        self.runs = [evolve(run, number=number) for number, run in enumerate(runs)]
+
+    def _from_openings(self, run: Run, setting: Setting) -> list[Run]:
+        if self.scenario.openings is None or setting.solved:
+            return [run]
+        with at("openings"):
+            pairs = openings.grid(self.game(run), self.scenario.openings)
+            for side in SIDES[:2]:
+                if "opening" in setting.keys[side]:
+                    raise ValueError(f"{setting.places[side]} sets an opening too")
+        runs = []
+        for number, pair in enumerate(pairs):
+            sides = run.sides.copy()
+            for side, opening in zip(("adversary", "defender"), pair, strict=True):
+                with at(f"{setting.places[side]} (to which `openings` adds an opening)"):
+                    spec = setting.keys[side] | {"opening": opening}
+                    sides[side] = self._builder.side(side, spec)  # type: ignore[literal-required]
+            key, traced = fingerprint([run.key, pair]), run.traced and not number
+            runs.append(evolve(run, sides=sides, opening=number, key=key, traced=traced))
+        return runs
 
     def _load(self, data: Part, game: Part) -> str:
         self._source = "", None
@@ -166,10 +196,8 @@ class Plan:
         return Sides(adversary=sides[0], defender=sides[1], dynamics=sides[2])
 
     def _parts(self, setting: Setting, seed: int) -> tuple[Part, Part]:
-        data, game = setting.keys["data"], setting.keys["game"]
-        if not self.scenario.resample:
-            return data, game
-        return (data | {"seed": seed}, game) if data else (data, game | {"seed": seed})
+        parts = setting.keys | {key: setting.keys[key] | {"seed": seed} for key in setting.drawn}
+        return parts["data"], parts["game"]
 
     def _check(self, run: Run, setting: Setting) -> None:
         with at(setting.places["game"]):

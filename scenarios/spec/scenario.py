@@ -14,7 +14,7 @@ import numpy as np
 import tomli_w
 from attrs import field, frozen
 
-from gamekit import Dynamics, Player, plugins, storage
+from gamekit import Decay, Dynamics, Player, plugins, storage
 from gamekit.names import unknown
 from gamekit.validate import count, flag, non_negative, rule
 from scenarios.builtin import EXPERIMENTS, FILES
@@ -24,9 +24,11 @@ from scenarios.spec.errors import ScenarioError, at, require_known
 Part = dict[str, Any]
 
 SIDES = ("adversary", "defender", "dynamics")
-PARTS = ("data", "game", *SIDES)
+#: The keys that hold a player or a dynamics. A "player" takes each side that has no name.
+ACTORS = ("player", *SIDES)
+PARTS = ("data", "game", *ACTORS)
 #: What a method may set. The grid may also vary the data and the game.
-METHOD_KEYS = (*SIDES, "rounds", "measure_every", "stop_at_gap")
+METHOD_KEYS = (*ACTORS, "rounds", "measure_every", "stop_at_gap")
 MAX_RUNS = 100_000
 MAX_FILE_BYTES = 2**24
 _DOTTED = ". An option goes under its part, as in game.eps"
@@ -59,6 +61,8 @@ def _source(value: Any) -> Part:
 
 
 def _option(value: Any) -> Any:
+    if type(value) is Decay:
+        return {"name": "Decay", **attrs.asdict(value)}
     if isinstance(value, Player | Mapping):
         return part(value)
     return value.item() if isinstance(value, np.generic) else value
@@ -80,7 +84,7 @@ def _methods(methods: Any) -> dict[str, dict[str, Any]]:
         method = _table(f"methods.{name}", given)
         with at(f"methods.{name}"):
             require_known("key", method, METHOD_KEYS)
-        found[name] = {key: part(v) if key in SIDES else v for key, v in method.items()}
+        found[name] = {key: part(v) if key in ACTORS else v for key, v in method.items()}
     return found
 
 
@@ -96,7 +100,7 @@ def _grid(grid: Any) -> dict[str, list[Any]]:
                 "key", key.split(".")[:1], ("data", "game", "methods", *METHOD_KEYS), _DOTTED
             )
         leaf = key.rpartition(".")[2]
-        convert = part if leaf in SIDES else _source if leaf in PARTS else _option
+        convert = part if leaf in ACTORS else _source if leaf in PARTS else _option
         found[key] = [convert(value) for value in values]
     return found
 
@@ -108,6 +112,20 @@ def _leaves(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
             yield from _leaves(value, f"{prefix}{key}.")
         else:
             yield prefix + key, value
+
+
+def _paired(paired: Any) -> list[list[str]]:
+    """One list of keys stands for a list of one such list."""
+    flat = isinstance(paired, list | tuple) and all(isinstance(key, str) for key in paired)
+    groups = [paired] * bool(paired) if flat else paired
+    if not isinstance(groups, list | tuple) or not all(
+        isinstance(keys, list | tuple) and len(keys) > 1 for keys in groups
+    ):
+        raise ScenarioError(
+            f'paired must list two or more keys of the grid, as in ["game.eps", "defender.lr"], '
+            f"not {paired!r}"
+        )
+    return [list(keys) for keys in groups]
 
 
 def _seeds(seeds: Any) -> tuple[int, ...]:
@@ -162,6 +180,12 @@ class Scenario:
     seeds: tuple[int, ...] = field(default=1, converter=_seeds)
     #: Whether each seed also draws the data or, without data, the game.
     resample: bool = field(default=False, validator=rule(flag))
+    #: Play each seed from a grid of openings, with this many along each edge.
+    openings: int | None = field(
+        default=None, converter=or_none, validator=rule(count, optional=True)
+    )
+    #: Whether to keep the strategies of each measured round.
+    record: bool = field(default=False, validator=rule(flag))
     measure_every: int = field(default=1, validator=rule(count))
     stop_at_gap: float | None = field(default=None, converter=or_none, validator=_gap)
     #: The gap to which rounds and seconds are counted. By default, that of the verdict.
@@ -174,6 +198,8 @@ class Scenario:
     threads: int = field(default=1, validator=rule(count))
     data: Part = field(default=None, converter=_source)
     game: Part = field(default=None, converter=_source)
+    #: For self-play: it takes each side that has no name of its own.
+    player: Any = field(default=None, converter=_side)
     adversary: Any = field(default=None, converter=_side)
     defender: Any = field(default=None, converter=_side)
     dynamics: Any = field(default="AlternatingBestResponse", converter=_side)
@@ -181,6 +207,8 @@ class Scenario:
     methods: dict[str, dict[str, Any]] = field(factory=dict, converter=_methods)
     #: Values for dotted keys, such as "game.eps". Every combination is played.
     grid: dict[str, list[Any]] = field(factory=dict, converter=_grid)
+    #: Keys of the grid that advance together, instead of being combined.
+    paired: list[list[str]] = field(factory=list, converter=_paired)
     #: Further columns of the table: a metric `at` a round, or its mean over the `last` rounds.
     columns: dict[str, dict[str, Any]] = field(factory=dict, converter=_columns)
     #: Where relative paths are looked for first. It is no key: a file's own folder is used.
@@ -189,7 +217,7 @@ class Scenario:
     options: attrs.AttrsInstance | None = field(default=None, repr=False)
 
     def __attrs_post_init__(self) -> None:
-        listed = {side: many for side in SIDES if isinstance(many := getattr(self, side), list)}
+        listed = {side: many for side in ACTORS if isinstance(many := getattr(self, side), list)}
         if twice := set(listed) & set(self.grid):
             raise ScenarioError(f"{twice.pop()} is a list, and is in the grid as well")
         object.__setattr__(self, "grid", _grid(listed) | self.grid)
@@ -221,7 +249,7 @@ class Scenario:
 
     def to_toml(self) -> str:
         """The scenario as a file. An object that has no name appears as its description."""
-        keys = {key: v for key, v in self.to_dict().items() if v not in (None, {}, "")}
+        keys = {key: v for key, v in self.to_dict().items() if v not in (None, {}, [], "")}
         if self.seeds == tuple(range(len(self.seeds))):
             keys["seeds"] = len(self.seeds)
         return to_toml(keys)
@@ -270,6 +298,14 @@ def _overridden(scenario: Scenario, key: str, value: Any) -> dict[str, Any]:
     if head == "methods" and "." in rest:
         require_known("method", rest.split(".")[:1], scenario.methods)
     grid = keys["grid"] = {name: values for name, values in scenario.grid.items() if name != key}
+    groups = [[name for name in group if name != key] for group in scenario.paired]
+    keys["paired"] = [group for group in groups if len(group) > 1]
+    if key == "player":  # It is asked to take both sides, so their own players give way.
+        scenario = attrs.evolve(
+            scenario, methods={name: _without_sides(m) for name, m in scenario.methods.items()}
+        )
+        grid = _without_sides(grid)
+        keys = _without_sides(keys) | {"grid": grid, "adversary": None, "defender": None}
     if rest and head in grid:
         grid[head] = [put(one, rest, value) for one in grid[head]]
     keys["methods"] = {
@@ -279,6 +315,10 @@ def _overridden(scenario: Scenario, key: str, value: Any) -> dict[str, Any]:
         for name, method in scenario.methods.items()
     }
     return put(keys, key, value)
+
+
+def _without_sides(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in table.items() if key not in SIDES[:2]}
 
 
 def put(table: Any, key: str, value: Any) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import ChainMap
 from numbers import Real
 from typing import Any
 
@@ -14,6 +15,8 @@ from scenarios.spec.scenario import MAX_RUNS, METHOD_KEYS, PARTS, SIDES, Part, S
 EQUILIBRIUM = "equilibrium"
 #: Tight enough for the seven digits of an equilibrium's value that tables show.
 TOLERANCE = 1e-8
+#: As the `seed` of the data or the game, this stands for each run's own seed.
+EACH = "each"
 
 Label = int | float | str
 Labels = dict[str, Label]
@@ -32,6 +35,8 @@ class Setting:
     seeds: tuple[int, ...]
     #: Whether this is the exact equilibrium, which is measured and saved like any other method.
     solved: bool
+    #: Which of "data" and "game" each seed draws anew.
+    drawn: tuple[str, ...]
 
     @property
     def method(self) -> str:
@@ -42,14 +47,13 @@ def unfold(scenario: Scenario) -> list[Setting]:
     if scenario.options and not (scenario.game or scenario.data):
         return []  # An experiment may be all analysis.
     grid, methods = scenario.grid, scenario.methods or {_unnamed(scenario): {}}
-    size = math.prod(map(len, grid.values())) * len(methods) * len(scenario.seeds)
-    if size > MAX_RUNS:
-        raise ScenarioError(f"this scenario has {size:,} runs; the limit is {MAX_RUNS:,}")
+    axes = _axes(scenario)
+    require_size(math.prod(map(len, axes)) * len(methods) * len(scenario.seeds))
     if scenario.equilibrium and EQUILIBRIUM in methods:
         raise ScenarioError(f"methods.{EQUILIBRIUM}: `equilibrium = true` takes this name")
-    for key, values in grid.items():
+    for key in grid:
         with at(f"grid.{key}"):
-            _check_axis(scenario, key, values)
+            _check_key(scenario, key)
     if scenario.equilibrium:
         solved = {side: {"name": "Nash", "tolerance": TOLERANCE} for side in SIDES[:2]}
         once = {"dynamics": part("AlternatingBestResponse"), "rounds": 1, "stop_at_gap": None}
@@ -58,8 +62,9 @@ def unfold(scenario: Scenario) -> list[Setting]:
     keys = sorted(grid, key=lambda key: not sets_game(key))
     found: dict[str, list[Setting]] = {}
     seen = set()
-    for chosen in itertools.product(*(grid[key] for key in keys)):
-        point = dict(zip(keys, chosen, strict=True))
+    for chosen in itertools.product(*axes):
+        values = ChainMap(*chosen)
+        point = {key: values[key] for key in keys}
         game = repr([label(value) for key, value in point.items() if sets_game(key)])
         for name, method in methods.items():
             setting = _setting(scenario, name, method, point)
@@ -68,6 +73,11 @@ def unfold(scenario: Scenario) -> list[Setting]:
                 found.setdefault(game, []).append(setting)
     order = {name: place for place, name in enumerate(methods)}
     return [s for same in found.values() for s in sorted(same, key=lambda s: order[s.method])]
+
+
+def require_size(runs: int) -> None:
+    if runs > MAX_RUNS:
+        raise ScenarioError(f"this scenario has {runs:,} runs; the limit is {MAX_RUNS:,}")
 
 
 def sets_game(key: str) -> bool:
@@ -104,13 +114,36 @@ def short(value: object) -> str:
 
 
 def _unnamed(scenario: Scenario) -> str:
-    fixed = [label(getattr(scenario, side)) for side in SIDES[:2] if side not in scenario.grid]
-    return " v ".join(map(str, fixed)) or "play"
+    sides = [side for side in SIDES[:2] if side not in scenario.grid]
+    parts = [own if "name" in (own := getattr(scenario, s)) else scenario.player for s in sides]
+    return " v ".join(str(label(one)) for one in parts if one) or "play"
 
 
-def _check_axis(scenario: Scenario, key: str, values: list[Any]) -> None:
-    if len({label(value) for value in values}) < len(values):
-        raise ValueError("two of its values are the same, or would have the same label")
+def _axes(scenario: Scenario) -> list[list[Part]]:
+    """The steps along each axis of the grid. Paired keys share an axis."""
+    grid, paired = scenario.grid, [key for group in scenario.paired for key in group]
+    with at("paired"):
+        require_known("key of the grid", paired, grid)
+        if len(set(paired)) < len(paired):
+            raise ValueError("a key is named twice: put all that advance together in one list")
+        for group in scenario.paired:
+            if len({len(grid[key]) for key in group}) > 1:
+                found = ", ".join(f"{key} has {len(grid[key])}" for key in group)
+                raise ValueError(f"these keys need equally many values, and {found}")
+    groups = {key: tuple(group) for group in scenario.paired for key in group}
+    keys, axes = sorted(grid, key=lambda key: not sets_game(key)), []
+    for group in dict.fromkeys(groups.get(key, (key,)) for key in keys):
+        steps = list(zip(*(grid[key] for key in group), strict=True))
+        if len({tuple(map(label, step)) for step in steps}) < len(steps):
+            raise ScenarioError(
+                f"grid.{' with '.join(group)}: "
+                "two of its values are the same, or would have the same label"
+            )
+        axes.append([dict(zip(group, step, strict=True)) for step in steps])
+    return axes
+
+
+def _check_key(scenario: Scenario, key: str) -> None:
     if key.startswith("methods"):
         name, _, inner = key.partition(".")[2].partition(".")
         require_known("method", [name], scenario.methods)
@@ -123,7 +156,10 @@ def _check_axis(scenario: Scenario, key: str, values: list[Any]) -> None:
 
 def _setting(scenario: Scenario, name: str, method: Part, point: Part) -> Setting:
     solved = scenario.equilibrium and name == EQUILIBRIUM
-    keys = {key: getattr(scenario, key) for key in ("data", "game", *METHOD_KEYS)} | method
+    keys = {key: getattr(scenario, key) for key in ("data", "game", *METHOD_KEYS)}
+    if "player" in method or f"methods.{name}.player" in point:
+        keys |= {side: {} for side in SIDES[:2] if "name" in keys[side]}
+    keys |= method
     own = f"methods.{name}."
     places = {key: key for key in keys} | {key: name if solved else own + key for key in method}
     point = {
@@ -140,5 +176,19 @@ def _setting(scenario: Scenario, name: str, method: Part, point: Part) -> Settin
         head = inner.partition(".")[0]
         places[head] = f"grid.{key}" if inner == head else f"{places[head]} (with grid.{key})"
     labels: Labels = {"method": name} | {key: label(value) for key, value in point.items()}
-    seeds = scenario.seeds[:1] if solved and not scenario.resample else scenario.seeds
-    return Setting(labels, keys, places, seeds, solved)
+    unnamed = [side for side in SIDES[:2] if "name" not in keys[side]]
+    for side in unnamed if keys["player"] else ():
+        places[side] = places["player"] + (f" (with {places[side]})" if keys[side] else "")
+        keys[side] = keys["player"] | keys[side]
+    # A method may put its own two sides in the place of the scenario's player.
+    if keys["player"] and not unnamed and ("player" in method or not method.keys() & SIDES[:2]):
+        raise ScenarioError(f"{places['player']}: the adversary and the defender leave it no side")
+    drawn = [key for key in ("data", "game") if _is_each(keys[key].get("seed"))]
+    if scenario.resample:
+        drawn.append("data" if keys["data"] else "game")
+    seeds = scenario.seeds[:1] if solved and not drawn else scenario.seeds
+    return Setting(labels, keys, places, seeds, solved, tuple(drawn))
+
+
+def _is_each(seed: object) -> bool:
+    return isinstance(seed, str) and seed == EACH
