@@ -104,7 +104,9 @@ def run(args: argparse.Namespace) -> int:
     if args.path or args.path_points is not None or args.path_max is not None:
         points = 20 if args.path_points is None else args.path_points
         path = eps_path(game, points=points, largest=args.path_max, tolerance=args.tolerance)
-    report = SolveReport.of(data, game, settings, args.tolerance, path)
+    found = game.solve(tolerance=args.tolerance)
+    plain = game.replace(eps=0).solve(tolerance=args.tolerance, start=found)
+    report = SolveReport(data, game, settings, found, plain.defender, path)
 
     footer = "Add --out DIR to save the model, the attack and each row's radius."
     if args.out is not None:
@@ -118,7 +120,7 @@ def run(args: argparse.Namespace) -> int:
         print(report.to_json())
     else:
         print(report.text(), footer, sep="\n\n")
-    return 0 if report.equilibrium.converged else 1
+    return 0 if found.converged else 1
 
 
 def _require_within(data: Dataset, low: float, high: float) -> None:

@@ -51,9 +51,8 @@ class Flips(Experiment):
         table[["w1", "w2"]] = np.stack([one.defender.weights.numpy(force=True) for one in played])
 
         model, reach = played[0].defender, mu / 4
-        worst = (
-            linear_game(results, 0).replace(eps=reach).best_response(ADVERSARY, model).apply(X, y)
-        )
+        smaller = linear_game(results, 0).replace(eps=reach)
+        worst = smaller.best_response(ADVERSARY, model).apply(X, y)
         safe = y * model.decision_function(worst) >= 1
         second, ((ax,),) = panels(size=(4.5, 4.5))
         _plane(ax, X, y, model, mu + 1.5)

@@ -151,13 +151,21 @@ def _subspace_game(
 ) -> RiskGame:
     """Standard training starts from a random model, and adversarial training where that ends."""
     X, y = _on_axis(rows, d, seed)
-    rules: Part = {"base": _first_feature(d), "device": device, **LINEAR}
-    blank = RiskGame(network(d, 1), X, y, eps, **rules)
-    module = blank.module(blank.random_model(np.random.default_rng(seed).spawn(2)[DEFENDER]))
+    rules: Part = {"base": _first_feature(d), "weight": weight, "device": device, **LINEAR}
     if weight:
-        standard = RiskGame(module, X, y, eps, weight=0, **rules)
-        module = _trained(standard, SUBSPACE_TRAINER, rounds, seed)
-    return RiskGame(module, X, y, eps, weight=weight, **rules)
+        module = _standard_on_axis(d, eps, rows, rounds, seed, device)
+    else:
+        blank = RiskGame(network(d, 1), X, y, eps, **rules)
+        module = blank.module(blank.random_model(np.random.default_rng(seed).spawn(2)[DEFENDER]))
+    return RiskGame(module, X, y, eps, **rules)
+
+
+@lru_cache  # A game is built to plan, to play and to analyse.
+def _standard_on_axis(
+    d: int, eps: float, rows: int, rounds: int, seed: int, device: str
+) -> nn.Module:
+    game = _subspace_game(d, eps, rows, rounds, 0, seed, device)
+    return _trained(game, SUBSPACE_TRAINER, rounds, seed)
 
 
 @frozen

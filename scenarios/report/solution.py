@@ -1,7 +1,5 @@
 """What `gamekit solve` tells: as text, as JSON and as files."""
 
-from __future__ import annotations
-
 import io
 import json
 import math
@@ -35,19 +33,6 @@ class SolveReport:
     equilibrium: Equilibrium
     plain: LinearModel
     path: EpsPath | None
-
-    @classmethod
-    def of(
-        cls,
-        data: Dataset,
-        game: LinearGame,
-        settings: dict[str, Json],
-        tolerance: float,
-        path: EpsPath | None,
-    ) -> SolveReport:
-        found = game.solve(tolerance=tolerance)
-        plain = game.replace(eps=0).solve(tolerance=tolerance, start=found)
-        return cls(data, game, settings, found, plain.defender, path)
 
     @cached_property
     def model(self) -> RobustModel:
