@@ -155,3 +155,11 @@ def test_an_old_folder_takes_the_same_work_and_no_other(command, status, folders
     if status:
         assert "different work" in capsys.readouterr().err
         assert contents(".") == before
+
+
+def test_an_experiment_that_has_since_gained_a_device_knows_its_old_folder(folders):
+    manifest = Path("experiment/work.json")
+    work = "5c4a3e1ef0f45debb169219d127468b1d7ebadaccf0673ee4d20a8a5aff6e073"  # As 0.1.0 wrote it.
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"work": work}))
+    command = "run balcan-correlation --out experiment --set correlations="
+    assert [main(f"{command}{rho}".split()) for rho in (0.4, 0.5)] == [2, 0]

@@ -33,7 +33,8 @@ class Flips(Experiment):
             "game": {"eps": self.eps, "intercept": False},
             "adversary": "WorstCase",
             "defender": "ExactSVM",
-            "grid": {"rounds": range(1, self.rounds + 1)},  # A run keeps its last moves.
+            # A run keeps only its last moves, so there is one of each length.
+            "grid": {"rounds": [*range(1, self.rounds), self.rounds]},
         }
 
     def _data(self) -> tuple[np.ndarray, np.ndarray]:

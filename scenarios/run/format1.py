@@ -34,6 +34,7 @@ def is_of(record: Json, run: Run) -> bool:
 def experiment_hash(plan: Plan, manifest: Json) -> str:
     """An experiment saved no runs, and was known by its name and options."""
     options = attrs.asdict(plan.scenario.options) if plan.scenario.options else {}
+    options.pop("device", None)  # It became an option later.
     if plan.data_folder and "data" in options:
         options["data"] = plan.data_folder.resolve()
     release = manifest.get("versions", {}).get("gamekit")
