@@ -233,9 +233,8 @@ class NeuralGame(Game):
         attacker: such as `PGD().maximise`. By default it is the judge's short ascent.
         """
         ascent, steps = partial(self._ascent, self.criterion), self.attack_steps
-        return self._objective(
-            FreshAttacks(ascent, attacker or partial(maximise, steps=steps), steps)
-        )
+        attacker = attacker or partial(maximise, steps=steps)
+        return self._objective(FreshAttacks(self.network, ascent, attacker, steps))
 
     def ascent(self, defender: Strategy) -> NeuralAscent:
         """The problem of attacking this model, or mixture of models."""

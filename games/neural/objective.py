@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Self
+from typing import Self, cast
 
 import numpy as np
 import torch
 from attrs import define
-from torch import Tensor
+from torch import Tensor, nn
 
 from games.neural.attacks.ascent import NeuralAscent
 from games.neural.attacks.masking import masked_in_sample
@@ -45,6 +45,7 @@ class FixedAttacks:
 class FreshAttacks:
     """An attacker's answer to the network as it now is, and a search if its gradient is masked."""
 
+    network: Network
     ascent: Callable[[Networks, Rows], NeuralAscent]
     attacker: Callable[[NeuralAscent, np.random.Generator], Tensor]
     steps: int
@@ -54,6 +55,7 @@ class FreshAttacks:
     def __call__(
         self, f: Classifier, rows: Rows, index: Tensor, rng: np.random.Generator
     ) -> Points:
+        self.network.switch(cast(nn.Module, f.forward), training=False)
         ascent = self.ascent([(f, 1.0)], rows)
         v = self.attacker(ascent, rng)
         if self.masked is None:
@@ -135,10 +137,9 @@ class NeuralObjective:
     @differentiable()
     def _piece(self, index: Tensor, total: int, training: bool) -> tuple[Tensor, list[Tensor]]:
         rows, f = self.rows[index], self.classifier
-        self.network.switch(self.module, False)
         points = self.attacks(f, rows, index, self.rng)
-        if training and len(rows) > 1:  # One row has no batch statistics.
-            self.network.switch(self.module, True)
+        # One row has no batch statistics.
+        self.network.switch(self.module, training and len(rows) > 1)
         losses = [self.risk.losses(f, rows, x).sum() * (share / total) for x, share in points]
         loss, learnt = sum(losses[1:], losses[0]), self.tensors[: self.network.learnt]
         if not loss.requires_grad:

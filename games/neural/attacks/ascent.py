@@ -73,9 +73,7 @@ class NeuralAscent:
             values = self.score(self.rows, x.requires_grad_())
             if not values.requires_grad:
                 return values, torch.zeros_like(x)
-            (gradient,) = torch.autograd.grad(
-                values, x, torch.ones_like(values), materialize_grads=True
-            )
+            (gradient,) = torch.autograd.grad(values.sum(), x, materialize_grads=True)
             return values.detach(), gradient
 
         # Rounding can take a point just past a bound. That matters only to a module that is NaN
@@ -103,11 +101,11 @@ class NeuralAscent:
 
     def project(self, v: Tensor) -> Tensor:
         norm = self.budget.norm
-        if not norm.separable:
-            size = norm.size(v)
-            # Scaling in place projects on an L2 ball. For L1 it saves a sort if rounding is all.
-            scales = norm.order == 2 or (not v.is_cuda and size.max() <= 1 + SLACK)
-            v = v.div_(size.clamp_(min=1)[:, None]) if scales else norm.project(v)
+        # Frank–Wolfe steps leave the L1 ball only by rounding, so scaling saves them a sort.
+        if norm.order == 2 or (self.frank_wolfe and v.is_cpu and norm.size(v).max() <= 1 + SLACK):
+            v = v.div_(norm.size(v).clamp_(min=1)[:, None])
+        elif norm.order == 1:
+            v = norm.project(v)
         return v.clamp_(*self.limits)
 
     def seeded(self, rng: np.random.Generator) -> AbstractContextManager[None]:

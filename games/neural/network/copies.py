@@ -26,10 +26,9 @@ def frozen_copy(module: nn.Module, device: torch.device, dtype: torch.dtype) -> 
 
 
 def duplicate(module: nn.Module) -> nn.Module:
-    """`deepcopy`, without the time that it spends on each layer's empty tables of hooks."""
+    """A quicker `deepcopy`."""
     held = (value for layer in module.modules() for value in vars(layer).values())
-    empty = [value for value in held if type(value) in (OrderedDict, dict, set) and not value]
-    return copy.deepcopy(module, {id(value): value.copy() for value in empty})
+    return copy.deepcopy(module, {id(value): value.copy() for value in held if _empty(value)})
 
 
 def has_hooks(layer: nn.Module) -> bool:
@@ -47,8 +46,6 @@ def alike(first: nn.Module, second: nn.Module) -> bool:
             return True
         if type(a) is not type(b):
             return False
-        if isinstance(a, dict) and not a:
-            return not b
         if isinstance(a, nn.Module):
             if (id(a), id(b)) in seen:
                 return True
@@ -77,7 +74,13 @@ def _settings(layer: nn.Module) -> dict[str, object]:
         t.tolist() for t in layer._buffers.values() if t is not None and not t.isfinite().all()
     ]
     shapes = [{name: getattr(t, "shape", None) for name, t in part.items()} for part in tensors]
-    return vars(layer) | {"training": None, "_parameters": shapes, "_buffers": masks}
+    held = {name: x for name, x in vars(layer).items() if not _empty(x)}
+    return held | {"training": None, "_parameters": shapes, "_buffers": masks}
+
+
+def _empty(value: object) -> bool:
+    """Most of a layer's attributes are empty tables of hooks, which are slow to go through."""
+    return type(value) in (OrderedDict, dict, set) and not value
 
 
 def _direct(module: nn.Module) -> nn.Module:

@@ -16,20 +16,19 @@ _TURN = threading.RLock()
 _SEEDED = ContextVar("seeded", default=False)
 
 
-@contextmanager
-def differentiable() -> Iterator[None]:
+def differentiable() -> torch.inference_mode:
     """Lets autograd work, also for a caller inside `no_grad` or `inference_mode`."""
-    with torch.inference_mode(False), torch.enable_grad():
-        yield
+    return torch.inference_mode(False)  # It turns gradients on as well.
 
 
 @contextmanager
 def seeded(rng: np.random.Generator | int, device: torch.device) -> Iterator[None]:
     """Seed the global generators of torch, NumPy and Python from `rng`, and then restore them."""
-    cards = [device.index] if device.type == "cuda" else []
-    generators = [torch.default_generator, *(torch.cuda.default_generators[c] for c in cards)]
+    cards = [torch.cuda.default_generators[device.index]] if device.type == "cuda" else []
+    generators = [torch.default_generator, *cards]
     seed = rng if isinstance(rng, int) else int(rng.integers(2**63))
-    with _TURN, torch.random.fork_rng(cards):
+    with _TURN:
+        torchs = [generator.get_state() for generator in generators]
         numpys, pythons = np.random.get_state(legacy=False), random.getstate()  # noqa: NPY002
         for generator in generators:
             generator.manual_seed(seed)
@@ -40,6 +39,8 @@ def seeded(rng: np.random.Generator | int, device: torch.device) -> Iterator[Non
             yield
         finally:
             _SEEDED.reset(token)
+            for generator, state in zip(generators, torchs, strict=True):
+                generator.set_state(state)
             np.random.set_state(numpys)  # noqa: NPY002
             random.setstate(pythons)
 
