@@ -279,7 +279,7 @@ class LinearGame(Game):
         return self.robust
 
     def ascent(self, defender: Strategy) -> LinearAscent:
-        """What a gradient attack on this model, or on the mean of a mixture, climbs."""
+        """The problem of attacking this model, or the mean of a mixture."""
         footprint.require_attack_by_row(self.shape[0], self.budget, self.dtype)
         thetas, shares = self._admission.models(defender)
         slope = self.budget.eps * (shares @ thetas[:, :-1])
