@@ -6,6 +6,7 @@ import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import cast
 
@@ -127,9 +128,11 @@ class Game(ABC):
         """The value of a zero-sum game that can be solved. NaN for any other."""
         if not (self.zero_sum and self.offers(DEFENDER, Solvable)):
             return math.nan
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            found = cast(Solvable, self).solve()
-        return found.value if found.converged else math.nan
+        quietly = warnings.catch_warnings(action="ignore", category=ConvergenceWarning)
+        with quietly, suppress(Unsupported):
+            if (found := cast(Solvable, self).solve()).converged:
+                return found.value
+        return math.nan
 
     def certifies(self, adversary: Strategy, defender: Strategy) -> bool:
         """Whether the gap of these strategies is a proven upper bound, and not an estimate."""

@@ -20,6 +20,7 @@ from gamekit.match import Match
 from gamekit.memory import require
 from gamekit.player import Player
 from gamekit.runner import play
+from gamekit.storage.identity import is_ours
 from gamekit.strategies import ADVERSARY
 
 T = TypeVar("T")
@@ -98,9 +99,18 @@ def _keys(runs: Sequence[Run]) -> list[Hashable]:
         _each(dynamics, partial(_part_key, floats_vary=False)),
     ]
     return [
-        game if game is None or game[0] == Sharing else None if None in parts else (game, *parts)
-        for game, *parts in zip(*columns, strict=True)
+        _shared_key(game, run) if game and game[0] == Sharing else _stack_key(game, *parts)
+        for run, game, *parts in zip(runs, *columns, strict=True)
     ]
+
+
+def _stack_key(*keys: Hashable) -> Hashable:
+    return None if None in keys else keys
+
+
+def _shared_key(game: Hashable, run: Run) -> Hashable:
+    """Runs take turns in the middle of a move, which a plug-in with global state would notice."""
+    return game if all(is_ours(type(x)) or stacking.batched(x) for x in run[:4]) else None
 
 
 def _each(things: Sequence[T], key: Callable[[T], Hashable]) -> list:

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
 
 from gamekit.abilities import Differentiable, Responsive
-from gamekit.strategies import Mixture, Role, Strategy, support
+from gamekit.strategies import Mixture, Move, Role, Strategy, support
 
 #: How many moves are tried in the search for one that refutes a claim of convexity.
 PROBES = 64
-#: Best responses this near the moves, in the moves' own units, have all but reached them.
+#: Best responses this near the moves have all but reached them. Small moves must come nearer.
 NEAR = 1e-4
 #: The scale of a game at such a point. With the verdict's tolerance it allows a gap of 1e-8.
 FLOOR = 1e-4
@@ -53,7 +53,7 @@ def refuted(game: Convex, role: Role, opponent: Strategy) -> bool:
 def scale(game: Responsive, strategies: tuple[Strategy, Strategy]) -> float:
     """How much a side's own choice matters around these strategies, on the side where it is less.
 
-    Nothing else counts: not the openings, the size of the space, or what only the opponent decides.
+    A distant opening, a wide space and what only the opponent decides do not make it larger.
     Near a smooth optimum this shrinks as fast as the gap does, and `FLOOR` takes over.
     """
     best = [game.best_response(role, strategies[role.other]) for role in Role]
@@ -66,7 +66,16 @@ def scale(game: Responsive, strategies: tuple[Strategy, Strategy]) -> float:
     ]
     near = all(
         not isinstance(own, Mixture)
-        and np.linalg.norm(game.signature(role, own) - game.signature(role, best[role])) <= NEAR
+        and np.linalg.norm(game.signature(role, own) - game.signature(role, best[role]))
+        <= NEAR * min(_size(game, role, best[role]), 1.0)
         for role, own in zip(Role, strategies, strict=True)
     )
     return max(min(filter(None, stakes), default=0.0), FLOOR * near)
+
+
+def _size(game: Responsive, role: Role, best: Move) -> float:
+    """How large a side's moves are, as far as the game shows."""
+    sizes = [float(np.linalg.norm(game.signature(role, x))) for x in (best, game.opening(role))]
+    if game.offers(role, "space"):
+        sizes.append(cast(Differentiable, game).space(role).diameter)
+    return max(sizes)

@@ -26,6 +26,7 @@ from gamekit import (
     validate,
 )
 from gamekit.abilities import overrides
+from gamekit.errors import Unsupported
 from gamekit.kernel import LOSSES, Dense, LinearLoss, sharing
 from gamekit.measure.meters import Meter, Metrics, WeightChange
 from gamekit.strategies import Move, Strategy
@@ -370,7 +371,13 @@ class LinearGame(Game):
         found = exact.minimise(self.robust, guess, tolerance, max_steps, self.small)
         attack = self._admission.shift(exact.equilibrium_shift(self.robust.threat, found))
         model = self._admission.legal_model(found.theta[:-1], found.theta[-1], found.dual[0])
-        return Equilibrium(attack, model, found.gap, found.upper, found.within(tolerance))
+        own = overrides(self, LinearGame, "utility", "loss")
+        if own and not math.isclose(self.loss(DEFENDER, model, attack), found.upper, rel_tol=1e-4):
+            raise Unsupported(
+                f"solve() knows only the built-in loss, and {type(self).__name__} has its own"
+            )
+        converged = found.within(tolerance) and (not own or bool(self.certified))
+        return Equilibrium(attack, model, found.gap, found.upper, converged)
 
     def worst_case_loss(self, defender: Strategy) -> float:
         """max over δ of U(δ, defender)."""

@@ -132,6 +132,11 @@ class MatrixGame(Game):
                 "solve() needs a zero-sum game, and here A + B is not constant: "
                 "play the game, or measure given strategies with gap() and gains()"
             )
+        if not self._bilinear:
+            raise Unsupported(
+                f"solve() needs payoffs that are linear in each side's probabilities, and the "
+                f"{self._redefined} of {type(self).__name__} is not: write it as a Game"
+            )
         what = f"the linear programme of {self!r}"
         memory.require(250 * self.A.size, what, "play the game, or use DoubleOracle")
         table = self._table(ADVERSARY)
@@ -144,6 +149,9 @@ class MatrixGame(Game):
         return Equilibrium(x, y, gap, self.utility(x, y), converged)
 
     def _offers(self, role: Role, name: str) -> bool:
+        from_pure_actions = name in ("solve", "gradient") and not overrides(self, MatrixGame, name)
+        if from_pure_actions and not self._bilinear:
+            return False
         return self.zero_sum if name == "solve" else hasattr(self, name)
 
     # Measuring
@@ -199,7 +207,7 @@ class MatrixGame(Game):
     @cached_property
     def minimax_value(self) -> float:
         """NaN also for a game so large that solving it would outweigh most matches."""
-        if not self.zero_sum or self.A.size > tables.MAX_VALUED:
+        if not (self.zero_sum and self._bilinear) or self.A.size > tables.MAX_VALUED:
             return math.nan
         value = simplex.values(self._table(ADVERSARY)[None]).item()
         return super().minimax_value if math.isnan(value) else value
@@ -225,6 +233,19 @@ class MatrixGame(Game):
     def _redefined(self) -> str | None:
         """The method, if any, by which a subclass gives payoffs that the tables may not hold."""
         return next((m for m in ("loss", "utility") if overrides(self, MatrixGame, m)), None)
+
+    @cached_property
+    def _bilinear(self) -> bool:
+        """False if a subclass's payoff of mixed moves is seen not to be the mean of pure ones."""
+        if not self._redefined:
+            return True
+        moves = [np.random.default_rng(0).dirichlet(np.ones(size)) for size in self.shape]
+        for role, own, other in zip(Role, moves, moves[::-1], strict=True):
+            pure, mixed = self._losses(role, other), self.loss(role, own, other)
+            noisy = mixed != self.loss(role, own, other)
+            if not noisy and abs(own @ pure - mixed) > TOLERANCE * np.abs(pure).max():
+                return False
+        return True
 
     @cached_property
     def _actions(self) -> tuple[Actions, Actions]:

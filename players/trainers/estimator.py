@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 import scipy.sparse
 import torch
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -20,6 +21,8 @@ from games.linear.classifier import Classifier, Rows
 #: Rows keep their precision, which says how far rounding may have put them past a bound.
 FLOATS = [np.float64, np.float32, np.float16]
 CPU = torch.device("cpu")
+#: How many rows are used to check that a plug-in predicts by its weights.
+PROBES = 50
 
 
 class RobustClassifier(ClassifierMixin, BaseEstimator):
@@ -115,7 +118,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         """
         rows = _rows(self, X, self._names)
         labels = None if y is None else _labels(self, y, X, rows)
-        return _classifier(self).radii(rows, self._budget[1], labels)
+        return _certifiable(self, rows).radii(rows, self._budget[1], labels)
 
     def robust_score(self, X: Any, y: Any, sample_weight: Any = None, eps: Any = None) -> float:
         """Certified robust accuracy: the share of rows that no move within `eps` gets wrong.
@@ -126,7 +129,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         if eps is not None:
             budget = Budget.of(eps, unit.norm.name, unit.bounds, len(unit.eps), CPU, self._names)
             size, unit = budget.proportions()
-        robust = _classifier(self).radii(rows, unit, _labels(self, y, X, rows)) > size
+        robust = _certifiable(self, rows).radii(rows, unit, _labels(self, y, X, rows)) > size
         weights = alignment.per_row(sample_weight, X, "sample_weight")
         return float(np.average(robust, weights=weights))
 
@@ -161,7 +164,7 @@ def robust_scorer(
         )
     rows, bounds = _rows(classifier, X, names), classifier.bounds if own else None
     size, unit = Budget.of(eps, norm or "inf", bounds, rows.shape[1], CPU, names).proportions()
-    radii = _classifier(classifier).radii(rows, unit, _labels(classifier, y, X, rows))
+    radii = _certifiable(classifier, rows).radii(rows, unit, _labels(classifier, y, X, rows))
     return float(np.mean(radii > size))
 
 
@@ -188,6 +191,35 @@ def _classifier(fitted: Any) -> Classifier:
     return Classifier(
         W.astype(float, copy=False), np.broadcast_to(fitted.intercept_, len(W)), fitted.classes_
     )
+
+
+def _certifiable(fitted: Any, rows: Rows) -> Classifier:
+    """Its linear rule. Code from elsewhere must show that it changes its answer where that does."""
+    rule = _classifier(fitted)
+    methods = [getattr(fitted, name, None) for name in ("predict", "decision_function")]
+    if all(m is None or m.__module__.startswith(("sklearn.", __name__)) for m in methods):
+        return rule
+    probes = _astride_the_boundary(rule, rows[:PROBES])
+    names = getattr(fitted, "feature_names_in_", None)
+    given = probes if names is None else pd.DataFrame(probes, columns=names)
+    if not np.array_equal(fitted.predict(given), rule.labels(rule.scores(probes))):
+        raise ValueError(
+            f"this {type(fitted).__name__} does not predict by coef_ and intercept_ alone, so "
+            "they certify nothing about it: put a moved threshold into intercept_"
+        )
+    return rule
+
+
+def _astride_the_boundary(rule: Classifier, rows: Rows) -> np.ndarray:
+    """The rows, and each moved to just before and just past a tie of its two likeliest classes."""
+    x = np.asarray(rows.toarray() if scipy.sparse.issparse(rows) else rows, float)
+    W, scores = rule.weights, rule.scores(x)
+    if scores.ndim == 1:
+        W, scores = np.vstack([0 * W, W]), np.column_stack([0 * scores, scores])
+    second, first = np.argsort(scores)[:, -2:].T
+    margins, normals = np.diff(np.sort(scores)[:, -2:]), W[first] - W[second]
+    steps = margins * normals / np.square(normals).sum(1, keepdims=True).clip(min=1e-300)
+    return np.vstack([x - share * steps for share in (0, 0.999, 1.001)])
 
 
 def _rows(fitted: Any, X: Any, names: alignment.Names) -> Rows:

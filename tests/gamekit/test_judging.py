@@ -200,3 +200,16 @@ def test_a_smooth_saddle_converges_although_its_payoffs_vanish():
     assert play(
         Convex(0.0), learner, learner, NoRegret(outcome="last"), rounds=60
     ).verdict.kind == ("converged")
+
+
+@pytest.mark.parametrize("unit", [1, 1e-6, 1e-12])
+def test_the_unit_of_the_moves_does_not_decide_the_verdict(unit):
+    class Rescaled(Cournot):
+        def loss(self, role, q, r):
+            return -q * (90 * unit - q - r)
+
+        def best_response(self, role, opponent):
+            return (90 * unit - opponent) / 2
+
+    assert play(Rescaled(), Fixed(5 * unit), Fixed(5 * unit), ALTERNATE).verdict.kind == "undecided"
+    assert play(Rescaled(), BEST, BEST, ALTERNATE, rounds=20).verdict.kind == "converged"

@@ -264,6 +264,8 @@ def test_runs_on_equal_data_read_it_together(monkeypatch):
 
 def test_an_error_in_one_shared_run_is_raised_and_leaves_torch_as_it_was():
     class Failing(p.SGD):
+        batched = True
+
         def move(self, view):
             with torch.no_grad():
                 return super().move(view) / (view.round < 2)
@@ -272,3 +274,16 @@ def test_an_error_in_one_shared_run_is_raised_and_leaves_torch_as_it_was():
     with pytest.raises(IllegalMove, match="Failing, the defender"):
         play_many(game, p.WorstCase(), [p.ExactSVM(), Failing(), p.SGD()], NoRegret(), rounds=3)
     assert torch.is_grad_enabled() and not torch.is_inference_mode_enabled()
+
+
+def test_a_plug_in_with_global_state_is_not_interrupted_by_other_runs():
+    class Seeded(Player):
+        def move(self, view):
+            with torch.random.fork_rng(devices=[]):
+                torch.manual_seed(int(view.rng.integers(1e9)))
+                view.gradient(view.last)
+                return 0.01 * torch.randn(101).numpy()
+
+    parts = LinearGame(X, Y, 0.01), p.WorstCase(), Seeded(), NoRegret()
+    for seed, found in enumerate(play_many(*parts, rounds=3, seeds=[0, 1])):
+        assert found.rows[-1] == pytest.approx(play(*parts, rounds=3, seed=seed).rows[-1])

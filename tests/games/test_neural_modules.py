@@ -352,3 +352,9 @@ def test_a_base_may_be_written_in_numpy_or_be_positive_on_every_row():
     game = RiskGame(f, X, Y, 0.1, base=lambda x: x.numpy().sum(1) > 8, device="cpu")
     assert game.evaluate(f)["estimated_R_adv"] == 2 / 8
     assert RiskGame(f, X, Y, 0.1, base=lambda x: x[:, 0]).evaluate(f)["estimated_R_adv"] == 2 / 8
+
+
+@pytest.mark.parametrize("ending", [lambda s: 100 * s.sigmoid(), torch.exp, torch.relu])
+def test_one_score_that_is_never_negative_is_no_logit(ending):
+    with pytest.raises(ValueError, match="never negative"):
+        figures(Written(lambda score, x: ending(score(x))))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from gamekit import ADVERSARY, AlternatingBestResponse, FictitiousPlay, NoRegret, play
+from gamekit import ADVERSARY, AlternatingBestResponse, FictitiousPlay, NoRegret, Unsupported, play
 from games import LinearGame, MatrixGame, NeuralGame, random_zero_sum
 from players import PGD, SGD, BestResponse, Fixed, Hedge, OnlineGradientDescent
 
@@ -111,3 +111,24 @@ def test_a_dynamics_that_judges_otherwise_keeps_the_last_moves_apart():
 
     result = play(MatrixGame(A), Fixed(1), Fixed(1), Odd(), rounds=2)
     assert result.last.adversary[1] == 1 and result.outcome.adversary == ADVERSARY
+
+
+def test_payoffs_that_are_not_linear_in_the_probabilities_are_not_read_from_pure_actions():
+    class Penalised(MatrixGame):
+        def utility(self, adversary, defender):
+            return super().utility(adversary, defender) + float(defender @ defender)
+
+    with pytest.raises(Unsupported, match="linear in each side's probabilities"):
+        Penalised(A).solve()
+    with pytest.raises(Unsupported, match="gradient"):
+        play(Penalised(A), Fixed(0), Hedge(), NoRegret())
+
+
+def test_a_linear_game_with_its_own_payoff_is_not_solved_as_the_built_in_one():
+    class Penalised(LinearGame):
+        def utility(self, adversary, defender):
+            return super().utility(adversary, defender) + float(defender.weights.square().sum())
+
+    with pytest.raises(Unsupported, match="Penalised has its own"):
+        Penalised(X, Y, 0.1).solve()
+    assert np.isnan(Penalised(X, Y, 0.1).minimax_value)

@@ -95,3 +95,21 @@ def test_what_cannot_be_certified_is_refused(model, eps, cause):
     rows, y = load_wine(return_X_y=True)
     with pytest.raises(ValueError, match=cause):
         robust_scorer(model.fit(rows, y), rows, y, eps=eps)
+
+
+@pytest.mark.parametrize("base", [RobustClassifier, LogisticRegression])
+@pytest.mark.parametrize("data", [(X, Y), load_wine(return_X_y=True)])
+def test_a_subclass_is_certified_only_if_it_predicts_by_its_weights(base, data):
+    class Moved(base):
+        shift = 0.0
+
+        def decision_function(self, X):
+            scores = super().decision_function(X)
+            return scores - self.shift * (np.arange(3) if scores.ndim > 1 else 1)
+
+    rows, y = (data[0] - data[0].mean(0)) / data[0].std(0), data[1]
+    fitted, score = Moved().fit(rows, y), partial(robust_scorer, X=rows, y=y, eps=0.1)
+    assert score(fitted) == score(base().fit(rows, y))
+    fitted.shift = 0.05
+    with pytest.raises(ValueError, match="does not predict by coef_"):
+        score(fitted)

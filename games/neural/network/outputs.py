@@ -92,7 +92,13 @@ def read(forward: Forward, x: Tensor, labels: Classes, name: str) -> Reading:
         reading = Reading(path, "logit", width, overwrites, detaches=False)
         reading = evolve(reading, detaches=not _passes_autograd(reading, forward, x))
         with torch.no_grad():
-            return _interpret(reading, forward, x, labels)
+            reading = _interpret(reading, forward, x, labels)
+            if reading.kind == "logit" and width == 1 and _stops_at_zero(reading, forward, x):
+                raise ValueError(
+                    f"{name} returns one score that is never negative, such as a percentage or "
+                    "odds, so it has no threshold: return a logit or a probability"
+                )
+            return reading
 
 
 @torch.no_grad()
@@ -207,6 +213,15 @@ def _interpret(reading: Reading, forward: Forward, x: Tensor, labels: Classes) -
             return evolve(reading, kind=kind)
     scores = torch.cat([scores, *_with_random_parameters(reading, forward, x)])
     return evolve(reading, kind=_kind(scores))
+
+
+def _stops_at_zero(reading: Reading, forward: Forward, x: Tensor) -> bool:
+    if reading.scores(forward, x).min() < 0:
+        return False
+    scores = far_and_near(partial(reading.scores, forward), x)
+    scores = torch.cat([scores, *_with_random_parameters(reading, forward, x)])
+    known = scores[~scores.isnan()]
+    return bool(len(known) and 0 <= known.min() < SATURATED * known.max())
 
 
 def _kind(scores: Tensor) -> str:
