@@ -212,7 +212,7 @@ def _certifiable(fitted: Any, rows: Rows) -> Classifier:
 
 def _astride_the_boundary(rule: Classifier, rows: Rows) -> np.ndarray:
     """The rows, and each moved to just before and just past a tie of its two likeliest classes."""
-    x = np.asarray(rows.toarray() if scipy.sparse.issparse(rows) else rows, float)
+    x = np.asarray(rows.toarray() if hasattr(rows, "toarray") else rows, float)
     W, scores = rule.weights, rule.scores(x)
     if scores.ndim == 1:
         W, scores = np.vstack([0 * W, W]), np.column_stack([0 * scores, scores])
