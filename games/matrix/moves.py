@@ -105,5 +105,5 @@ def expected(move: Array, table: Array) -> Array:
 
 def read_only(array: np.ndarray) -> np.ndarray:
     if isinstance(array, np.ndarray):  # A tensor has no such flag.
-        array.flags.writeable = False
+        array.setflags(write=False)
     return array
