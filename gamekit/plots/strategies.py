@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from gamekit.measure.trace import Trace
 from gamekit.plots.fonts import add_fonts
 from gamekit.plots.planes import Triangle
-from gamekit.plots.style import COLOURS, label, text
+from gamekit.plots.style import COLOURS, label, legend_below, text
 from gamekit.strategies import DEFENDER, Role
 
 
@@ -99,7 +99,7 @@ def boundary(ax: Axes, trace: Trace, X: ArrayLike, y: ArrayLike, at: int = -1) -
             ax.contour(*mesh, score, [0], linewidths=1.4, colors=colour, linestyles=dash)
     top = np.abs(score).max() + 1
     ax.contourf(*mesh, score, [-top, 0, top], colors=COLOURS[:2], alpha=0.1)
-    ax.legend(loc="upper center", fontsize="small", title=f"round {trace.rounds[at]}")
+    legend_below(ax, f"classes, and the model of round {trace.rounds[at]}")
     label(ax, "feature 0", "feature 1")
     add_fonts(ax)
     return ax

@@ -76,7 +76,7 @@ def label(ax: Axes, x: str, y: str) -> None:
     ax.spines[["top", "right"]].set_visible(False)
 
 
-def legend_below(ax: Axes) -> None:
+def legend_below(ax: Axes, title: str | None = None) -> None:
     """A legend under the Axes and its label, where it covers no data."""
     if not (widths := [len(name) + KEY for name in ax.get_legend_handles_labels()[1]]):
         return
@@ -96,4 +96,6 @@ def legend_below(ax: Axes) -> None:
         frameon=False,
         fontsize="small",
         columnspacing=1.2,
+        title=title,
+        title_fontsize="small",
     )

@@ -9,16 +9,40 @@ import numpy as np
 import pandas as pd
 import torch
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from torch import nn
 
 from gamekit.plots import curve
 from games import LinearGame
 from games.neural.network.state import seeded
+from scenarios.report.layout import shared_legend
+from scenarios.report.page import Captioned
 from scenarios.report.results import Results
 
 #: What a game's `evaluate` may give, in its order.
 METRICS = ("accuracy", "robust_accuracy", "nonrobust_weight", "estimated_robust_accuracy")
 RISKS = ("R", "estimated_G_adv", "estimated_R_adv")
+
+#: How to read what `bands` draws.
+BANDS = " A line is the mean over seeds, and its band runs from the least to the greatest."
+#: What `late` and `over_seeds` make of a table.
+LATE = "The table has means over the seeds, and over the last fifth of the rounds."
+#: The columns that several experiments share.
+MEANINGS = {
+    "method": (
+        "AT is adversarial training, which fits the latest attack. OAT is its optimal form, which "
+        "trains against the worst attack on the model as it changes."
+    ),
+    "steps": "How many gradient steps the defender takes in each round.",
+    "level": "The attack's budget in grey levels: ε is this number over 255.",
+    "margin": "Whether the classes lie so far apart that no attack changes the base classifier.",
+    "risk": (
+        "The adversarial risk that is added to the standard risk R. G_adv is the usual one. R_adv "
+        "counts only attacks that leave the base classifier's answer unchanged."
+    ),
+    "weight": "λ, the weight of the adversarial risk.",
+    "training": "Whether the model is trained on the rows as they are (standard) or under attack.",
+}
 
 
 def network(*widths: int) -> nn.Module:
@@ -62,3 +86,8 @@ def over_seeds(frame: pd.DataFrame, *keys: str) -> pd.DataFrame:
 def bands(ax: Axes, frame: pd.DataFrame, x: str, y: str, by: str, **settings: str) -> None:
     """A line for each value of `by`: the mean over seeds, in a band from the least to the most."""
     curve(ax, frame, y, x=x, by=by, extremes=True).set(**settings)
+
+
+def captioned(figure: Figure, caption: str) -> Captioned[Figure]:
+    """A figure with its caption, and with one legend under its panels."""
+    return Captioned(shared_legend(figure), caption)

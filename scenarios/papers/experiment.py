@@ -12,6 +12,7 @@ import torch
 from gamekit import ADVERSARY, DEFENDER, Dynamics, Profile
 from gamekit.measure.ledger import Ledger
 from scenarios.builtin import EXPERIMENTS
+from scenarios.papers.common import MEANINGS
 from scenarios.report.page import Findings
 from scenarios.report.results import Results
 from scenarios.spec.errors import at
@@ -66,7 +67,9 @@ class Experiment(ABC):
 
     def findings(self, results: Results) -> Findings:
         with at(self.name):
-            return attrs.evolve(self.analyse(results), facts={"Configuration": self.to_toml()})
+            found = self.analyse(results)
+        facts = {"Configuration": self.to_toml()}
+        return attrs.evolve(found, meanings=MEANINGS | found.meanings, facts=facts)
 
     def to_toml(self) -> str:
         return f"# The options of this experiment, for --set.\n{to_toml(attrs.asdict(self))}"

@@ -10,7 +10,17 @@ from attrs import frozen
 from gamekit import DEFENDER
 from gamekit.plots.style import COLOURS, label, panels
 from players import OAT, SGD
-from scenarios.papers.common import bands, by_seed, history, late, linear_game, over_seeds
+from scenarios.papers.common import (
+    BANDS,
+    LATE,
+    bands,
+    by_seed,
+    captioned,
+    history,
+    late,
+    linear_game,
+    over_seeds,
+)
 from scenarios.papers.experiment import Experiment
 from scenarios.report.page import Findings
 from scenarios.report.results import Results
@@ -54,18 +64,33 @@ class Synthetic(Experiment):
         bands(robust, frame, "round", "robust_accuracy", "method")
         fourth, ((ax,),) = panels(size=(6, 3))
         for (name, values), colour in zip(weights.items(), COLOURS, strict=False):
-            ax.plot(values, ".", ms=2, color=colour, label=name)
+            ax.plot(values, ".", ms=2, color=colour)
+            ax.plot([], "o", color=colour, label=name)
         label(ax, "non-robust feature", "weight")
-        ax.legend(markerscale=5)
         table = over_seeds(late(frame, "method"), "method")
         at, oat = table.itertuples()
         summary = (
-            f"In the last rounds ‖Δw‖ is {at.weight_change:.3g} for AT and "
-            f"{oat.weight_change:.3g} for OAT, and robust accuracy is {at.robust_accuracy:.1%} "
-            f"and {oat.robust_accuracy:.1%}."
+            f"In the last rounds, the weights move by {at.weight_change:.3g} a round under "
+            f"adversarial training (AT), and by {oat.weight_change:.3g} under its optimal form "
+            f"(OAT). Robust accuracy is {at.robust_accuracy:.1%} and {oat.robust_accuracy:.1%}."
         )
         tables = {"summary": table, "rounds": frame, "weights": pd.DataFrame(weights)}
-        return Findings([summary], tables, {"figure-3": third, "figure-4": fourth})
+        figures = {
+            "figure-3": captioned(
+                third,
+                "By round: how far the weights move (‖Δw‖), accuracy with no attack, and accuracy "
+                "under the worst attack. A model that settles has a small ‖Δw‖ and level "
+                "accuracies, and a zigzag is a model that each round overturns." + BANDS,
+            ),
+            "figure-4": captioned(
+                fourth,
+                "A dot for the weight of each non-robust feature, at the end of the last seed's "
+                "run. A robust model keeps these near zero. Clouds on opposite sides of zero in "
+                "successive rounds are weights that flip their signs.",
+            ),
+        }
+        meaning = "The weights of that method and round, with a row for each non-robust feature."
+        return Findings([summary], tables, figures, dict.fromkeys(weights, meaning), [LATE])
 
 
 @frozen
@@ -102,10 +127,19 @@ class Mnist(Experiment):
         table = over_seeds(sweep, "method", "level")
         at, oat, best = table[table.level == level].robust_accuracy
         summary = (
-            f"At {title}, robust accuracy in the last rounds is {at:.1%} for AT and {oat:.1%} for "
-            f"OAT. The equilibrium has {best:.1%}."
+            f"At {title}, robust accuracy in the last rounds is {at:.1%} for adversarial training "
+            f"(AT) and {oat:.1%} for its optimal form (OAT). The equilibrium has {best:.1%}."
         )
-        return Findings([summary], {"sweep": table, "rounds": frame}, {"figure-5": figure})
+        caption = (
+            "Left and middle: accuracy under the worst attack, and how far the weights move "
+            "(‖Δw‖), by round at one budget ε. Right: robust accuracy in the last rounds as ε "
+            "grows, beside that of the exact equilibrium. Higher accuracy is better." + BANDS
+        )
+        tables, figures = (
+            {"sweep": table, "rounds": frame},
+            {"figure-5": captioned(figure, caption)},
+        )
+        return Findings([summary], tables, figures, remarks=[LATE])
 
 
 @frozen
@@ -134,8 +168,14 @@ class Steps(Experiment):
             for method, part in table.groupby("method").robust_accuracy
         )
         first, last = self.steps[0], self.steps[-1]
-        summary = f"Between {first} and {last} steps, robust accuracy goes {moves}."
-        return Findings([summary], {"summary": table, "rounds": frame}, {"figure-6": figure})
+        summary = f"Between {first} and {last} steps in each round, robust accuracy goes {moves}."
+        caption = (
+            "Robust accuracy in the last rounds, against the gradient steps in each round. More "
+            "steps bring the defender closer to a best response, so a falling line is a method "
+            "that better responses harm." + BANDS
+        )
+        figures = {"figure-6": captioned(figure, caption)}
+        return Findings([summary], {"summary": table, "rounds": frame}, figures, remarks=[LATE])
 
 
 def _zero_or_one(options: Mnist | Steps) -> Part:

@@ -10,11 +10,28 @@ from gamekit import ADVERSARY
 from gamekit.plots.style import COLOURS, label, panels
 from games import LinearModel
 from games.datasets import synthetic
-from scenarios.papers.common import history, linear_game
+from scenarios.papers.common import captioned, history, linear_game
 from scenarios.papers.experiment import Experiment
-from scenarios.report.page import Findings
+from scenarios.report.page import Captioned, Findings
 from scenarios.report.results import Results
 from scenarios.spec.scenario import Part
+
+_FIRST = (
+    "Each round's attacked rows, coloured by class, and the model that is fitted to them. The "
+    "dashed line is its boundary, and the shading is the class that it predicts. Where the shades "
+    "change sides from one round to the next, the model has flipped."
+)
+_SECOND = (
+    "The first model on the clean rows, with a smaller budget. Each square holds the attacks on "
+    "one row. For a row without a ring, every attack leaves the loss at zero, so the adversary's "
+    "best response is not unique."
+)
+_MEANINGS = {
+    **dict.fromkeys(["w1", "w2"], "The model's weight on each of the two features."),
+    **dict.fromkeys(["x1", "x2"], "The row's two features."),
+    "y": "The row's class.",
+    "safe": "Whether every attack within the smaller budget leaves this row's loss at zero.",
+}
 
 
 @frozen
@@ -61,15 +78,14 @@ class Flips(Experiment):
         for corner in X[safe][:6] - reach:
             ax.add_patch(Rectangle(corner, 2 * reach, 2 * reach, fill=False, color=COLOURS[2]))
         ax.plot([], [], color=COLOURS[2], label="every attack has loss 0")
-        ax.legend(loc="upper left")
         flipped = (table[["w1", "w2"]] * table[["w1", "w2"]].shift() < 0).all(axis=1).sum()
         summary = (
             f"Both weights changed sign in {flipped} of {rounds - 1} rounds. With ε = {reach:g}, "
             f"every attack is optimal on {safe.sum()} of {len(y)} rows."
         )
         rows = pd.DataFrame({"x1": X[:, 0], "x2": X[:, 1], "y": y, "safe": safe})
-        figures = {"figure-1": first, "figure-2": second}
-        return Findings([summary], {"rounds": table, "rows": rows}, figures)
+        figures = {"figure-1": Captioned(first, _FIRST), "figure-2": captioned(second, _SECOND)}
+        return Findings([summary], {"rounds": table, "rows": rows}, figures, _MEANINGS)
 
 
 def _plane(ax: Axes, X: np.ndarray, y: np.ndarray, model: LinearModel, extent: float) -> None:

@@ -10,14 +10,14 @@ from attrs import frozen
 from torch import Tensor, nn
 
 from gamekit import DEFENDER, Player, stream
-from gamekit.plots.style import COLOURS, label, panels
+from gamekit.plots.style import COLOURS, label, legend_below, panels
 from games.datasets import digits
 from games.neural import NeuralGame
 from games.risk import RiskGame
 from players import OAT, SGD, NoAttack
-from scenarios.papers.common import bands, by_seed, history, network, over_seeds
+from scenarios.papers.common import BANDS, bands, by_seed, captioned, history, network, over_seeds
 from scenarios.papers.experiment import Experiment, Unjudged
-from scenarios.report.page import Findings
+from scenarios.report.page import Captioned, Findings
 from scenarios.report.results import Results
 from scenarios.spec.scenario import Part
 
@@ -70,7 +70,13 @@ class Training(Experiment):
             f"R_adv and {usual:.1%} after training on G_adv. With a margin it is at most "
             f"{table[table.margin].R.max():.1%}."
         )
-        return Findings([summary], {"summary": table, "runs": frame}, {"training": figure})
+        caption = (
+            "The standard risk R of a model that is trained on R plus λ times an adversarial risk. "
+            "A line that rises with λ pays for robustness with accuracy. The classes touch on the "
+            "left, and have a margin between them on the right." + BANDS
+        )
+        figures = {"training": captioned(figure, caption)}
+        return Findings([summary], {"summary": table, "runs": frame}, figures)
 
 
 def _training_game(
@@ -135,7 +141,8 @@ class Subspace(Experiment):
             plane.plot(crossing, off, dash, color="k", label=name)
         label(plane, "x₁", "step off the axis, along sign(w)")
         plane.set_title("decision boundaries")
-        plane.legend(frameon=False)
+        for ax in curves, plane:
+            legend_below(ax)
         table = over_seeds(frame[frame["round"] % rounds == 0], "training")
         before, after = table.itertuples()
         summary = (
@@ -143,7 +150,14 @@ class Subspace(Experiment):
             f"{before.estimated_R_adv:.1%}. Adversarial training takes them to {after.R:.1%} and "
             f"{after.estimated_R_adv:.1%}."
         )
-        return Findings([summary], {"summary": table, "rounds": frame}, {"subspace": figure})
+        caption = (
+            "Left: the standard risk R and the adversarial risk R_adv by round. Adversarial "
+            f"training begins at the vertical line.{BANDS} Right: the rows, which all lie on one "
+            "axis, and each model's boundary. The flatter a boundary is, the smaller the step off "
+            "the axis that crosses it."
+        )
+        figures = {"subspace": Captioned(figure, caption)}
+        return Findings([summary], {"summary": table, "rounds": frame}, figures)
 
 
 def _subspace_game(
@@ -199,12 +213,24 @@ class Width(Experiment):
                 bands(ax, part, "width", column, "training", title=problem, xscale="log")
         table = over_seeds(frame, "problem", "training", "width")
         table = table.sort_values(["problem", "training"], kind="stable")
-        lines = [f"From width {widths[0]} to {widths[-1]}:"]
+        lines = []
         for (problem, name), part in table.groupby(["problem", "training"]):
             column = "accuracy" if name == "adversarial" else "estimated_robust_accuracy"
             first, last = part[column].iloc[[0, -1]]
-            lines.append(f"  {problem}, {name} training: {column} {first:.1%} to {last:.1%}")
-        return Findings(lines, {"summary": table, "runs": frame}, {"width": figure})
+            lines.append(
+                f"On {problem} with {name} training, {column.replace('_', ' ')} goes from "
+                f"{first:.1%} at width {widths[0]} to {last:.1%} at width {widths[-1]}."
+            )
+        caption = (
+            "Accuracy under attack (left) and with no attack (right), as the hidden layer widens. "
+            "Each row is a problem. A rising line is a gain from width alone." + BANDS
+        )
+        meanings = {
+            "problem": "The data: three rings in the plane, or 8 × 8 images of the ten digits.",
+            "width": "The number of units in the network's hidden layer.",
+        }
+        figures = {"width": captioned(figure, caption)}
+        return Findings(lines, {"summary": table, "runs": frame}, figures, meanings)
 
 
 def _width_game(problem: str, width: int, device: str) -> NeuralGame:

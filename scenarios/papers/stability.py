@@ -7,7 +7,17 @@ from attrs import frozen
 
 from gamekit.plots.style import panels
 from players import OAT, PGD, SGD, NoAttack
-from scenarios.papers.common import bands, by_seed, history, late, network, over_seeds
+from scenarios.papers.common import (
+    BANDS,
+    LATE,
+    bands,
+    by_seed,
+    captioned,
+    history,
+    late,
+    network,
+    over_seeds,
+)
 from scenarios.papers.experiment import Experiment
 from scenarios.report.page import Findings
 from scenarios.report.results import Results
@@ -60,9 +70,16 @@ class Stability(Experiment):
         most = frame[frame.steps == max(steps)]
         bands(curves, most, "round", ROBUST, "method", title=f"{max(steps)} steps in each round")
         table = over_seeds(ends, "method", "steps")
-        lines = (
-            f"  {count} steps: AT {part[ROBUST].iloc[0]:.1%}, OAT {part[ROBUST].iloc[1]:.1%}"
+        summary = [
+            f"With {count} steps in each round, estimated robust accuracy ends at "
+            f"{part[ROBUST].iloc[0]:.1%} for AT and {part[ROBUST].iloc[1]:.1%} for OAT."
             for count, part in table.groupby("steps")
+        ]
+        caption = (
+            "Left and middle: robust accuracy, and how far the network's weights move in a round "
+            "(‖Δθ‖), in the last rounds, against the steps in each round. Right: robust accuracy "
+            "by round with the most steps. Where AT falls below OAT, fitting a stale attack more "
+            "closely does harm." + BANDS
         )
-        summary = ["Estimated robust accuracy in the last rounds:", *lines]
-        return Findings(summary, {"summary": table, "rounds": frame}, {"stability": figure})
+        figures = {"stability": captioned(figure, caption)}
+        return Findings(summary, {"summary": table, "rounds": frame}, figures, remarks=[LATE])

@@ -13,9 +13,9 @@ from gamekit.plots.style import panels
 from games.datasets import Dataset, synthetic
 from games.risk import FiniteDomain
 from games.theory import Distribution, check_theorems
-from scenarios.papers.common import bands, linear_game
+from scenarios.papers.common import bands, captioned, linear_game
 from scenarios.papers.experiment import Experiment
-from scenarios.report.page import Findings
+from scenarios.report.page import Captioned, Findings
 from scenarios.report.results import Results
 from scenarios.spec.scenario import Part
 
@@ -24,6 +24,18 @@ SHADES = {
     "violated": "#f0a878",
     "inconclusive": "#f5df99",
     "not applicable": "#eeeeee",
+}
+_STATUS = (
+    "Whether the claim holds. It is “not applicable” if its assumptions fail. A sample cannot "
+    "refute a claim about its population, so a miss on a sample is “inconclusive”."
+)
+_CHECKS = {
+    "distribution": "The data on which the claim is checked: a whole population, or a sample.",
+    "name": "The claim's name in the paper.",
+    "claim": "What it says, as an inequality.",
+    "status": _STATUS,
+    **dict.fromkeys(["left", "right"], "The two sides of left ≤ right, where it is tightest."),
+    "reason": "Why the claim does not apply, or cannot be decided.",
 }
 
 
@@ -55,11 +67,23 @@ class Balcan(Experiment):
         ax.set_xticks(np.arange(grid.shape[1]) + 0.5, grid.columns.str.replace(", ", ",\n"))
         ax.set_yticks(np.arange(len(grid)) + 0.5, grid.index)
         ax.invert_yaxis()
-        tally = ", ".join(f"{status}: {n}" for status, n in frame.status.value_counts().items())
-        broken = ", ".join(frame.name[frame.status == "violated"].unique()) or "none"
+        tally = ", ".join(
+            f"“{status}” for {n}" for status, n in frame.status.value_counts().items()
+        )
+        broken = "; ".join(frame.name[frame.status == "violated"].unique())
         tables = {"statuses": grid.reset_index(), "checks": frame}
-        summary = f"Checks: {tally}. The violated claims: {broken}."
-        return Findings([summary], tables, {"checks": figure})
+        summary = [
+            f"Of {len(frame)} checks, the result is {tally}.",
+            f"These claims are violated: {broken}." if broken else "No claim is violated.",
+        ]
+        caption = (
+            "Each claim of the paper (a row), checked on each distribution (a column). Green "
+            "holds, orange is violated, yellow is inconclusive, and grey does not apply."
+        )
+        meanings = _CHECKS | dict.fromkeys(grid.columns, "The claim's status on this distribution.")
+        return Findings(
+            summary, tables, {"checks": Captioned(figure, caption)}, meanings, [_STATUS]
+        )
 
 
 def _distributions(rows: int, d: int) -> Iterator[tuple[str, Distribution, float, float]]:
@@ -124,11 +148,25 @@ class Correlation(Experiment):
             bands(ax, frame, "correlation", column, "pair")
         gaps = frame.groupby("pair").gap
         summary = (
-            f"The mean shift's certified gap goes from {gaps.first()['mean shift']:.2g} to "
-            f"{gaps.last()['mean shift']:.2g}. The exact equilibrium's is at most "
+            f"The mean shift's certified gap goes from {gaps.first()['mean shift']:.2g} at a "
+            f"correlation of {self.correlations[0]:g} to {gaps.last()['mean shift']:.2g} at "
+            f"{self.correlations[-1]:g}. The exact equilibrium's is at most "
             f"{gaps.max()['exact equilibrium']:.2g}."
         )
-        return Findings([summary], {"gaps": frame}, {"correlation": figure})
+        caption = (
+            "The gap, the model's loss under the worst attack, and its share of weight on "
+            "non-robust features, as the features grow more correlated. Lower is better in each. "
+            "Where the two lines part, the mean shift is no longer an equilibrium."
+        )
+        meanings = {
+            "correlation": "The correlation between any two features, within a class.",
+            "pair": (
+                "The strategies: the paper's attack, which shifts each feature against its mean, "
+                "with the best model against it, or else the exact equilibrium."
+            ),
+        }
+        figures = {"correlation": captioned(figure, caption)}
+        return Findings([summary], {"gaps": frame}, figures, meanings)
 
 
 @frozen
@@ -169,6 +207,20 @@ class Suggala(Experiment):
         for ax, (name, part) in zip(axes[0], frame.groupby("domain", sort=False), strict=True):
             bands(ax, part, "weight", "excess", "risk", title=name, **names)
         table = frame.groupby(["domain", "margin", "risk"], sort=False, as_index=False).excess.max()
-        costly = "; ".join(f"{r.risk} on {r.domain}" for r in table.itertuples() if r.excess)
+        costly = "; ".join(f"{r.risk} on “{r.domain}”" for r in table.itertuples() if r.excess)
         tables = {"summary": table, "minima": frame}
-        return Findings([f"Trade-offs: {costly or 'none'}."], tables, {"trade-off": figure})
+        summary = f"Robustness costs accuracy {f'only with {costly}' if costly else 'nowhere'}."
+        caption = (
+            "How much standard risk the best of all classifiers gives up, when it minimises R plus "
+            "λ times an adversarial risk. Each panel is a domain. A line that stays at zero has no "
+            "trade-off between robustness and accuracy."
+        )
+        meanings = {
+            "domain": "The finite set of points, with their labels, that is classified.",
+            "minimum": "The least value of R plus λ times the risk, over all classifiers.",
+            "excess": (
+                "The standard risk of that best classifier, less the least possible (the Bayes "
+                "risk). The summary has the largest over λ."
+            ),
+        }
+        return Findings([summary], tables, {"trade-off": captioned(figure, caption)}, meanings)

@@ -1,167 +1,184 @@
-"""Chooses and draws the figures that suit a sweep."""
+"""Chooses and draws the curves that suit a sweep."""
 
-import math
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from gamekit import Game, Role, plots
-from gamekit.measure.trace import Trace
+from gamekit import plots
 from gamekit.plots.curves import ACCURACIES, REGRETS
-from games import LinearGame, MatrixGame
-from games.datasets import Dataset
+from scenarios.report import layout
+from scenarios.report.layout import FACETS, LINES, RUNS, spread
+from scenarios.report.page import Captioned
 from scenarios.report.results import Results
-from scenarios.spec.builder import Source
 from scenarios.spec.plan import Run
 from scenarios.spec.settings import title
 
-T = TypeVar("T")
-Drawing = partial[Axes]
-
-#: The most that one figure shows. The tables and rounds.csv hold everything.
-LINES, FACETS, PANELS, SEEDS, POINTS = 12, 4, 6, 50, 500
+#: A run's first so many measured rounds are all drawn, and ever fewer of the later ones.
+POINTS = 500
+#: The most rows that are read before they are thinned.
+ROWS = 200_000
+#: From this many rounds, which are two powers of ten, a rate can be read on log-log axes.
+LONG = 100
 GOLDEN = (5**0.5 - 1) / 2
 SERIES = "series "  # No metric or key of the grid ends in a space.
 
+_LOG_LOG = (
+    "Both axes are logarithmic, so a gap that falls as a power of the round t is a straight line. "
+    "Compare its slope with the thin dashed lines. A triangle on the bottom edge marks a gap of "
+    "zero, up to rounding."
+)
+#: Each figure by round: its metrics, and its caption.
+_BY_ROUND: dict[str, tuple[Sequence[str], str]] = {
+    "gap": (
+        ["gap"],
+        "The gap in each round, on a logarithmic axis. It is how much the two sides could still "
+        "gain by changing their strategies, so a line that keeps falling nears an equilibrium, and "
+        "one that stays level or zigzags does not. A gap of zero is drawn at the bottom.",
+    ),
+    "rates": (["gap"], f"How fast the gap falls. {_LOG_LOG}"),
+    "last-and-average": (
+        ["last_gap", "average_gap"],
+        "The gap of each round's moves (left) beside that of the average strategies (right). Where "
+        "only the right one falls, the averages near an equilibrium and the moves do not. "
+        + _LOG_LOG,
+    ),
+    "regret": (
+        REGRETS,
+        "Each side's regret per round: how much better its best single move would have done than "
+        "the moves that it played. A no-regret learner's line tends to zero or lies below it.",
+    ),
+    "accuracy": (
+        ACCURACIES,
+        "The share of rows that the model classifies correctly in each round, under attack (robust "
+        "accuracy) and with no attack. Higher is better. An equilibrium is a level line.",
+    ),
+    "weight-change": (
+        ["weight_change"],
+        "How far the model's weights move in each round. A line that falls to zero is a model that "
+        "settles, and one that stays high is a model that each round overturns.",
+    ),
+}
+_MEANS = " A line is the mean of {}, and its band is the 95% interval of that mean."
+_MEDIANS = " A line is the median of {}, and its band holds the middle half of them."
 
-def curves(sweep: Results) -> dict[str, Figure]:
+
+def curves(sweep: Results) -> dict[str, Captioned[Figure]]:
     """The metrics by round, and by each numeric key of the grid."""
     return dict([*_by_round(sweep), *_by_key(sweep)])
 
 
-def _by_round(sweep: Results) -> Iterator[tuple[str, Figure]]:
+def _by_round(sweep: Results) -> Iterator[tuple[str, Captioned[Figure]]]:
     """A line for each method, and a row of panels for each value of the numeric keys."""
     runs = [run for run in sweep.finished if not sweep.is_equilibrium(run)]
+    if not runs:
+        return
     numeric = _numeric_keys(sweep)
-    if len({_title(sweep, run, numeric, False) for run in runs}) == 1:
+    if len(_lines_of(sweep, runs, numeric)[""]) == 1:
         numeric = []
-    facets: dict[str, dict[str, list[Run]]] = {}
-    for run in runs:
-        facet = facets.setdefault(_title(sweep, run, numeric, True), {})
-        facet.setdefault(_title(sweep, run, numeric, False), []).append(run)
+    facets = _lines_of(sweep, runs, numeric, faceted=True)
     frames = {
-        name: pd.concat(
-            _thin(sweep.rounds([run.number])).assign(**{SERIES: line})
-            for line in _spread(list(facets[name]), LINES)
-            for run in facets[name][line][:SEEDS]
+        facet: pd.concat(
+            _read(sweep, facets[facet][line]).assign(**{SERIES: line})
+            for line in spread(list(facets[facet]), LINES)
         )
-        for name in _spread(list(facets), FACETS)
+        for facet in spread(list(facets), FACETS)
     }
-    groups = {
-        "gap": ["gap"],
-        "regret": REGRETS,
-        "accuracy": ACCURACIES,
-        "weight-change": ["weight_change"],
-    }
-    for name, group in groups.items():
-        metrics = [
-            y
-            for y in group
-            if frames and all(y in f and f[y].notna().any() for f in frames.values())
-        ]
-        if metrics:
-            shown = _with_equilibria(sweep, frames, numeric) if name == "accuracy" else frames
-            yield name, _lines(shown, metrics, "round", sweep.estimated)
+    most = max(len(line) for lines in facets.values() for line in lines.values())
+    sample = "its runs" if most <= RUNS else f"{RUNS} of its runs, evenly chosen"
+    cut = len(facets) > FACETS or max(map(len, facets.values())) > LINES
+    for name, (group, caption) in _BY_ROUND.items():
+        log_log = name in ("rates", "last-and-average")
+        metrics = [y for y in group if all(y in f and _drawable(f[y]) for f in frames.values())]
+        if not metrics or (name == "rates" and max(run.rounds for run in runs) < LONG):
+            continue
+        shown = _with_equilibria(sweep, frames, numeric) if name == "accuracy" else frames
+        draw = partial(plots.rates, by=SERIES) if log_log else partial(_curve, x="round")
+        caption += (_MEDIANS if log_log else _MEANS).format(sample) * (most > 1)
+        caption += " Only some of the settings are drawn." * cut
+        yield name, Captioned(_lines(shown, metrics, draw, sweep.estimated), caption)
+
+
+def _lines_of(
+    sweep: Results, runs: list[Run], numeric: list[str], faceted: bool = False
+) -> dict[str, dict[str, list[Run]]]:
+    """The runs of each line, in each row of panels."""
+    settings: dict[int, list[Run]] = {}
+    for run in runs:
+        settings.setdefault(run.setting, []).append(run)
+    facets: dict[str, dict[str, list[Run]]] = {}
+    for own in settings.values():
+        values = {key: v for key, v in sweep.labels(own[0]).items() if faceted and key in numeric}
+        lines = facets.setdefault(title(values), {})
+        lines.setdefault(layout.name(sweep, own[0], numeric), []).extend(own)
+    return facets
+
+
+def _read(sweep: Results, runs: list[Run]) -> pd.DataFrame:
+    """Some rounds of some of these runs."""
+    numbers = [run.number for run in spread(runs, RUNS)]
+    size = max(1, ROWS // max(run.rounds // run.measure_every + 1 for run in runs))
+    pieces = (numbers[start : start + size] for start in range(0, len(numbers), size))
+    return pd.concat(_thin(sweep.rounds(piece)) for piece in pieces)
 
 
 def _with_equilibria(
     sweep: Results, frames: dict[str, pd.DataFrame], numeric: list[str]
 ) -> dict[str, pd.DataFrame]:
     """Each panel's equilibrium as a level line, to judge the methods by."""
-    parts = {name: [frame] for name, frame in frames.items()}
-    for run in filter(sweep.is_equilibrium, sweep.finished):
-        if (name := _title(sweep, run, numeric, True)) in parts and len(parts[name]) <= SEEDS:
-            level = sweep.rounds([run.number]).drop(columns="round")
-            level[SERIES] = _title(sweep, run, numeric, False)
-            parts[name].append(level.merge(frames[name][["round"]].drop_duplicates(), how="cross"))
-    return {name: pd.concat(some) for name, some in parts.items()}
+    solved = _lines_of(sweep, list(filter(sweep.is_equilibrium, sweep.finished)), numeric, True)
+    joined = {}
+    for facet, frame in frames.items():
+        lines, rounds = solved.get(facet, {}), frame[["round"]].drop_duplicates()
+        levels = (
+            _read(sweep, lines[line]).drop(columns="round").assign(**{SERIES: line})
+            for line in spread(list(lines), LINES)
+        )
+        joined[facet] = pd.concat([frame, *(level.merge(rounds, how="cross") for level in levels)])
+    return joined
 
 
-def _by_key(sweep: Results) -> Iterator[tuple[str, Figure]]:
+def _by_key(sweep: Results) -> Iterator[tuple[str, Captioned[Figure]]]:
     """The final metrics against each numeric key of the grid, such as ε."""
     runs = sweep.finished
     metrics = [y for y in (*ACCURACIES, "gap") if y in sweep.runs and sweep.runs[y].notna().any()]
     for key in _numeric_keys(sweep) if metrics else ():
         frame = sweep.runs.loc[[run.number for run in runs]]
-        frame = frame.assign(**{SERIES: [_title(sweep, run, [key], False) for run in runs]})
+        frame = frame.assign(**{SERIES: [layout.name(sweep, run, [key]) for run in runs]})
         frame = frame[frame[key].notna()].astype({key: float})
-        frame = frame[frame[SERIES].isin(_spread(list(frame[SERIES].unique()), LINES))]
+        frame = frame[frame[SERIES].isin(spread(list(frame[SERIES].unique()), LINES))]
         if len(frame):
-            yield f"by-{key}", _lines({"": frame}, metrics, key, sweep.estimated)
+            figure = _lines({"": frame}, metrics, partial(_curve, x=key), sweep.estimated)
+            caption = (
+                f"Where each method ends, for each value of {key}. A lower gap is nearer to an "
+                f"equilibrium{', and a higher accuracy is better' * (metrics != ['gap'])}."
+            )
+            several = bool(frame.duplicated([SERIES, key]).any())
+            yield f"by-{key}", Captioned(figure, caption + _MEANS.format("its runs") * several)
 
 
-def strategies(sweep: Results) -> tuple[dict[str, Figure], dict[str, bytes]]:
-    """Figures and animations of what the first seed of a few settings played."""
-    runs = [run for run in sweep.finished if run.traced and not sweep.is_equilibrium(run)]
-    drawings: dict[str, list[tuple[str, Drawing]]] = {}
-    for run in _spread(runs, PANELS):
-        result, trace = sweep.restore(run.number)
-        if trace is not None and trace.rounds:
-            for name, draw in _drawings(result.match.game, sweep.plan.source(run), trace):
-                drawings.setdefault(name, []).append((title(sweep.labels(run)), draw))
-    figures = {name: _panels(some, name == "weight-images") for name, some in drawings.items()}
-    return figures, {"boundary": _gif(*drawings["boundary"][0])} if "boundary" in drawings else {}
+def _curve(ax: Axes, frame: pd.DataFrame, y: str, x: str) -> Axes:
+    return plots.curve(ax, frame, y, x=x, by=SERIES, log=y == "gap", legend=False)
 
 
-def _drawings(game: Game, data: Source, trace: Trace) -> Iterator[tuple[str, Drawing]]:
-    """The ways to draw a trace that suit this game."""
-    if isinstance(game, MatrixGame):
-        for role in Role:
-            simplex = partial(plots.simplex, trace=trace, role=role, names=game.actions(role))
-            weights = partial(plots.weights, trace=trace, role=role)
-            yield f"{role}-strategy", simplex if game.shape[role] == 3 else weights
-    elif isinstance(game, LinearGame) and isinstance(data, Dataset) and data.image_shape:
-        yield "weight-images", partial(plots.weight_images, trace=trace, shape=data.image_shape)
-    elif isinstance(game, LinearGame) and isinstance(data, Dataset) and game.shape[1] == 2:
-        rows = data.X.toarray() if hasattr(data.X, "toarray") else data.X
-        yield "boundary", partial(plots.boundary, trace=trace, X=rows, y=data.y)
-    elif len(sizes := {pair[1].size for pair in trace.vectors}) == 1 and sizes != {0}:
-        yield "weights", partial(plots.weights, trace=trace)
-
-
-def _lines(frames: dict[str, pd.DataFrame], metrics: list[str], x: str, estimated: bool) -> Figure:
+def _lines(
+    frames: dict[str, pd.DataFrame],
+    metrics: list[str],
+    draw: Callable[[Axes, pd.DataFrame, str], Axes],
+    estimated: bool,
+) -> Figure:
     """Facets go down and metrics across, unless there is only one metric."""
     shape = (len(frames), len(metrics)) if len(metrics) > 1 else (1, len(frames))
     figure, axes = plots.panels(*shape, size=(4.4 if shape[1] > 1 else 6.4, 3.2))
     cells = [(name, frame, y) for name, frame in frames.items() for y in metrics]
     for ax, (name, frame, y) in zip(axes.flat, cells, strict=True):
-        plots.curve(ax, frame, y, x=x, by=SERIES, log=y == "gap", legend=False)
-        ax.set_title(plots.text(name), fontsize="medium")
+        draw(ax, frame, y).set_title(plots.text(name), fontsize="medium")
         if y == "gap":
             ax.set_ylabel("estimated gap" if estimated else "certified gap")
-    lines, names = axes[0, 0].get_legend_handles_labels()
-    columns = int(figure.get_figwidth() * 13 // (max(map(len, names)) + 9))
-    columns = max(1, min(columns, len(names)))
-    figure.set_figheight(figure.get_figheight() + 0.25 * math.ceil(len(names) / columns))
-    figure.legend(lines, names, loc="outside lower center", ncols=columns, frameon=False)
-    return figure
-
-
-def _panels(entries: list[tuple[str, Drawing]], strips: bool) -> Figure:
-    columns = 1 if strips else 2 if len(entries) == 4 else min(3, len(entries))
-    size = (9, 1.7) if strips else (4.2, 3.2)
-    figure, axes = plots.panels(math.ceil(len(entries) / columns), columns, size)
-    for ax, (name, draw) in zip(axes.flat, entries, strict=False):
-        draw(ax).set_title(plots.text(name, 80 if strips else 40), fontsize="medium")
-    for ax in axes.flat[len(entries) :]:
-        ax.remove()
-    return figure
-
-
-def _gif(name: str, boundary: Drawing) -> bytes:
-    _, ((ax,),) = plots.panels(size=(4.8, 3.8))
-    ax.set_title(plots.text(name), fontsize="medium")
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "boundary.gif")
-        plots.animate(ax, **boundary.keywords).save(path, writer="pillow", dpi=90)
-        return path.read_bytes()
+    return layout.shared_legend(figure)
 
 
 def _numeric_keys(sweep: Results) -> list[str]:
@@ -172,24 +189,14 @@ def _numeric_keys(sweep: Results) -> list[str]:
     ]
 
 
-def _title(sweep: Results, run: Run, keys: list[str], among: bool) -> str:
-    """A run's labels that are, or are not, among these keys."""
-    labels = sweep.labels(run)
-    chosen = title({key: value for key, value in labels.items() if (key in keys) == among})
-    return chosen if among else chosen or sweep.plan.settings[run.setting].method
-
-
-def _spread(items: list[T], most: int) -> list[T]:
-    """Up to `most` items, evenly spaced from the first to the last."""
-    return [items[round(i)] for i in np.linspace(0, len(items) - 1, min(most, len(items)))]
+def _drawable(values: pd.Series) -> bool:
+    return bool(np.isfinite(values.to_numpy(float)).any())
 
 
 def _thin(rows: pd.DataFrame) -> pd.DataFrame:
-    """Fewer rounds, the same for runs of about one length, and always the first and the last.
+    """Fewer rounds, the same for every run, and always each run's last.
 
     Steps of the golden ratio meet every phase of any cycle, where a fixed stride would meet one.
     """
-    share = 2.0 ** -max(0, math.ceil(math.log2(len(rows) / POINTS)))
-    kept = np.arange(len(rows)) * GOLDEN % 1 < share
-    kept[-1] = True
-    return rows[kept]
+    place = rows.groupby("run").cumcount()
+    return rows[(place * GOLDEN % 1 < POINTS / (place + 1)) | ~rows["run"].duplicated(keep="last")]

@@ -10,7 +10,7 @@ from attrs import frozen
 
 from gamekit import Result, Role
 from gamekit.measure.trace import Trace
-from scenarios.report import tables
+from scenarios.report import summary, tables
 from scenarios.run.store import Store
 from scenarios.spec.plan import Plan, Run
 from scenarios.spec.settings import Labels, title
@@ -109,6 +109,10 @@ class Results:
     def is_equilibrium(self, run: Run) -> bool:
         return self.plan.settings[run.setting].solved
 
+    def summary(self) -> list[str]:
+        """A few sentences on what the methods did, and which did best."""
+        return summary.sentences(self.plan, self.keys, self.runs, self.table)
+
     def remarks(self) -> list[str]:
         """What the table does not say: equilibrium values, the target gap, and failures."""
         lines = []
@@ -137,10 +141,10 @@ class Results:
         return lines
 
     def __repr__(self) -> str:
-        return tables.as_text(self.table, self.remarks())
+        return tables.as_text(self.table, self.summary() + self.remarks())
 
     def _repr_html_(self) -> str:
-        return tables.as_html(self.table, self.remarks())
+        return tables.as_html(self.table, self.summary() + self.remarks())
 
     @property
     def _target(self) -> float | None:

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from attrs import frozen
 from matplotlib.figure import Figure
 
-from scenarios.report import figures
+from scenarios.report import figures, glossary, phases, strategies
 from scenarios.report.page import Findings
 from scenarios.report.results import Results
 from scenarios.report.tournament import Tournament
@@ -34,21 +34,24 @@ class Sweep(Results):
         """One of the report's curves, such as "gap", "regret", "accuracy" or "by-game.eps"."""
         drawn = figures.curves(self)
         require_known("figure", [name], drawn)
-        return drawn[name]
+        return drawn[name].content
 
     @cached_property
     def findings(self) -> Findings:
         """What the report shows. An analysis needs every run, so failures get the usual tables."""
         if self.analysis and not self.failures:
             return self.analysis(self)
-        scenario, remarks, shown = self.plan.scenario, self.remarks(), {"results": self.table}
-        strategies, animations = figures.strategies(self)
-        drawn = figures.curves(self) | strategies
+        scenario, summary, shown = self.plan.scenario, self.summary(), {"results": self.table}
+        meanings = glossary.of_scenario(scenario, self.keys)
+        traces, animations = strategies.traces(self)
+        drawn = phases.figures(self) | figures.curves(self) | traces
         if scenario.tournament and self.finished:
             cross = self.tournament.findings()
             shown, drawn = shown | cross.tables, cross.figures | drawn
-            remarks += cross.remarks
+            summary, meanings = summary + cross.summary, cross.meanings | meanings
         data = [f"{about}\nsha256: {key}" for key, about in self.plan.data.items()][:DATA_SETS]
         appendices = {"runs": lambda: [self.runs], "rounds": self.rounds_in_pieces}
         facts = {"Configuration": scenario.to_toml(), "Data": "\n\n".join(data)}
-        return Findings(remarks, shown, drawn, animations, appendices, facts)
+        return Findings(
+            summary, shown, drawn, meanings, self.remarks(), animations, appendices, facts
+        )

@@ -19,8 +19,13 @@ _REGRETS = ("adversary_regret", "defender_regret")
 OF_PLAY = (*_REGRETS, "weight_change", "rounds_to_gap", "seconds_to_gap")
 #: Columns that are in the CSV file only.
 _DETAILS = (*_REGRETS, "seeds", "failed", "reached", "rounds", "seconds")
+_DETAILS += ("factor", "moves", "period", "moves_period")
+#: Columns for which a page has room, and a terminal has none.
+_WIDE = ("adversary_gain", "defender_gain", "weight_change", "nonrobust_weight", "correlated_gap")
+#: Columns that follow the verdict, in this order.
+_FIRST = ("gap", "defender_excess", "adversary_gain", "defender_gain", "last_gap", "average_gap")
 _NOT_AVERAGED = ("run", "seed", "verdict", "certified", "error")
-_NOT_AVERAGED += ("opening", "moves", "period", "moves_period")
+_NOT_AVERAGED += ("opening", "moves", "moves_period")
 
 
 def summarise(saved: Saved, target: float | None, extra: dict[str, Part]) -> dict[str, object]:
@@ -32,8 +37,8 @@ def summarise(saved: Saved, target: float | None, extra: dict[str, Part]) -> dic
         if verdict["kind"] == "cycle"
         else verdict["kind"],
         "certified": verdict["certified"],
-        **{name: verdict.get(name) for name in ("moves", "period", "moves_period")},
-        **{name: verdict.get(name) or np.nan for name in ("rate", "factor")},
+        **{name: verdict.get(name) for name in ("moves", "moves_period")},
+        **{name: verdict.get(name) or np.nan for name in ("period", "rate", "factor")},
         "gap": verdict["gap"],
         **{name: values[-1] for name, values in metrics.items()},
     }
@@ -61,16 +66,20 @@ def over_seeds(runs: pd.DataFrame, settings: list[int], keys: list[str]) -> pd.D
     return table.reset_index(drop=True)
 
 
-def brief(table: pd.DataFrame) -> pd.DataFrame:
+def brief(table: pd.DataFrame, wide: bool = True) -> pd.DataFrame:
     """A table as text to read, with each interval beside its mean."""
     ours = "reached" in table and "verdict" in table
     shown = {}
-    for name, column in table.items():
-        if ours and (name in _DETAILS or str(name).endswith(CI) or column.isna().all()):
-            continue
+    for name in _chosen(table, wide) if ours else table.columns:
+        column = table[name]
         halves = table.get(f"{name}{CI}", pd.Series(np.nan, table.index))
         digits = 7 if name in ("utility", "value") or (ours and f"{name}{CI}" not in table) else 4
         shown[name] = [_cell(*pair, digits) for pair in zip(column, halves, strict=True)]
+    if ours and "period" in table:
+        shown["verdict"] = [
+            f"{cell}, period {period:.0f}" if cell == "oscillating" else cell
+            for cell, period in zip(shown["verdict"], table.period, strict=True)
+        ]
     if ours and "rounds_to_gap" in shown:
         shown["rounds_to_gap"] = [
             f"{cell} ({reached}/{seeds})" if 0 < reached < seeds else cell
@@ -81,18 +90,36 @@ def brief(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(shown)
 
 
+def _chosen(table: pd.DataFrame, wide: bool) -> list[str]:
+    """The columns of a sweep's table that are worth their room, the most telling first."""
+    names = [name for name in table.columns if table[name].notna().any()]
+    hidden = {*_DETAILS, *(() if wide else _WIDE)}
+    if "defender_excess" in names or not wide:  # The two differ by the value of the game.
+        hidden.add("worst_case_loss")
+    if "payoff_mismatch" in names and not (table["payoff_mismatch"] > table["gap"]).any():
+        hidden.add("payoff_mismatch")  # It decided no verdict.
+    hidden |= {n for n in ("last_gap", "average_gap") if n in names and table[n].equals(table.gap)}
+    first = [*names[: names.index("verdict") + 1], *(name for name in _FIRST if name in names)]
+    return [n for n in dict.fromkeys(first + names) if n not in hidden and not n.endswith(CI)]
+
+
 def as_text(table: pd.DataFrame, remarks: list[str], most: int = 60) -> str:
     """Plain text, with each heading on two lines so that the table fits a terminal."""
-    shown = brief(table)
-    columns = [[*_fold(str(name)), *cells[:most]] for name, cells in shown.items()]
+    shown = brief(table.head(most), wide=False)
+    columns = [[*_fold(str(name)), *cells] for name, cells in shown.items()]
     padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
     lines = ["  ".join(cells).rstrip() for cells in zip(*padded, strict=True)]
-    more = [f"and {len(shown) - most:,} more rows"] * (len(shown) > most)
+    more = [f"and {len(table) - most:,} more rows"] * (len(table) > most)
     return "\n".join([*filter(None, lines), *more, "", *remarks]).rstrip()
 
 
 def as_html(table: pd.DataFrame, remarks: list[str]) -> str:
     return brief(table).to_html(index=False) + "".join(f"<p>{html.escape(x)}</p>" for x in remarks)
+
+
+def printable(text: str) -> str:
+    """Text that cannot move a terminal's cursor."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
 def _fold(name: str) -> tuple[str, str]:
@@ -109,7 +136,7 @@ def _cell(value: object, half: float, digits: int) -> str:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return "-"
     if not isinstance(value, float):
-        return "".join(letter if letter.isprintable() else " " for letter in short(value))
+        return printable(short(value))
     if half > 1e-12 * abs(value):
         return f"{value:.4g} ± {float(f'{half:.2g}'):g}"
     return f"{value:.0f}" if value.is_integer() and abs(value) < 1e9 else f"{value:.{digits}g}"

@@ -15,13 +15,35 @@ from gamekit import Equilibrium, graphs, plots
 from gamekit.equilibria.lemke_howson import lemke_howson
 from games import MatrixGame
 from scenarios.report import cross_play, tables
-from scenarios.report.page import Findings
+from scenarios.report.page import Captioned, Findings
 from scenarios.report.results import Results
 from scenarios.spec.errors import ScenarioError
 from scenarios.spec.plan import Plan
 from scenarios.spec.settings import Labels, sets_game, title
 
 MAX_ENTRIES = 64
+
+_MEANINGS = {
+    "match": "The match in which an adversary's and a defender's strategy were trained.",
+    "adversary_worst_payoff": "The least that this adversary earns against any of the defenders.",
+    "defender_worst_loss": "The most that this defender loses to any of the adversaries.",
+    "adversary_share": (
+        "How often this adversary is chosen in an equilibrium of the meta-game, in which each "
+        "side chooses among the trained strategies."
+    ),
+    "defender_share": "How often this defender is chosen in that equilibrium.",
+    "adversary trained in": "The match that trained this row's adversary.",
+}
+_PAIRING = "What the row's adversary earns against the defender that was trained in this match."
+_HEAT_MAP = (
+    "What each trained adversary (a row) earns against each trained defender (a column). The "
+    "diagonal pairs those that were trained together. A defender whose whole column is low gives "
+    "little away even to adversaries that it never met."
+)
+_GRAPH = (
+    "Each box is a trained strategy, and its arrows lead to the other side's best responses to it. "
+    "The bold boxes form sets that best responses never leave, such as an equilibrium or a cycle."
+)
 
 
 @frozen(eq=False, repr=False, slots=False)
@@ -108,9 +130,13 @@ class Tournament:
         graphs.draw(self.graph, ax)
         crossed = self.cross_play.rename_axis("adversary trained in").reset_index()
         return Findings(
-            [self._remark()],
+            [self._safest(), self._remark()],
             {"meta-game": self.table, "cross-play": crossed},
-            {"cross-play": self.plot(), "response-graph": graph},
+            {
+                "cross-play": Captioned(self.plot(), _HEAT_MAP),
+                "response-graph": Captioned(graph, _GRAPH),
+            },
+            dict.fromkeys(self.meta_game.columns, _PAIRING) | _MEANINGS,
         )
 
     def __repr__(self) -> str:
@@ -118,6 +144,13 @@ class Tournament:
 
     def _repr_html_(self) -> str:
         return tables.as_html(self.table, [self._remark()])
+
+    def _safest(self) -> str:
+        losses = self.table.set_index("match").defender_worst_loss
+        return tables.printable(
+            f"In cross-play, the defenders' worst losses run from {losses.min():.3g}, for the one "
+            f"trained in “{losses.idxmin()}”, to {losses.max():.3g}."
+        )
 
     def _remark(self) -> str:
         if not self.meta_game.zero_sum:

@@ -15,8 +15,8 @@ def run(name, **options):
     experiment = Experiment.read(name, options)
     findings = compare(experiment.scenario(), analysis=experiment.findings).findings
     assert torch.equal(torch.get_rng_state(), randomness)
-    assert findings.figures and "nan" not in "".join(findings.remarks)
-    assert all(png(figure, dpi=20).startswith(b"\x89PNG") for figure in findings.figures.values())
+    assert findings.figures and "nan" not in "".join(findings.summary)
+    assert all(png(f.content, dpi=20).startswith(b"\x89PNG") for f in findings.figures.values())
     return findings.tables
 
 

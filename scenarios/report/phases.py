@@ -1,0 +1,111 @@
+"""Phase portraits, vector fields and basins of attraction, for small games that were recorded."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from attrs import frozen
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from gamekit import Role, plots
+from games import MatrixGame
+from scenarios.report import layout
+from scenarios.report.page import Captioned
+from scenarios.report.results import Results
+from scenarios.spec.plan import Run
+
+#: Along each edge of a grid of openings, the most arrows of a field and the most paths.
+ARROWS, PATHS = 15, 5
+SIZE = (4.2, 4.2)
+
+_SQUARE = " The adversary's strategy goes across the square, and the defender's up."
+_TRIANGLE = (
+    " The triangle holds the {}'s strategies, and a point nearer to a corner plays that action "
+    "more often."
+)
+_BASINS = (
+    "Where play ends from each opening. A dot is an end, and the region in its colour holds the "
+    "openings that lead there, which are its basin of attraction. From a light grey region, play "
+    "had not settled by the last round."
+)
+_PORTRAIT = "Paths of play, each from a ring to a dot. Paths that meet have the same end."
+_FIELD = " Each grey arrow is the first step from an opening, and a longer arrow is a faster step."
+
+
+def figures(sweep: Results) -> dict[str, Captioned[Figure]]:
+    """A panel for each of a few settings."""
+    if not sweep.plan.scenario.record:
+        return {}
+    groups: dict[str, list[Run]] = {}
+    for run in sweep.finished:
+        # Other seeds may play other games, and would only repeat a grid of openings.
+        if run.seed == sweep.plan.scenario.seeds[0] and not sweep.is_equilibrium(run):
+            groups.setdefault(layout.name(sweep, run), []).append(run)
+    chosen = (_read(sweep, n, groups[n]) for n in layout.spread(list(groups), layout.PANELS))
+    found, drawn = [paths for paths in chosen if paths], {}
+    planes = "".join(dict.fromkeys(paths.plane for paths in found))
+    if grids := [(paths.title, paths.basins) for paths in found if paths.places is not None]:
+        drawn["basins"] = Captioned(layout.panels(grids, SIZE), _BASINS + planes)
+    if found:
+        figure = layout.panels([(paths.title, paths.portrait) for paths in found], SIZE)
+        drawn["phase-portrait"] = Captioned(figure, _PORTRAIT + _FIELD * bool(grids) + planes)
+    return drawn
+
+
+@frozen(eq=False)
+class _Paths:
+    title: str
+    #: Each side's strategies, (runs, rounds, actions), and the names of its actions.
+    sides: Sequence[np.ndarray]
+    names: Sequence[Sequence[str]]
+    #: (runs, 2): each run's row and column in a grid of openings, if its path starts there.
+    places: np.ndarray | None
+
+    @property
+    def plane(self) -> str:
+        three = [role for role in Role if len(self.names[role]) == 3]
+        return _TRIANGLE.format(three[-1]) if three else _SQUARE
+
+    def basins(self, ax: Axes) -> Axes:
+        return plots.basins(ax, self._some(math.inf), names=self.names)
+
+    def portrait(self, ax: Axes) -> Axes:
+        if self.places is not None:
+            plots.field(ax, self._some(ARROWS), names=self.names, colour="#999999")
+        return plots.portrait(ax, self._some(PATHS), names=self.names)
+
+    def _some(self, most: float) -> tuple[np.ndarray, np.ndarray]:
+        """The runs of a coarser grid, with at most so many openings along an edge."""
+        adversary, defender = self.sides
+        if self.places is None:
+            return adversary, defender
+        stride = max(1, math.ceil((self.places.max() + 1) / most))
+        kept = (self.places % stride == stride // 3).all(1)
+        return (adversary[kept], defender[kept]) if kept.any() else (adversary, defender)
+
+
+def _read(sweep: Results, title: str, runs: list[Run]) -> _Paths | None:
+    """None unless the game fits a square or a triangle."""
+    game, edge = sweep.plan.game(first := runs[0]), sweep.plan.scenario.openings
+    if not isinstance(game, MatrixGame) or not (game.shape == (2, 2) or 3 in game.shape):
+        return None
+    gridded = edge and first.measure_every == 1
+    numbers = [run.number for run in (runs if gridded else layout.spread(runs, layout.LINES))]
+    sides = [_held(sweep.trajectory(role, "last", numbers)) for role in Role]
+    pure = all((side[:, 1:].max(-1) == 1).all() for side in sides)
+    if pure and first.sides["dynamics"].outcome == "average":  # Pure moves only jump about.
+        sides = [_held(sweep.trajectory(role, "average", numbers)) for role in Role]
+        title += " (averages)"
+    places = None
+    if edge and gridded and sides[0].shape[1] > 1:
+        i, j = np.triu_indices(edge)
+        grid = np.argwhere(np.ones((edge, edge))) if game.shape == (2, 2) else np.c_[i, j - i]
+        places = grid[[run.opening or 0 for run in runs]]
+    return _Paths(title, sides, [game.actions(role) for role in Role], places)
+
+
+def _held(paths: np.ndarray) -> np.ndarray:
+    """A run that stopped early stays where it stopped."""
+    played = np.isfinite(paths[..., 0]).cumsum(1).clip(min=1)
+    return np.take_along_axis(paths, played[..., None] - 1, 1)
