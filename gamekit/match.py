@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from collections.abc import Iterator
 from functools import cached_property
@@ -12,6 +11,7 @@ import numpy as np
 
 from gamekit import validate
 from gamekit.abilities import overrides
+from gamekit.copying import copied
 from gamekit.dynamics.base import Dynamics
 from gamekit.game import Game
 from gamekit.measure.certificate import BothGaps
@@ -111,11 +111,7 @@ class Match:
 
     def fork(self) -> Match:
         """A match that goes on from here and leaves this one as it is."""
-        memo: dict[int, Move] = {id(x): x for x in (self.game, self.dynamics, *self.players)}
-        state = copy.deepcopy(self.state(), memo)
-        for part in memo[id(memo)]:  # The copy of a torch parameter lacks its gradient.
-            if getattr(part, "requires_grad", False) and part.grad is not None:
-                memo[id(part)].grad = part.grad.clone()
+        state = copied(self.state(), kept=(self.game, self.dynamics, *self.players))
         return self.unplayed().restore(state)
 
     def rounds(self, count: int, measure_every: int = 1) -> Iterator[Round]:

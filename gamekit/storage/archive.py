@@ -26,14 +26,13 @@ from gamekit.storage.codec import (
     Decoder,
     Encoder,
     NotAllowed,
-    Unsaveable,
     allowed,
     build_object,
     build_stored,
 )
 from gamekit.storage.files import atomic
-from gamekit.storage.identity import PACKAGES, Json, definition, describe
-from gamekit.storage.parts import NAMES, Part, Parts, known_classes, parts_of, rebuilt
+from gamekit.storage.identity import PACKAGES, Json, definition, describe, fingerprint
+from gamekit.storage.parts import NAMES, Part, Parts, data_options, known_classes, parts_of, rebuilt
 from gamekit.verdicts.verdict import Verdict
 from gamekit.view import State
 
@@ -88,21 +87,23 @@ def save(
 def _write_state(archive: zipfile.ZipFile, result: Record, extra: object) -> None:
     match = result.match
     trained = training.objects(match)
-    if (outline := training.outline(trained)) and training.remade(match, outline) is None:
-        raise Unsaveable(
-            "this match holds torch modules or optimisers that its players have not made by the "
-            "end of round one, and so could not be loaded"
-        )
+    if trained:
+        training.require_remade(match, trained)
     root = {
         "match": match.state(),
         "outcome": build_stored("profile", schema.state(result.outcome)),
         "paths": result.paths,
         "extra": extra,
+        "probes": recognition.probes(match),
         "torch": [training.numbers(thing) for thing in trained],
     }
     with archive.open("arrays.bin", "w", force_zip64=True) as blob:
-        encode = Encoder(blob, _given(match, trained), recognition.device(match.game))
-        state = {"root": encode(root), "torch": outline, "nodes": encode.nodes}
+        given = _of_game(match.game) | _of_players(match, trained)
+        encode = Encoder(blob, given, recognition.device(match.game))
+        # The options come first, since the players must be built before the rest can be read.
+        options = {fingerprint(x): encode(x) for x in data_options(match)}
+        state = {"options": options, "root": encode(root), "torch": training.outline(trained)}
+        state["nodes"] = encode.finish()
     archive.writestr("state.json", json.dumps(state))
 
 
@@ -141,26 +142,21 @@ class Saved:
         known = known_classes([game, *map(given.get, NAMES)], classes)
         with _opened(self.file) as archive:
             recognition.require_defined_alike(self.file, self.record["game"], game)
-            parts: Parts = {n: rebuilt(self.record[n], given.get(n), known, n) for n in NAMES}
-            recorded = self.record.get("recorded", False)
-            match = Match(game, seed=self.record["seed"], record=recorded, **parts)
-            root = self._read_state(archive, match, known)
+            match, root = self._read_state(archive, game, known, given)
             values = zip(*(column.tolist() for column in self.columns.values()), strict=True)
             rows = [dict(zip(self.columns, row, strict=True)) for row in values]
             verdict, every = Verdict(**self.record["verdict"]), self.record["measure_every"]
             match.restore(root["match"])
             record = Record(match, rows, every, root["outcome"], verdict, root.get("paths"))
             recognition.require_same_numbers(self.file, self.record["game"], record)
+            recognition.require_same_probes(self.file, root.get("probes", {}), match)
         return record, root["extra"]
 
-    def _read_state(self, archive: zipfile.ZipFile, match: Match, known: dict[str, type]) -> State:
+    def _read_state(
+        self, archive: zipfile.ZipFile, game: Game, known: dict[str, type], passed: Parts
+    ) -> tuple[Match, State]:
         state, old = json.loads(archive.read("state.json")), self.record["format"] == 1
-        trained = training.remade(match, state["torch"]) if state.get("torch") else []
-        if trained is None:
-            raise NotAllowed(f"{self.file} holds {state['torch']}, which no player makes")
-        given = _given(match, trained)
-        if old:
-            given |= format1.given(match.game, definition(match.game))
+        given = _of_game(game) | (format1.given(game, definition(game)) if old else {})
 
         def build(name: str, fields: State) -> object:
             name = format1.public_name(name)
@@ -169,15 +165,29 @@ class Saved:
             return build_object(allowed(known, name), fields)
 
         with archive.open("arrays.bin") as blob:
-            decode = Decoder(blob, given, recognition.device(match.game), build)
-            for node in state["nodes"]:
+            decode = Decoder(blob, given, recognition.device(game), build)
+            nodes, options = state["nodes"], state.get("options", {})
+            first = max((index + 1 for (index,) in options.values()), default=0)
+            for node in nodes[:first]:
+                decode.add(node)
+            data = {key: decode(value) for key, value in options.items()}
+            parts: Parts = {
+                n: rebuilt(self.record[n], passed.get(n), known, data, n) for n in NAMES
+            }
+            recorded = self.record.get("recorded", False)
+            match = Match(game, seed=self.record["seed"], record=recorded, **parts)
+            trained = training.remade(match, state["torch"]) if state.get("torch") else []
+            if trained is None:
+                raise NotAllowed(f"{self.file} holds {state['torch']}, which no player makes")
+            given |= _of_players(match, trained)
+            for node in nodes[first:]:
                 decode.add(node)
         root = decode(state["root"])
         if old:
-            return format1.upgrade(root)
+            return match, format1.upgrade(root)
         for thing, numbers in zip(trained, root["torch"], strict=True):
             training.fill(thing, numbers)
-        return root
+        return match, root
 
 
 @contextmanager
@@ -195,8 +205,10 @@ def _opened(file: File) -> Iterator[zipfile.ZipFile]:
         raise ValueError(f"{file} is damaged, or is not a saved run ({cause!r})") from cause
 
 
-def _given(match: Match, trained: list[object]) -> dict[str, object]:
+def _of_game(game: Game) -> dict[str, object]:
     """What the loader has without the file, by name. Moves may share parts of the game."""
-    given = {f"game.{name}": part for name, part in definition(match.game).items()}
-    given |= {f"torch.{number}": thing for number, thing in enumerate(trained)}
-    return given | {"game": match.game, **parts_of(match)}
+    return {f"game.{name}": part for name, part in definition(game).items()} | {"game": game}
+
+
+def _of_players(match: Match, trained: list[object]) -> dict[str, object]:
+    return {f"torch.{number}": thing for number, thing in enumerate(trained)} | parts_of(match)

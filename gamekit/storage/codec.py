@@ -5,6 +5,7 @@ A node refers only to earlier nodes, so an object held in two places comes back 
 
 from __future__ import annotations
 
+import io
 import math
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Mapping
@@ -15,6 +16,7 @@ import numpy as np
 import torch
 
 from gamekit import schema
+from gamekit.copying import Blocks, Place, places
 from gamekit.dynamics.base import Dynamics
 from gamekit.player import Player
 from gamekit.schedules import Decay
@@ -58,6 +60,13 @@ class Encoder:
             self._seen[id(thing)] = len(self.nodes) - 1, thing
         return [self._seen[id(thing)][0]]
 
+    def finish(self) -> list[Json]:
+        """The nodes, in which arrays that share memory now say where they lie."""
+        written = [(self.nodes[i], x) for i, x in self._seen.values() if id(x) not in self._given]
+        for position, place in places(thing for _, thing in written).items():
+            written[position][0]["place"] = place
+        return self.nodes
+
     def _node(self, thing: Move) -> Json:
         kind = type(thing)
         if id(thing) in self._given:
@@ -96,6 +105,15 @@ class Encoder:
         )
 
 
+def is_data(thing: object) -> bool:
+    """Whether it can be saved on its own."""
+    try:
+        Encoder(io.BytesIO(), {}, torch.device("cpu"))(thing)
+    except (Unsaveable, RecursionError):
+        return False
+    return True
+
+
 @attrs.define
 class Decoder:
     """Builds gamekit's stored values, and whatever `build` makes of a class's name and fields."""
@@ -106,6 +124,7 @@ class Decoder:
     home: torch.device
     build: Callable[[str, State], object]
     built: list[Json] = attrs.Factory(list)
+    blocks: Blocks = attrs.Factory(Blocks)
 
     def __call__(self, value: Json) -> Json:
         return self.built[value[0]] if isinstance(value, list) else value
@@ -130,6 +149,8 @@ class Decoder:
                 dtype = np.dtype(node["dtype"])
                 array = np.frombuffer(self._read(node, dtype.itemsize), dtype)
                 array.flags.writeable = node["writeable"]
+                if "place" in node:
+                    return self.blocks.array(array.reshape(node["shape"]), Place(*node["place"]))
                 return array.reshape(node["shape"]) if kind == "array" else array[0]
             case "tensor":
                 tensor_type = _DTYPES[node["dtype"]]
@@ -137,7 +158,10 @@ class Decoder:
                 tensor = torch.empty(node["shape"], dtype=tensor_type, device="cpu")
                 raw_bytes(tensor)[:] = data
                 device = self.home if node["device"] == "game" else node["device"]
-                return tensor.to(device).requires_grad_(node["grad"])
+                tensor = tensor.to(device)
+                if "place" in node:
+                    tensor = self.blocks.tensor(tensor, Place(*node["place"]))
+                return tensor.requires_grad_(node["grad"])
             case "record" | "object":
                 fields = {key: self(value) for key, value in node["fields"].items()}
                 if kind == "record":

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+import dis
 import hashlib
 import inspect
 import json
-from collections.abc import Mapping
+import re
+from array import array as c_array
+from collections import deque
+from collections.abc import Iterable, Mapping, MappingView
+from datetime import date, time, timedelta
 from enum import Enum
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
+from numbers import Number
 from pathlib import PurePath
-from types import FunctionType
-from typing import Any, TypeAlias
+from types import FunctionType, MemberDescriptorType
+from typing import Any, TypeAlias, cast
 
 import attrs
 import numpy as np
@@ -24,6 +30,8 @@ from gamekit.game import Game
 Json: TypeAlias = Any
 
 PACKAGES = ("gamekit", "games", "players")
+#: The key for what an object holds outside its attributes. Format 1 did not describe that.
+CONTENTS = "(contents)"
 
 
 def is_ours(thing: object) -> bool:
@@ -54,11 +62,39 @@ def definition(game: Game) -> dict[str, object]:
     base = next(kind for kind in type(game).__mro__ if is_ours(kind))
     if is_ours(type(game)) or overrides(game, base, "definition"):
         return game.definition()
-    own = fields_of(game)
-    if base != Game:  # Most of these attributes are then the built-in game's computed parts.
-        plain = bool | int | float | str | np.ndarray
-        own = {name: x for name, x in own.items() if name[0] != "_" and isinstance(x, plain)}
-    return own | game.definition()
+    own, built_in = fields_of(game) | _slots(game), _attribute_names(base)
+    return {name: x for name, x in own.items() if name not in built_in} | game.definition()
+
+
+@cache
+def _attribute_names(kind: type) -> set[str]:
+    """The attributes that a built-in game sets itself, most of which are computed parts."""
+    members = (member for base in kind.__mro__ for member in vars(base).values())
+    methods = map(inspect.unwrap, filter(inspect.isfunction, members))
+    steps = (step for method in methods for step in dis.get_instructions(method))
+    declared = attrs.fields_dict(kind) if attrs.has(kind) else {}
+    return {*declared, *(step.argval for step in steps if step.opname == "STORE_ATTR")}
+
+
+def _slots(thing: object) -> dict[str, object]:
+    """The attributes in hand-written `__slots__`."""
+    bases = [k for k in type(thing).__mro__ if "__slots__" in vars(k) and not attrs.has(k)]
+    names = [n for k in bases for n, x in vars(k).items() if isinstance(x, MemberDescriptorType)]
+    return {name: getattr(thing, name, None) for name in names}
+
+
+def _contents(thing: object) -> dict[str, object]:
+    """What neither an object's attributes nor its entries show, such as a table's labels."""
+    found: object
+    if isinstance(thing, Number | date | time | timedelta | slice | re.Pattern):
+        found = str(thing)
+    elif isinstance(thing, deque | bytearray | c_array | MappingView):
+        found = list(cast(Iterable[object], thing))
+    elif hasattr(thing, "__array__"):
+        found = [fingerprint(list(map(str, labels))) for labels in getattr(thing, "axes", ())]
+    else:
+        found = _slots(thing)
+    return {CONTENTS: found} if found else {}
 
 
 def module_definition(module: torch.nn.Module) -> dict[str, object]:
@@ -129,10 +165,11 @@ def describe(thing: object, _within: tuple[int, ...] = ()) -> Json:
     if hasattr(thing, "__array__"):
         array = thing if isinstance(thing, torch.Tensor) else np.asarray(thing)
         if isinstance(array, np.ndarray) and array.dtype.hasobject:
-            return {"sha256": fingerprint(array.astype(str))}
+            return {"sha256": fingerprint(array.astype(str)), **_contents(thing)}
         digest = hashlib.sha256(raw_bytes(array).data).hexdigest()
-        return {"shape": list(array.shape), "dtype": str(array.dtype), "sha256": digest}
-    return {"class": name_of(type(thing)), **inner(fields_of(thing))}
+        layout = {"shape": list(array.shape), "dtype": str(array.dtype)}
+        return {**layout, "sha256": digest, **_contents(thing)}
+    return {"class": name_of(type(thing)), **inner(fields_of(thing) | _contents(thing))}
 
 
 def fingerprint(thing: object) -> str:

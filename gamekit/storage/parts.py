@@ -9,12 +9,17 @@ from importlib import import_module
 from typing import TypeAlias
 
 import attrs
+import numpy as np
+from torch import Tensor
 
+from gamekit import schema
 from gamekit.dynamics.base import Dynamics
 from gamekit.match import Match
 from gamekit.player import Player
-from gamekit.storage.codec import Configuration, NotAllowed, allowed
-from gamekit.storage.identity import Json, describe, is_ours, name_of
+from gamekit.storage.codec import Configuration, NotAllowed, allowed, is_data
+from gamekit.storage.identity import CONTENTS, Json, describe, fingerprint, is_ours, name_of
+from gamekit.storage.snapshot import walk
+from gamekit.view import State
 
 NAMES = "adversary", "defender", "dynamics"
 
@@ -24,6 +29,20 @@ Parts: TypeAlias = dict[str, Json]
 
 def parts_of(match: Match) -> dict[str, Part]:
     return dict(zip(NAMES, (*match.players, match.dynamics), strict=True))
+
+
+def data_options(match: Match) -> list[object]:
+    """The arrays and moves among built-in parts' options, which descriptions only hash."""
+
+    def enter(x: object) -> bool:
+        built_in = isinstance(x, Configuration) and is_ours(type(x))
+        return built_in or isinstance(x, dict | list | tuple)
+
+    return [
+        x
+        for _, x in walk(parts_of(match), "", enter)
+        if (isinstance(x, np.ndarray | Tensor) or schema.name_in_files(type(x))) and is_data(x)
+    ]
 
 
 def known_classes(objects: list[object], extra: Iterable[type]) -> dict[str, type]:
@@ -46,9 +65,14 @@ def _wanted(package: object) -> list[str]:
     ]
 
 
-def rebuilt(saved: Json, given: Part | None, known: dict[str, type], name: str) -> Part:
-    """The part that was given, if it has the saved options, or else the built-in one."""
-    part = given or _build(saved, known)
+def rebuilt(
+    saved: Json, given: Part | None, known: dict[str, type], data: State, name: str
+) -> Part:
+    """The part that was given, if it has the saved options, or else the built-in one.
+
+    data: the `data_options`, by their fingerprints.
+    """
+    part = given or _build(saved, known, data)
     if not same(saved, describe(part)):
         raise NotAllowed(f"the saved {name} is {saved}, not {describe(part)}")
     return part
@@ -58,19 +82,22 @@ def same(saved: Json, now: Json) -> bool:
     """Whether two descriptions agree. A built-in class may since have gained options."""
     if isinstance(saved, dict) and isinstance(now, dict):
         keys = saved.keys() if "." in saved.get("class", "") else saved.keys() | now.keys()
-        return all(same(saved.get(key), now.get(key)) for key in keys)
+        unseen = {CONTENTS} - saved.keys()
+        return all(same(saved.get(key), now.get(key)) for key in keys - unseen)
     return json.dumps(saved) == json.dumps(now)
 
 
-def _build(value: Json, known: dict[str, type]) -> Json:
+def _build(value: Json, known: dict[str, type], data: State) -> Json:
     """A player or dynamics from its description, through its own checks of its options."""
     if isinstance(value, list):
-        return tuple(_build(item, known) for item in value)
+        return tuple(_build(item, known, data) for item in value)
     if not isinstance(value, dict):
         return value
+    if (key := fingerprint(value)) in data:
+        return data[key]
     if not value.keys() & {"class", "sha256", "function"}:
-        return {key: _build(item, known) for key, item in value.items()}
+        return {key: _build(item, known, data) for key, item in value.items()}
     makers = {name: kind for name, kind in known.items() if issubclass(kind, Configuration)}
     kind = allowed(makers, value.get("class", "an array or a function"))
     fields = [f for f in attrs.fields(kind) if f.init] if attrs.has(kind) else []
-    return kind(**{f.alias: _build(value[f.name], known) for f in fields if f.name in value})
+    return kind(**{f.alias: _build(value[f.name], known, data) for f in fields if f.name in value})

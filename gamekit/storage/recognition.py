@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from typing import Protocol, runtime_checkable
+
+import numpy as np
 import torch
 
 from gamekit.game import Game
+from gamekit.match import Match
 from gamekit.record import Record
 from gamekit.storage.codec import NotAllowed
 from gamekit.storage.identity import Json, definition, fingerprint, name_of
-from gamekit.strategies import Role
+from gamekit.strategies import DEFENDER, Move, Role
 
 #: How closely a number must repeat. Other threads or another processor round float32 differently.
 TOLERANCE = 1e-4
@@ -16,6 +20,16 @@ TOLERANCE = 1e-4
 CARD_TOLERANCE = 1e-2
 #: The hexadecimal digits kept of each input's SHA-256.
 DIGITS = 32
+#: How closely a probe must repeat. Normalising a small batch magnifies rounding.
+PROBE_TOLERANCE = 1e-2
+
+
+@runtime_checkable
+class Probed(Protocol):
+    """A game with code that its utility does not run."""
+
+    def probes(self, defender: Move) -> dict[str, np.ndarray]:
+        """What that code computes, under names that are equal only where the numbers must be."""
 
 
 def device(game: Game) -> torch.device:
@@ -66,6 +80,19 @@ def require_same_numbers(file: object, saved: Json, record: Record) -> None:
         # A figure near zero is judged by the game's scale, and a noisy one proves nothing.
         if abs(now - was) > tolerance * game.scale(*strategies) and now == measure():
             raise _another(file, f"the {name} of its last round was {was:.6g}, and is {now:.6g}")
+
+
+def probes(match: Match) -> dict[str, np.ndarray]:
+    game, move = match.game, match.ledger.histories[DEFENDER].last
+    return game.probes(move) if isinstance(game, Probed) else {}
+
+
+def require_same_probes(file: object, saved: dict[str, np.ndarray], match: Match) -> None:
+    for name, now in probes(match).items() if saved else ():
+        was = saved.get(name, now)
+        differs = np.abs(now - was).max() > PROBE_TOLERANCE * np.abs(was).max()
+        if differs and np.array_equal(now, probes(match)[name]):
+            raise _another(file, f"its {name} gives other numbers")
 
 
 def _digests(game: Game) -> dict[str, str]:

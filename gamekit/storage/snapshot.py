@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import hashlib
-import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from enum import Enum
 from types import ModuleType
-from typing import TYPE_CHECKING, Protocol, TypeGuard
+from typing import Protocol, TypeGuard
 
 import attrs
 import numpy as np
 
-if TYPE_CHECKING:
-    from torch import Tensor
+from gamekit.copying import is_tensor
 
 SCALARS = type(None), bool, int, float, complex, str, bytes, np.generic, Enum
 SEQUENCES = list, tuple, deque, set, frozenset
@@ -47,7 +45,7 @@ def opaque(value: object, name: str) -> str | None:
     """Describes a part of `value` that is not plain data, if there is one."""
     for path, part in walk(value, name, enter=lambda part: not has_state_dict(part)):
         plain = isinstance(part, (*SCALARS, *SEQUENCES, dict, np.ndarray, np.random.Generator))
-        if not (plain or _is_tensor(part) or attrs.has(type(part)) or has_state_dict(part)):
+        if not (plain or is_tensor(part) or attrs.has(type(part)) or has_state_dict(part)):
             return f"a {type(part).__name__} in {path}"
     return None
 
@@ -70,7 +68,7 @@ def _parts(value: object) -> dict[str, object]:
         return {f"[{key!r}]": part for key, part in value.items()}
     if isinstance(value, SEQUENCES):
         return {f"[{i}]": part for i, part in enumerate(value)}
-    if isinstance(value, (*SCALARS, type, ModuleType)) or _is_tensor(value):
+    if isinstance(value, (*SCALARS, type, ModuleType)) or is_tensor(value):
         return {}
     kind = type(value)
     fields = [field.name for field in attrs.fields(kind)] if attrs.has(kind) else []
@@ -79,7 +77,7 @@ def _parts(value: object) -> dict[str, object]:
 
 
 def _digest(value: object) -> object:
-    if _is_tensor(value):
+    if is_tensor(value):
         entries = value.values() if "sparse" in str(value.layout) else value
         value = entries.double().numpy(force=True)
     if isinstance(value, np.ndarray):
@@ -87,7 +85,3 @@ def _digest(value: object) -> object:
     if isinstance(value, np.random.Generator):
         return repr(value.bit_generator.state)
     return repr(value) if isinstance(value, SCALARS) else type(value)
-
-
-def _is_tensor(value: object) -> TypeGuard[Tensor]:
-    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)

@@ -15,7 +15,7 @@ from torch.autograd.functional import vjp
 from gamekit import ADVERSARY, DEFENDER, Game, Ledger, Mixture, Role, validate
 from gamekit.abilities import overrides
 from gamekit.measure.meters import WeightChange
-from gamekit.storage.identity import module_definition
+from gamekit.storage.identity import fingerprint, module_definition
 from gamekit.strategies import Move, Strategy
 from games.arguments import alignment, inputs
 from games.ascent import Attacker
@@ -30,6 +30,7 @@ from games.neural.attacks.scores import Networks
 from games.neural.attacks.search import search_masked
 from games.neural.network.architecture import Network, NeuralModel, OtherModel, dtype_of
 from games.neural.network.copies import alike
+from games.neural.network.outputs import Classifier
 from games.neural.network.rows import Rows, require_numbers, spread
 from games.neural.network.state import differentiable, seeded
 from games.neural.objective import Attacks, FixedAttacks, FreshAttacks, NeuralObjective, Penalty
@@ -150,6 +151,22 @@ class NeuralGame(Game):
             "loss": "cross_entropy" if self.criterion.soft else "hinge",
             "attack_steps": self.attack_steps,
         }
+
+    def probes(self, defender: NeuralModel) -> dict[str, np.ndarray]:
+        """A few logits in training mode, by which a saved run notices a change to dropout."""
+        rows, network = self.train, self._network_of(defender)
+        x = rows.x[spread(len(rows.x), TRIAL_ROWS, self.device)].view(-1, *rows.shape)
+        with seeded(0, self.device), torch.no_grad():
+            # Another device or version of torch may draw other numbers from the same seed.
+            ones = x.new_ones(64)
+            draws = torch.cat([torch.dropout(ones, 0.5, True), torch.randn_like(ones)]) > 0
+            f = Classifier(network.switch(network.build(defender.vector), True), network.reading)
+            try:
+                logits = f(x.clone())
+            except Exception:  # A module that is only attacked need not work in training mode.
+                return {}
+        name = f"module in training mode (random stream {fingerprint(draws)[:8]})"
+        return {name: logits.numpy(force=True)}
 
     # The rules
 

@@ -2,8 +2,13 @@
 
 import json
 import zipfile
+from collections import deque
+from datetime import date
+from decimal import Decimal
+from fractions import Fraction
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from torch import nn
@@ -12,6 +17,7 @@ import games
 import players
 from gamekit import (
     AlternatingBestResponse,
+    Game,
     NoRegret,
     Player,
     check_player,
@@ -21,7 +27,7 @@ from gamekit import (
     schema,
 )
 from games import LinearGame, MatrixGame, NeuralGame, rock_paper_scissors
-from players import PGD, SGD, Hedge, NoAttack
+from players import PGD, SGD, Fixed, Hedge, NoAttack
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(20, 3))
@@ -83,16 +89,77 @@ def test_another_forward_option_or_budget_is_refused(neural_run, monkeypatch):
         load(neural_run, NeuralGame(Net(), X, Y, 0.1))
 
 
-def test_a_subclass_is_known_by_its_own_options_too(tmp_path):
-    class Noisy(MatrixGame):
-        def __init__(self, sigma):
-            super().__init__(np.eye(2))
-            self.sigma = sigma
+def test_a_change_that_shows_only_in_training_is_refused(neural_run, monkeypatch):
+    def forward(self, x):
+        return self.second(nn.functional.dropout(self.first(x).relu(), rate, self.training))
 
-    play(Noisy(1.0), Hedge(), Hedge(), NoRegret(), rounds=2).save(tmp_path / "run")
-    assert load(tmp_path / "run", Noisy(1.0)).rounds == 2
-    with pytest.raises(ValueError, match="its `sigma` differs"):
-        load(tmp_path / "run", Noisy(2.0))
+    monkeypatch.setattr(Net, "forward", forward)
+    rate = 0.1
+    assert load(neural_run, NeuralGame(Net(), X, Y, 0.1)).rounds == 2
+    rate = 0.7
+    with pytest.raises(ValueError, match="another game: its module in training mode"):
+        load(neural_run, NeuralGame(Net(), X, Y, 0.1))
+
+
+class Taxed(MatrixGame):
+    def __init__(self, tax):
+        super().__init__(np.eye(2))
+        self.tax = tax
+
+
+class Own(Game):
+    def __init__(self, tax):
+        self._tax = tax
+
+    def opening(self, role):
+        return 0.0
+
+    def admit(self, role, move):
+        return float(move)
+
+    def utility(self, adversary, defender):
+        return adversary - defender
+
+
+class Slotted:
+    __slots__ = ("rate",)
+
+    def __init__(self, rate):
+        self.rate = rate
+
+
+@pytest.mark.parametrize("kind", [Taxed, Own])
+@pytest.mark.parametrize(
+    "make",
+    [
+        float,
+        np.float32,
+        torch.tensor,
+        Decimal,
+        Slotted,
+        lambda n: [n],
+        lambda n: {"a": (n,)},
+        lambda n: deque([n]),
+        lambda n: Fraction(1, n),
+        lambda n: date(2020, 1, n),
+        lambda n: pd.Series([1, 2], index=[n, 3 - n]),
+        lambda n: pd.DataFrame({n: ["a"]}),
+        lambda n: lambda x: n * x,
+    ],
+)
+def test_a_plug_in_game_is_known_by_its_own_attributes(kind, make, tmp_path):
+    play(kind(make(1)), Fixed(0), Fixed(1), NoRegret(), rounds=2).save(tmp_path / "run")
+    assert load(tmp_path / "run", kind(make(1))).rounds == 2
+    with pytest.raises(ValueError, match="tax` differs"):
+        load(tmp_path / "run", kind(make(2)))
+
+
+def test_what_a_built_in_game_computes_does_not_define_its_subclass(tmp_path):
+    class Mine(NeuralGame):
+        pass
+
+    play(Mine(Net(), X, Y, 0.1), PGD(1), SGD(), NoRegret(), rounds=1).save(tmp_path / "run")
+    assert load(tmp_path / "run", Mine(Net(), X, Y, 0.1, batch_size=7)).rounds == 1
 
 
 class Neural(Player):
