@@ -9,6 +9,7 @@ from typing import Any
 from attrs import evolve
 
 from gamekit import validate
+from scenarios.report import trajectories
 from scenarios.report.page import publish
 from scenarios.report.sweep import Analysis, Sweep
 from scenarios.report.tournament import Tournament
@@ -62,6 +63,8 @@ def compare(
         write(folder / SCENARIO, scenario.to_toml())
         driver.complete(sweep.store, jobs, cluster, progress)
         if temporary is None:
+            if scenario.record:
+                trajectories.write(sweep.store, sweep.finished)
             publish(sweep.findings, folder, scenario.name, scenario.description)
     if sweep.failures:
         message = f"{len(sweep.failures)} of {len(plan.runs)} runs failed: see `.failures`"

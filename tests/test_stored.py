@@ -106,7 +106,7 @@ def test_a_finished_sweep_opens_whole_and_is_not_played_again(folders):
         sweep = compare("linear.toml", out="finished")
         assert contents("finished/runs") == before
     for name, table in tables.items():
-        pd.testing.assert_frame_equal(pd.read_csv(f"finished/{name}.csv"), table)
+        pd.testing.assert_frame_equal(pd.read_csv(f"finished/{name}.csv")[table.columns], table)
     assert [resume(sweep.result(n), rounds=1).rounds for n in range(5)] == [5, 5, 5, 5, 2]
 
 

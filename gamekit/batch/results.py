@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
+from itertools import groupby
 from typing import TYPE_CHECKING, overload
 
 import numpy as np
@@ -12,6 +14,7 @@ from gamekit.batch.stack import Played
 from gamekit.measure.paths import path
 from gamekit.result import Result
 from gamekit.strategies import Role
+from gamekit.verdicts.verdict import Verdict
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,11 +46,17 @@ class Results(Sequence[Result]):
         """(runs, measured rounds): one metric. It is NaN for a run that does not measure it."""
         if name not in self.columns:
             raise ValueError(f"there is no column {name!r}, only {', '.join(self.columns)}")
-        return np.array([_column(source, name) for source in self._sources])
+        parts = [_column(holder, places, name) for holder, places in self._stretches]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+    @property
+    def verdicts(self) -> list[Verdict]:
+        """Each run's verdict. This is much quicker than making each run's result."""
+        return [s.verdict if isinstance(s, Result) else s[0].verdicts[s[1]] for s in self._sources]
 
     @property
     def columns(self) -> list[str]:
-        holders = dict.fromkeys(s if isinstance(s, Result) else s[0] for s in self._sources)
+        holders = dict.fromkeys(holder for holder, _ in self._stretches)
         names = (h.rows[-1] if isinstance(h, Result) else h.columns for h in holders)
         return list(dict.fromkeys(name for some in names for name in some))
 
@@ -74,9 +83,16 @@ class Results(Sequence[Result]):
     def __repr__(self) -> str:
         return f"Results({len(self):,} runs)"
 
+    @cached_property
+    def _stretches(self) -> list[tuple[Result | Played, list[int]]]:
+        """Neighbouring runs that are held together, with their places there."""
+        pairs = ((s, 0) if isinstance(s, Result) else s for s in self._sources)
+        return [(h, [place for _, place in some]) for h, some in groupby(pairs, lambda p: p[0])]
 
-def _column(source: Source, name: str) -> np.ndarray:
-    if isinstance(source, Result):
-        return np.array([row.get(name, np.nan) for row in source.rows])
-    columns, number = source[0].columns, source[1]
-    return columns[name][number] if name in columns else np.full(columns["round"].shape[1], np.nan)
+
+def _column(holder: Result | Played, places: list[int], name: str) -> np.ndarray:
+    if isinstance(holder, Result):
+        return np.array([[row.get(name, np.nan) for row in holder.rows]])[places]
+    if name not in holder.columns:
+        return np.full((len(places), holder.columns["round"].shape[1]), np.nan)
+    return holder.columns[name][places]

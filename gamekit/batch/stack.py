@@ -17,9 +17,11 @@ from gamekit.game import Game
 from gamekit.match import Match
 from gamekit.player import Player
 from gamekit.result import Result
-from gamekit.runner import Log
+from gamekit.runner import Log, verdicts
 from gamekit.strategies import ADVERSARY, Role
+from gamekit.verdicts.motion import motions
 from gamekit.verdicts.orbit import Orbit
+from gamekit.verdicts.verdict import Verdict
 
 
 class Run(NamedTuple):
@@ -51,12 +53,28 @@ class Played:
         """(runs, measured rounds) of each metric."""
         rows, found = self.log.rows, {}
         for name in list(rows[0]):
-            values = [np.ravel(arrays.on_host(row.pop(name))) for row in rows]
-            # Until a rule has had something to learn from, one number can stand for all runs.
-            found[name] = np.array([np.broadcast_to(v, len(self.runs)) for v in values]).T
+            values = np.empty((len(rows), len(self.runs), 1), int if name == "round" else float)
+            for place, row in enumerate(rows):
+                # Until a rule has had something to learn from, one number can stand for all runs.
+                values[place] = arrays.on_host(row.pop(name))
+            found[name] = values[..., 0].T
         if "worst_case_loss" in found and not np.isnan(value := self.game.minimax_values()).all():
             found["defender_excess"] = np.maximum(found["worst_case_loss"] - value[:, None], 0)
         return found
+
+    @cached_property
+    def verdicts(self) -> list[Verdict]:
+        outcome = self.outcome
+        sides = [
+            [taken(side, number, len(self.runs)) for number in range(len(self.runs))]
+            for side in (outcome.adversary, outcome.defender)
+        ]
+        ends = list(zip((run.game for run in self.runs), *sides, strict=True))
+        rounds, kept = self.match.orbit.rounds(self.match.played), len(self.match.orbit.latest)
+        # The earlier rounds that are among the latest too stand there a second time.
+        samples = np.r_[: len(rounds) - kept, -kept:0]
+        moves = motions(rounds, [side.take(samples, 1).mT.copy() for side in self._signatures])
+        return verdicts(ends, self.match.dynamics, self.columns, moves)
 
     def result(self, number: int) -> Result:
         """An ordinary result, which can be resumed and saved."""

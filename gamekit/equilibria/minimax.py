@@ -30,7 +30,8 @@ def spread(payoffs: np.ndarray) -> float:
 
 def typical(sizes: np.ndarray) -> float:
     """The lower median, or zero if there are none."""
-    return float(np.quantile(sizes, 0.5, method="lower")) if sizes.size else 0.0
+    middle = (sizes.size - 1) // 2
+    return float(np.partition(sizes, middle, None)[middle]) if sizes.size else 0.0
 
 
 def optimal(payoffs: np.ndarray, x: np.ndarray, y: np.ndarray) -> bool:

@@ -1,4 +1,7 @@
-"""What the moves do. A path is (samples, size), and its latest samples are consecutive."""
+"""What the moves do, in one run or in many.
+
+Paths are (runs, size, samples), and their latest samples are consecutive. A period of 0 is none.
+"""
 
 from __future__ import annotations
 
@@ -34,92 +37,113 @@ class Motion(NamedTuple):
     period: int | None = None
 
 
-def motion(rounds: np.ndarray, sides: Sequence[np.ndarray]) -> Motion:
-    if not all(np.isfinite(side).all() for side in sides):
-        return Motion("diverging")
+def motions(rounds: np.ndarray, sides: Sequence[np.ndarray]) -> list[Motion]:
+    """Each run gets the first description that fits it."""
+    peaks = np.array([np.abs(side).max((1, 2), initial=0) for side in sides])
+    finite = np.isfinite(peaks).all(0)
     # In units of its own size, so that squares fit a float and neither side drowns the other.
-    sides = [side / (np.abs(side).max(initial=0) or 1) for side in sides]
-    latest = [side[-WINDOW:] for side in sides]
-    if period := exact_period(latest):
-        return Motion("cycle", period)
-    if any(_grows(rounds, side) for side in sides):
-        return Motion("diverging")
+    units = np.where(peaks > 0, peaks, 1)[:, finite, None, None]
+    sides = [side[finite] / unit for side, unit in zip(sides, units, strict=True)]
+    found = iter(_finite_motions(rounds, sides))
+    return [next(found) if bounded else Motion("diverging") for bounded in finite]
+
+
+def _finite_motions(rounds: np.ndarray, sides: Sequence[np.ndarray]) -> list[Motion]:
+    periods = _exact_periods([side[..., -WINDOW:] for side in sides]).tolist()
+    found = {run: Motion("cycle", period) for run, period in enumerate(periods) if period}
+    for paths in sides:
+        for run in np.flatnonzero(_grow(rounds, paths)).tolist():
+            found.setdefault(run, Motion("diverging"))
+    still = np.full(len(periods), len(rounds) > 4)
     # The defender's path is tried first: an attack often follows the signs of tiny weights.
-    for path in reversed(sides):
-        if _extent(rounds, path, 1 / 10, 1) > STILL:
-            recent = path[-WINDOW:][-max(3 * len(rounds) // 4, 1) :]
-            if period := _noisy_period(recent) or _drifting_period(rounds, path):
-                dying = _extent(rounds, path, 3 / 4, 1) < DAMPED * _extent(
-                    rounds, path, 1 / 4, 1 / 2
-                )
-                return Motion(
-                    "damped" if dying and period < rounds[-1] / 4 else "oscillating", period
-                )
-    still = len(rounds) > 4 and all(_extent(rounds, path, 3 / 4, 1) <= STILL for path in sides)
-    return Motion("still" if still else "moving")
+    for paths in reversed(sides):
+        if len(found) == len(periods):
+            break
+        last = _extents(rounds, paths, 3 / 4, 1)
+        still &= last <= STILL
+        moving = np.flatnonzero(_extents(rounds, paths, 1 / 10, 1) > STILL).tolist()
+        left = [run for run in moving if run not in found]
+        dying = last < DAMPED * _extents(rounds, paths, 1 / 4, 1 / 2)
+        recent = paths[left, :, -min(WINDOW, max(3 * len(rounds) // 4, 1)) :]
+        for run, noisy in zip(left, _noisy_periods(recent).tolist(), strict=True):
+            if period := noisy or _drifting_period(rounds, paths[run]):
+                damped = dying[run] and period < rounds[-1] / 4
+                found[run] = Motion("damped" if damped else "oscillating", period)
+    return [found.get(run) or Motion("still" if s else "moving") for run, s in enumerate(still)]
 
 
-def _extent(rounds: np.ndarray, path: np.ndarray, start: float, end: float) -> float:
-    """How far the path ranges between these shares of the match."""
-    part = path[(rounds >= start * rounds[-1]) & (rounds <= end * rounds[-1])]
-    return float(np.ptp(part, axis=0).max()) if part.size else 0.0
+def _extents(rounds: np.ndarray, paths: np.ndarray, start: float, end: float) -> np.ndarray:
+    """How far each path ranges between these shares of the match."""
+    first = rounds.searchsorted(start * rounds[-1])
+    part = paths[..., first : rounds.searchsorted(end * rounds[-1], "right")]
+    return np.ptp(part, axis=2).max(1) if part.size else np.zeros(len(paths))
 
 
-def exact_period(sides: Sequence[np.ndarray]) -> int | None:
+def _lengths(vectors: np.ndarray) -> np.ndarray:
+    """(..., size, samples) -> (..., samples)."""
+    return np.sqrt(np.einsum("...it,...it->...t", vectors, vectors))
+
+
+def _exact_periods(sides: Sequence[np.ndarray]) -> np.ndarray:
     """The shortest period, of two or more, with which both sides' latest moves repeat."""
-    played = len(sides[0])
-    periods = np.arange(2, played // 2 + 1)
-    # For each side and period: the largest step within the last period, and what counts as none.
-    steps = [np.linalg.norm(np.diff(side[::-1], axis=0), axis=1) for side in sides]
-    strides = np.array([np.maximum.accumulate(step)[periods - 2] for step in steps])
-    slack = REPEAT * strides + [[STILL * np.abs(side[-1]).max(initial=0)] for side in sides]
-    back = np.array([np.linalg.norm(side[-1 - periods] - side[-1], axis=1) for side in sides])
-    for i in np.flatnonzero((strides > slack).any(0) & (back <= slack).all(0)):
-        period = int(periods[i])
-        span = max(2 * period, min(played // 2, EVIDENCE))
-        errors = [side[period - span :] - side[-span:-period] for side in sides]
-        if ([np.linalg.norm(error, axis=1).max() for error in errors] <= slack[:, i]).all():
-            return period
-    return None
+    runs, _, played = sides[0].shape
+    latest = [side[..., -1 - played // 2 :][..., ::-1] for side in sides]
+    # (sides, runs, periods): the largest step within the last period, and what counts as none.
+    strides = np.maximum.accumulate([_lengths(np.diff(side)) for side in latest], 2)[..., :-1]
+    sizes = np.array([np.abs(side[..., :1]).max(1, initial=0) for side in latest])
+    slack = REPEAT * strides + STILL * sizes
+    back = np.array([_lengths(side[..., 2:] - side[..., :1]) for side in latest])
+    found = np.zeros(runs, int)
+    for run, i in np.argwhere((strides > slack).any(0) & (back <= slack).all(0)).tolist():
+        if not found[run]:
+            period = i + 2
+            span = max(2 * period, min(played // 2, EVIDENCE))
+            errors = [s[run, :, period - span :] - s[run, :, -span:-period] for s in sides]
+            if ([_lengths(error).max() for error in errors] <= slack[:, run, i]).all():
+                found[run] = period
+    return found
 
 
-def _grows(rounds: np.ndarray, path: np.ndarray) -> bool:
+def _grow(rounds: np.ndarray, paths: np.ndarray) -> np.ndarray:
     """Whether the largest move rises from quarter to quarter, and not by less and less."""
     quarters = np.searchsorted(rounds, rounds[-1] * np.arange(4) / 4, "right")
     if len(rounds) < 8 or len(set(quarters)) < 4:
-        return False
-    peaks = np.maximum.reduceat(np.linalg.norm(path, axis=1), quarters)
-    rises = np.diff(peaks)
-    return bool(peaks[-1] >= GROWTH * peaks[0] and rises.min() > 0 and rises[-1] > 0.8 * rises[0])
+        return np.zeros(len(paths), bool)
+    peaks = np.maximum.reduceat(_lengths(paths), quarters, 1).T
+    rises = peaks[1:] - peaks[:-1]
+    return (peaks[-1] >= GROWTH * peaks[0]) & (rises.min(0) > 0) & (rises[-1] > 0.8 * rises[0])
 
 
-def _noisy_period(path: np.ndarray) -> int | None:
+def _noisy_periods(paths: np.ndarray) -> np.ndarray:
     """The first lag at which the autocorrelation, having been negative, peaks high enough."""
-    count = len(path)
-    if count < 10:
-        return None
+    runs, _, count = paths.shape
+    if count < 10 or not runs:
+        return np.zeros(runs, int)
     time = np.linspace(-1, 1, count)
-    path = path - path.mean(0) - np.outer(time, time @ path) / (time @ time)
-    power = np.square(np.abs(np.fft.rfft(path, 2 * count, axis=0))).sum(1)
-    products = np.fft.irfft(power)[: count // 3 + 2]
-    if not products[0] > count * STILL**2:
-        return None
-    r = products / products[0] * count / (count - np.arange(len(products)))
-    lags = np.arange(1, len(r) - 1)
+    paths = paths - paths.mean(2, keepdims=True) - (paths @ time / (time @ time))[..., None] * time
+    spectra = np.fft.rfft(paths, 2 * count)
+    power = (np.square(spectra.real) + np.square(spectra.imag)).sum(1)
+    products = np.fft.irfft(power)[:, : count // 3 + 2]
+    # A path that is a straight line, up to rounding, gets no correlation at any lag.
+    energy = np.where(products[:, :1] > count * STILL**2, products[:, :1], np.inf)
+    r = products / energy * count / (count - np.arange(products.shape[1]))
     # Noise alone reaches about 1 / √count at each lag, and this is three times that.
-    enough = max(CORRELATION, min(3 / np.sqrt(count), 0.8))
-    peaks = (r[lags] > enough) & (r[lags] >= r[lags - 1]) & (r[lags] >= r[lags + 1])
-    found = lags[peaks & (np.minimum.accumulate(r)[lags] < -CORRELATION / 4)]
-    return int(found[0]) if len(found) else None
+    enough, inner = max(CORRELATION, min(3 / np.sqrt(count), 0.8)), r[:, 1:-1]
+    peaks = (inner > enough) & (inner >= r[:, :-2]) & (inner >= r[:, 2:])
+    found = peaks & (np.minimum.accumulate(r, 1)[:, 1:-1] < -CORRELATION / 4)
+    return np.where(found.any(1), found.argmax(1) + 1, 0)
 
 
 def _drifting_period(rounds: np.ndarray, path: np.ndarray) -> int | None:
     """The latest period of a path that swings back and forth, along its widest coordinate."""
-    late = rounds >= rounds[-1] / 10
-    line = path[:, np.ptp(path[late], axis=0).argmax()]
-    line = line - (line[late].max() + line[late].min()) / 2
-    (outer,) = (np.abs(line) > SWING * line[late].max()).nonzero()
-    turns = outer[1:][np.diff(np.sign(line[outer])) != 0][-7:]
+    late = path[:, rounds.searchsorted(rounds[-1] / 10) :]
+    high, low = late.max(1), late.min(1)
+    widest = (high - low).argmax()
+    middle = (high[widest] + low[widest]) / 2
+    line = path[widest] - middle
+    (outer,) = (np.abs(line) > SWING * (high[widest] - middle)).nonzero()
+    above = line[outer] > 0
+    turns = outer[1:][above[1:] != above[:-1]][-7:]
     if len(turns) < 5 or np.diff(turns[-5:]).min() < 4:
         return None
     times = rounds[turns]

@@ -37,12 +37,16 @@ class Orbit:
             if not round % WINDOW:
                 self.earlier = {t: s for t, s in self.earlier.items() if _kept(t, round)}
 
+    def rounds(self, played: int) -> np.ndarray:
+        """(k,): the rounds that are kept, in order."""
+        first = played - len(self.latest) + 1
+        return np.array([*(t for t in self.earlier if t < first), *range(first, played + 1)])
+
     def samples(self, played: int) -> tuple[np.ndarray, list[np.ndarray]]:
         """(k,) rounds, and each side's (k, size) signatures in them."""
-        first = played - len(self.latest) + 1
-        old = {t: signatures for t, signatures in self.earlier.items() if t < first}
-        rounds = np.array([*old, *range(first, played + 1)])
-        sides = zip(*old.values(), *self.latest, strict=True)
+        rounds = self.rounds(played)
+        old = list(self.earlier.values())[: len(rounds) - len(self.latest)]
+        sides = zip(*old, *self.latest, strict=True)
         return rounds, [np.array(side).reshape(len(rounds), -1) for side in sides]
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from statistics import linear_regression
 from typing import NamedTuple
 
 import numpy as np
@@ -21,37 +23,46 @@ class Trend(NamedTuple):
     factor: float | None = None
 
 
-def falling(rounds: np.ndarray, gaps: np.ndarray) -> Trend | None:
+class Envelope(NamedTuple):
+    """The largest gap of each stretch, and its round. A gap may dip to zero in passing."""
+
+    rounds: list[float]
+    peaks: list[float]
+
+
+def envelopes(rounds: np.ndarray, gaps: np.ndarray) -> list[Envelope]:
+    """For each run of (runs, measured rounds) gaps."""
+    edges = rounds[-1] / SPAN ** np.linspace(1, 0, STRETCHES, endpoint=False)
+    starts = sorted(set(np.searchsorted(rounds, edges).tolist()))
+    stretches = zip(starts, [*starts[1:], None], strict=True)
+    tops = np.array([a + gaps[:, a:b].argmax(1) for a, b in stretches]).T
+    peaks = np.take_along_axis(gaps, tops, 1)
+    runs = zip(rounds[tops], peaks, (peaks > 0) & (peaks < np.inf), strict=True)
+    return [Envelope(t[kept].tolist(), top[kept].tolist()) for t, top, kept in runs]
+
+
+def falling(envelope: Envelope) -> Trend | None:
     """The better of the two fits to a falling gap. None if it does not fall, or may not."""
-    t, peaks = _envelope(rounds, gaps)
-    if len(t) < 3 or not peaks[-1] <= STILL_FALLING * peaks[len(t) // 2 - 1 :].max():
+    t, peaks = envelope
+    if len(t) < 3 or not peaks[-1] <= STILL_FALLING * max(peaks[len(t) // 2 - 1 :]):
         return None
-    if (peaks[1:] > np.maximum.accumulate(peaks)[:-1])[len(t) // 2 :].any():
+    if any(peaks[i] > max(peaks[:i]) for i in range(len(t) // 2 + 1, len(t))):
         return None
-    (rate, power_error), (slope, error) = (_line(x, np.log(peaks)) for x in (np.log(t), t))
+    logs = list(map(math.log, peaks))
+    (rate, power_error), (slope, error) = _line(list(map(math.log, t)), logs), _line(t, logs)
     if rate > SLOWEST:
         return None
     # A noisy power can pass for a slow exponential, so that has to fit far better.
     geometric = error < power_error / (1 if rate < -2 else 20)
-    return Trend(factor=float(np.exp(slope))) if geometric else Trend(rate)
+    return Trend(factor=math.exp(slope)) if geometric else Trend(rate)
 
 
-def rising(rounds: np.ndarray, gaps: np.ndarray) -> bool:
-    peaks = _envelope(rounds, gaps)[1]
-    return len(peaks) >= 3 and bool(peaks[-1] > peaks[:-1].max())
+def rising(envelope: Envelope) -> bool:
+    peaks = envelope.peaks
+    return len(peaks) >= 3 and peaks[-1] > max(peaks[:-1])
 
 
-def _envelope(rounds: np.ndarray, gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The largest gap of each stretch, and its round. A gap may dip to zero in passing."""
-    edges = rounds[-1] / SPAN ** np.linspace(1, 0, STRETCHES, endpoint=False)
-    starts = np.unique(np.searchsorted(rounds, edges)).tolist()
-    tops = [a + int(gaps[a:b].argmax()) for a, b in zip(starts, [*starts[1:], None], strict=True)]
-    tops = [top for top in tops if 0 < gaps[top] < np.inf]
-    return rounds[tops].astype(float), gaps[tops]
-
-
-def _line(x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
+def _line(x: list[float], y: list[float]) -> tuple[float, float]:
     """The slope by least squares, and the sum of the squared residuals."""
-    x, y = x - x.mean(), y - y.mean()
-    slope = x @ y / (x @ x)
-    return float(slope), float(np.square(y - slope * x).sum())
+    slope, intercept = linear_regression(x, y)
+    return slope, sum((b - intercept - slope * a) ** 2 for a, b in zip(x, y, strict=True))

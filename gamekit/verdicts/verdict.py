@@ -70,33 +70,44 @@ def residual(row: Mapping[str, float]) -> float:
     return mismatch if mismatch > row["gap"] else row["gap"]
 
 
+#: The metrics that `decide` reads, of those that a game measures.
+JUDGED = "round", "gap", "utility", "payoff_mismatch"
+
+
 def decide(
-    rows: Sequence[Mapping[str, float]],
-    threshold: float,
-    certified: bool,
+    columns: Mapping[str, np.ndarray],
+    thresholds: Sequence[float],
+    certificates: Sequence[bool],
     averaged: bool,
-    moves: Motion,
-) -> Verdict:
-    """Judge a match by its measured rounds and by what its moves do."""
-    rounds, gaps = (np.array([row[name] for row in rows]) for name in ("round", "gap"))
-    residuals = np.array(list(map(residual, rows))) if "payoff_mismatch" in rows[-1] else gaps
-    gap, falling = float(gaps[-1]), trend.falling(rounds, residuals)
-    certified = certified and not math.isnan(gap)
+    motions: Sequence[Motion],
+) -> list[Verdict]:
+    """Judge each run by its (runs, measured rounds) metrics and by what its moves do."""
+    rounds, gaps = columns["round"][0], columns["gap"]
+    residuals, envelopes = gaps, trend.envelopes(rounds, gaps)
+    of_residuals = envelopes
+    if (mismatch := columns.get("payoff_mismatch")) is not None:
+        residuals = np.where(mismatch > gaps, mismatch, gaps)
+        of_residuals = trend.envelopes(rounds, residuals)
     # Moves can go round while their average converges. So an average goes round only once its
     # gap is seen to have levelled off, which takes three measurements after the first quarter.
-    later = residuals[len(rows) // 4 :]
-    unsettled = averaged and (len(later) < 3 or later.min() < LEVEL * later.max())
-    kind: Kind = "undecided"
-    if certified and residuals[-1] <= threshold:
-        kind = "converged"
-    elif moves.kind == "diverging":
-        overflowed = not math.isfinite(rows[-1]["utility"])
-        if overflowed or math.isnan(gap) or trend.rising(rounds, gaps):
-            kind = "diverged"
-    elif moves.kind == "cycle" and not unsettled:
-        kind = "cycle"
-    elif moves.kind == "oscillating" and not (unsettled or falling):
-        kind = "oscillating"
-    period = moves.period if kind in ("cycle", "oscillating") else None
-    fitted = trend.falling(rounds, gaps) if falling else None
-    return Verdict(kind, period, gap, threshold, certified, *moves, *(fitted or ()))
+    later = residuals[:, len(rounds) // 4 :]
+    unsettled = averaged & ((later.shape[1] < 3) | (later.min(1) < LEVEL * later.max(1)))
+    verdicts = []
+    for run, (threshold, moves) in enumerate(zip(thresholds, motions, strict=True)):
+        gap, falling = float(gaps[run, -1]), trend.falling(of_residuals[run])
+        certified = certificates[run] and not math.isnan(gap)
+        kind: Kind = "undecided"
+        if certified and residuals[run, -1] <= threshold:
+            kind = "converged"
+        elif moves.kind == "diverging":
+            overflowed = not math.isfinite(columns["utility"][run, -1])
+            if overflowed or math.isnan(gap) or trend.rising(envelopes[run]):
+                kind = "diverged"
+        elif moves.kind == "cycle" and not unsettled[run]:
+            kind = "cycle"
+        elif moves.kind == "oscillating" and not (unsettled[run] or falling):
+            kind = "oscillating"
+        period = moves.period if kind in ("cycle", "oscillating") else None
+        fitted = trend.falling(envelopes[run]) if falling and mismatch is not None else falling
+        verdicts.append(Verdict(kind, period, gap, threshold, certified, *moves, *(fitted or ())))
+    return verdicts

@@ -13,7 +13,7 @@ from pandas import DataFrame
 from gamekit import plots
 from gamekit.storage import atomic, versions
 from scenarios.report import glossary, tables
-from scenarios.report.spreadsheet import csv_text
+from scenarios.report.spreadsheet import csv_pieces, csv_text
 from scenarios.run.folder import slug, write
 
 #: A longer table is cut short on the page.
@@ -62,7 +62,7 @@ def publish(findings: Findings, folder: Path, name: str, about: str) -> None:
     shown, images = [], []
     for title, pieces in findings.appendices.items():
         with atomic(folder / f"{slug(title)}.csv") as file:
-            file.writelines(csv_text(rows, not i).encode() for i, rows in enumerate(pieces()))
+            file.writelines(csv_pieces(pieces()))
     for title, table in findings.tables.items():
         write(folder / f"{slug(title)}.csv", csv_text(table))
         cells = tables.brief(table.head(MAX_ROWS))

@@ -1,5 +1,6 @@
 """The saved runs of a scenario, and the tables that they give."""
 
+import math
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -9,14 +10,15 @@ import pandas as pd
 from attrs import frozen
 
 from gamekit import Result, Role
+from gamekit.measure.paths import path
 from gamekit.measure.trace import Trace
-from scenarios.report import summary, tables
+from scenarios.report import summary, tables, trajectories
 from scenarios.run.store import Store
 from scenarios.spec.plan import Plan, Run
 from scenarios.spec.settings import Labels, title
 
-#: The most rows, and the most runs, that are held at once while rounds.csv is written.
-PIECE_ROWS, PIECE_RUNS = 10_000, 100
+#: About the most rows of a piece of rounds.csv.
+PIECE_ROWS = 100_000
 #: The most failures that are remarked on.
 FAILURES = 10
 
@@ -42,8 +44,8 @@ class Results:
     @cached_property
     def runs(self) -> pd.DataFrame:
         """A row for each run: its verdict, its time to the target gap and its final metrics."""
-        rows = [self._head(run) | self._outcome(run) for run in self.plan.runs]
-        return pd.DataFrame(rows)
+        outcomes = dict(self._outcomes())
+        return pd.DataFrame([self._head(run) | outcomes[run.number] for run in self.plan.runs])
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -53,45 +55,55 @@ class Results:
     @cached_property
     def failures(self) -> dict[int, str]:
         """The traceback of each failed run, by its number."""
-        paths = {run.number: self.store.error_path(run) for run in self.plan.runs}
-        return {n: path.read_text(encoding="utf-8") for n, path in paths.items() if path.exists()}
+        files = {n: self.store.error_path(self.plan.runs[n]) for n in sorted(self.store.failed())}
+        return {number: file.read_text(encoding="utf-8") for number, file in files.items()}
 
     def rounds(self, numbers: Iterable[int] | None = None) -> pd.DataFrame:
         """A row for each measured round of these runs. By default, of all that finished."""
-        runs = self.finished if numbers is None else [self.plan.runs[n] for n in numbers]
-        frames = [pd.DataFrame(self._head(r) | self.store.read(r).columns) for r in runs]
-        return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
+        runs = self._chosen(numbers)
+        if not runs:
+            return pd.DataFrame()
+        lengths, metrics = self._metrics(runs)
+        heads = pd.DataFrame(map(self._head, runs))
+        return heads.loc[heads.index.repeat(lengths)].reset_index(drop=True).assign(**metrics)
 
     def rounds_in_pieces(self) -> Iterator[pd.DataFrame]:
         """`rounds()`, a few runs at a time, so that memory does not grow with their number."""
-        names = dict.fromkeys(["run", *self.keys, "seed"])
-        for run in self.finished:
-            names |= dict.fromkeys(self.store.read(run).columns)
-        numbers = [run.number for run in self.finished]
-        size = max(1, min(PIECE_RUNS, PIECE_ROWS // max(run.rounds for run in self.plan.runs)))
+        runs = self.finished
+        if not runs:
+            return
+        names = dict.fromkeys(self._head(runs[0]))
+        for some in self.store.by_file(runs):
+            names |= dict.fromkeys(self.store.names(some[0]))
+        numbers = [run.number for run in runs]
+        longest = max(math.ceil(run.rounds / run.measure_every) for run in runs)
+        size = max(1, PIECE_ROWS // longest)
         for start in range(0, len(numbers), size):
             yield self.rounds(numbers[start : start + size]).reindex(columns=list(names))
 
     def trajectory(
         self, side: Role | str, kind: str = "last", numbers: Iterable[int] | None = None
     ) -> np.ndarray:
-        """(runs, measured rounds, size): one side's "last" moves or its "average", as vectors."""
-        runs = self.finished if numbers is None else [self.plan.runs[n] for n in numbers]
-        return np.array([self.result(run.number).trajectory(side, kind) for run in runs])
+        """(runs, measured rounds, size): one side's "last" moves or its "average", as vectors.
+
+        numbers: the runs to take. By default, all that finished. Short ones are padded with NaN.
+        """
+        if not self.plan.scenario.record:
+            raise ValueError("no strategies were kept: give the scenario `record = true`")
+        runs = self._chosen(numbers)
+        found = {run: path(paths, side, kind).copy() for run, paths in self.store.paths(runs)}
+        if len({one.shape[1] for one in found.values()}) != 1:
+            raise ValueError(f"give the numbers of runs in which the {side}'s moves have one size")
+        return trajectories.padded([found[run] for run in runs])
 
     def result(self, number: int) -> Result:
         """A run as `play` would have returned it."""
-        return self.restore(number)[0]
+        return _untimed(self.store.result(*self._chosen([number])))
 
     def restore(self, number: int) -> tuple[Result, Trace | None]:
-        """A run and, for a setting's first seed, the trace of its outcome."""
-        run = self.plan.runs[number]
-        if number in self.failures:
-            raise ValueError(f"run {number} failed:\n{self.failures[number]}")
-        result, trace = self.store.restore(run)
-        for row in (*result.rows, result.match.row):
-            row.pop("seconds", None)
-        return result, trace
+        """A run and, for a setting's first run, the trace of its outcome."""
+        result, trace = self.store.restore(*self._chosen([number]))
+        return _untimed(result), trace
 
     @property
     def finished(self) -> list[Run]:
@@ -155,16 +167,46 @@ class Results:
         head = {"run": run.number, **dict.fromkeys(self.keys), **self.labels(run), "seed": run.seed}
         return head | ({"opening": run.opening} if self.plan.scenario.openings else {})
 
-    def _outcome(self, run: Run) -> dict[str, object]:
-        if run.number in self.failures:
-            cause = self.failures[run.number].strip().rpartition("\n")[2]
-            return {"verdict": "failed", "error": cause}
-        saved = self.store.read(run)
-        row = tables.summarise(saved, self._target, self.plan.scenario.columns)
-        if not self.is_equilibrium(run):
-            return row
-        utility, gap = saved.columns["utility"][-1], saved.columns["gap"][-1]
-        if abs(utility) <= gap <= saved.record["verdict"]["threshold"]:
-            row["utility"] = 0.0  # The value is known only to within the gap.
-        # An equilibrium is solved, not played, so it has no history to speak of.
-        return {k: v for k, v in row.items() if k not in tables.OF_PLAY}
+    def _chosen(self, numbers: Iterable[int] | None) -> list[Run]:
+        runs = self.finished if numbers is None else [self.plan.runs[n] for n in numbers]
+        for run in runs:
+            if run.number in self.failures:
+                raise ValueError(f"run {run.number} failed:\n{self.failures[run.number]}")
+        return runs
+
+    def _metrics(self, runs: list[Run]) -> tuple[list[int], dict[str, np.ndarray]]:
+        """How many rounds each run measured, and each metric of one run after another."""
+        files = list(self.store.measured(runs))
+        places = {n: (file.columns, i) for file in files for i, n in enumerate(file.numbers)}
+        rows = [places[run.number] for run in runs]
+        lengths = [columns["round"].shape[1] for columns, _ in rows]
+        if len(files) == 1:
+            return lengths, {name: values.ravel() for name, values in files[0].columns.items()}
+        return lengths, {
+            name: np.concatenate(
+                [
+                    columns[name][i] if name in columns else np.full(length, np.nan)
+                    for (columns, i), length in zip(rows, lengths, strict=True)
+                ]
+            )
+            for name in dict.fromkeys(name for file in files for name in file.columns)
+        }
+
+    def _outcomes(self) -> Iterator[tuple[int, dict[str, object]]]:
+        for number, error in self.failures.items():
+            yield number, {"verdict": "failed", "error": error.strip().rpartition("\n")[2]}
+        for file in self.store.measured(self.finished):
+            rows = tables.summarise(file, self._target, self.plan.scenario.columns)
+            for number, verdict, row in zip(file.numbers, file.verdicts, rows, strict=True):
+                if self.is_equilibrium(self.plan.runs[number]):
+                    if abs(row["utility"]) <= row["gap"] <= verdict["threshold"]:
+                        row["utility"] = 0.0  # The value is known only to within the gap.
+                    # An equilibrium is solved, not played, so it has no history to speak of.
+                    row = {k: v for k, v in row.items() if k not in tables.OF_PLAY}
+                yield number, row
+
+
+def _untimed(result: Result) -> Result:
+    for row in (*result.rows, result.match.row):
+        row.pop("seconds", None)
+    return result

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from gamekit.measure.intervals import half_width
-from gamekit.storage import Saved
+from gamekit.storage.identity import Json
+from scenarios.run.measured import Measured
 from scenarios.spec.scenario import Part
 from scenarios.spec.settings import short
 
@@ -16,7 +17,7 @@ from scenarios.spec.settings import short
 CI = "_ci"
 _REGRETS = ("adversary_regret", "defender_regret")
 #: Columns that mean something only for a match that was played.
-OF_PLAY = (*_REGRETS, "weight_change", "rounds_to_gap", "seconds_to_gap")
+OF_PLAY = (*_REGRETS, "weight_change", "rounds_to_gap", "seconds_to_gap", "moves")
 #: Columns that are in the CSV file only.
 _DETAILS = (*_REGRETS, "seeds", "failed", "reached", "rounds", "seconds")
 _DETAILS += ("factor", "moves", "period", "moves_period")
@@ -28,41 +29,56 @@ _NOT_AVERAGED = ("run", "seed", "verdict", "certified", "error")
 _NOT_AVERAGED += ("opening", "moves", "moves_period")
 
 
-def summarise(saved: Saved, target: float | None, extra: dict[str, Part]) -> dict[str, object]:
-    """One run on one row."""
-    verdict, metrics = saved.record["verdict"], dict(saved.columns)
+def summarise(runs: Measured, target: float | None, extra: dict[str, Part]) -> list[Json]:
+    """Each run on one row."""
+    metrics = dict(runs.columns)
     rounds, seconds = metrics.pop("round"), metrics.pop("seconds")
-    row = {
-        "verdict": f"cycle of {verdict['period']}"
-        if verdict["kind"] == "cycle"
-        else verdict["kind"],
-        "certified": verdict["certified"],
-        **{name: verdict.get(name) for name in ("moves", "moves_period")},
-        **{name: verdict.get(name) or np.nan for name in ("period", "rate", "factor")},
-        "gap": verdict["gap"],
-        **{name: values[-1] for name, values in metrics.items()},
-    }
+    columns = {name: values[:, -1] for name, values in metrics.items()}
     for name, column in extra.items():
-        values = metrics.get(column["metric"], np.full(len(rounds), np.nan))
-        chosen = rounds == column["at"] if "at" in column else rounds > rounds[-1] - column["last"]
-        row[name] = values[chosen].mean() if chosen.any() else np.nan
-    within = np.flatnonzero(metrics["gap"] <= (verdict["threshold"] if target is None else target))
+        values, t = metrics.get(column["metric"], np.full(rounds.shape, np.nan)), rounds[0]
+        chosen = t == column["at"] if "at" in column else t > t[-1] - column["last"]
+        columns[name] = values[:, chosen].mean(1) if chosen.any() else np.full(len(rounds), np.nan)
+    targets = [[verdict["threshold"] if target is None else target] for verdict in runs.verdicts]
+    within = metrics["gap"] <= targets
+    first = np.arange(len(within)), within.argmax(1)
     for name, values in {"rounds": rounds, "seconds": seconds}.items():
-        row |= {name: values[-1], f"{name}_to_gap": values[within[0]] if len(within) else np.nan}
-    return row
+        columns[name] = values[:, -1]
+        columns[f"{name}_to_gap"] = np.where(within[first], values[first], np.nan)
+    rows = zip(*(values.tolist() for values in columns.values()), strict=True)
+    return [
+        _judgement(verdict) | dict(zip(columns, row, strict=True))
+        for verdict, row in zip(runs.verdicts, rows, strict=True)
+    ]
+
+
+def _judgement(verdict: Json) -> Json:
+    """Files of format 1 say nothing of the moves or the rate."""
+    kind = verdict["kind"]
+    return {
+        "verdict": f"cycle of {verdict['period']}" if kind == "cycle" else kind,
+        "certified": verdict["certified"],
+        "moves": verdict.get("moves"),
+        **{n: verdict.get(n) or np.nan for n in ("period", "moves_period", "rate", "factor")},
+        "gap": verdict["gap"],
+    }
 
 
 def over_seeds(runs: pd.DataFrame, settings: list[int], keys: list[str]) -> pd.DataFrame:
     """A row for each setting. A time to the target is the mean of the runs that `reached` it."""
-    groups = runs.groupby(np.array(settings))
+    groups = runs.groupby(setting := np.array(settings))
     table = groups[keys].first()
     table["verdict"] = groups["verdict"].agg(_tally)
+    if "moves" in runs:
+        table["moves"] = groups["moves"].agg(lambda s: _tally(s.dropna()) if s.count() else None)
     table["seeds"] = groups.size()
     table["failed"] = groups["verdict"].agg(lambda verdicts: (verdicts == "failed").sum())
     table["reached"] = groups["rounds_to_gap"].count() if "rounds_to_gap" in runs else 0
-    for name in runs.columns.drop([*keys, *_NOT_AVERAGED], errors="ignore"):
+    names = list(runs.columns.drop([*keys, *_NOT_AVERAGED], errors="ignore"))
+    # A grid of openings is no random sample, so only the seeds give the interval.
+    seeds = runs.groupby([setting, "seed"])[names].mean().groupby(level=0)
+    for name in names:
         table[name] = groups[name].mean()
-        table[name + CI] = half_width(groups[name].std(), groups[name].count())
+        table[name + CI] = half_width(seeds[name].std(), seeds[name].count())
     return table.reset_index(drop=True)
 
 

@@ -72,11 +72,17 @@ class Tournament:
         firsts = [run for run in runs.values() if run.traced]
         if not firsts:
             raise ValueError(f"every match failed:\n{next(iter(sweep.failures.values()))}")
+        # A stack is played again for its strategies, so its runs are taken together.
+        played = itertools.chain(*sweep.store.by_file(runs.values()))
+        results = ((run, sweep.result(run.number)) for run in played if sweep.store.stacked(run))
+        outcomes = {run: result.outcome for run, result in results}
+        rounds = {run: int(sweep.runs["rounds"][run.number]) for run in runs.values()}
         payoffs = []
         for seed in plan.scenario.seeds:
             chosen = [runs.get((first.setting, seed), first) for first in firsts]
-            entries = [(run, sweep.result(run.number).outcome) for run in chosen]
-            rounds = {run: sweep.store.read(run).record["rounds"] for run in chosen}
+            entries = [
+                (run, outcomes.get(run) or sweep.result(run.number).outcome) for run in chosen
+            ]
             game, pairs = plan.game(chosen[0]), itertools.product(entries, entries)
             payoffs.append([cross_play.payoffs(game, pair, rounds) for pair in pairs])
         A, B = np.mean(payoffs, axis=0).T.reshape(2, len(firsts), len(firsts))

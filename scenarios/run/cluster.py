@@ -43,15 +43,15 @@ class Cluster:
         self._executor = self._client.get_executor(pure=False)
         self._threads, self._prefix = threads, f"gamekit-{uuid.uuid4().hex}-"
         #: The steps in flight, by the name of their data.
-        self._users: dict[str, list[Future[Step]]] = {}
+        self._users: dict[str, list[Future[list[Step]]]] = {}
 
     @property
     def slots(self) -> int:
         # Twice the threads, so that no worker waits for its next step to arrive.
         return 2 * max(1, sum(self._client.nthreads().values()))
 
-    def submit(self, task: Task, source: Source) -> Future[Step]:
-        name = self._prefix + task.run.source
+    def submit(self, task: Task, source: Source) -> Future[list[Step]]:
+        name = self._prefix + task.source
         for other, futures in list(self._users.items()):
             # Runs come in the order of their data, so only an unfinished one needs it again.
             self._users[other] = [future for future in futures if not future.done()]
@@ -103,7 +103,7 @@ class _Data(distributed.WorkerPlugin):
         if not self._present:
             self._limits.close()
 
-    def perform(self, task: Task) -> Step:
+    def perform(self, task: Task) -> list[Step]:
         with (
             ThreadpoolController().select(internal_api=["openmp", "mkl"]).limit(limits=self.threads)
         ):
@@ -115,5 +115,5 @@ class _Data(distributed.WorkerPlugin):
                 torch.set_num_threads(self._torch_threads)
 
 
-def _perform(name: str, task: bytes) -> Step:
+def _perform(name: str, task: bytes) -> list[Step]:
     return cast(_Data, distributed.get_worker().plugins[name]).perform(cloudpickle.loads(task))

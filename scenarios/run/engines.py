@@ -30,7 +30,7 @@ class Engine(Protocol):
     def slots(self) -> int:
         """How many tasks it takes at once."""
 
-    def submit(self, task: Task, source: Source) -> Future[Step]:
+    def submit(self, task: Task, source: Source) -> Future[list[Step]]:
         """Perform a task on its data, which a worker is sent only if it lacks it."""
 
     def close(self) -> None:
@@ -53,10 +53,10 @@ class Here(ExitStack):
         self.enter_context(thread_limit(threads))
         self._worker = Worker()
 
-    def submit(self, task: Task, source: Source) -> Future[Step]:
+    def submit(self, task: Task, source: Source) -> Future[list[Step]]:
         if self._worker.source is not source:
             self._worker = Worker(source)
-        future: Future[Step] = Future()
+        future: Future[list[Step]] = Future()
         future.set_result(self._worker.perform(task))
         return future
 
@@ -68,9 +68,9 @@ class Processes:
         self.slots = min(jobs, loky.cpu_count() // threads) or 1
         self._processes = [_Process(threads) for _ in range(self.slots)]
 
-    def submit(self, task: Task, source: Source) -> Future[Step]:
+    def submit(self, task: Task, source: Source) -> Future[list[Step]]:
         idle = [process for process in self._processes if process.latest.done()]
-        return max(idle, key=lambda process: process.holds == task.run.source).submit(task, source)
+        return max(idle, key=lambda process: process.holds == task.source).submit(task, source)
 
     def close(self) -> None:
         for process in self._processes:
@@ -80,8 +80,8 @@ class Processes:
 class _Process:
     def __init__(self, threads: int) -> None:
         self.threads = threads
-        self.latest: Future[Step] = Future()
-        self.latest.set_result(Step())
+        self.latest: Future[list[Step]] = Future()
+        self.latest.set_result([])
         self._start()
 
     def _start(self) -> None:
@@ -94,7 +94,7 @@ class _Process:
         )
         self.pool.submit(_serve, os.getpid(), self.threads)
 
-    def submit(self, task: Task, source: Source) -> Future[Step]:
+    def submit(self, task: Task, source: Source) -> Future[list[Step]]:
         if not self.latest.exception():
             with suppress(loky.BrokenProcessPool):  # The worker may die between two tasks.
                 return self._send(task, source)
@@ -102,9 +102,9 @@ class _Process:
         self._start()
         return self._send(task, source)
 
-    def _send(self, task: Task, source: Source) -> Future[Step]:
-        fresh = None if self.holds == task.run.source else packed(source)
-        self.holds = task.run.source
+    def _send(self, task: Task, source: Source) -> Future[list[Step]]:
+        fresh = None if self.holds == task.source else packed(source)
+        self.holds = task.source
         self.latest = self.pool.submit(_perform, packed(task), fresh)
         return self.latest
 
@@ -129,7 +129,7 @@ def _serve(parent: int, threads: int) -> None:
     threadpool_limits(threads)
 
 
-def _perform(task: bytes, source: bytes | None) -> Step:
+def _perform(task: bytes, source: bytes | None) -> list[Step]:
     global _worker
     if source is not None:
         _worker = Worker(cloudpickle.loads(source))

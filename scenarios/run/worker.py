@@ -2,7 +2,7 @@
 
 import threading
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import torch
@@ -14,32 +14,45 @@ from scenarios.run.playing import Step
 from scenarios.spec.builder import Source
 from scenarios.spec.plan import Run
 
+#: From runs, their games and their files, to a step for each run, or to one step for all.
+Action = Callable[[Sequence[Run], Sequence[Game], Sequence[bytes | None]], list[Step]]
+
 
 @frozen(eq=False)
 class Task:
-    """Something to do with a run on its game. Engines pass it on without looking inside."""
+    """Something to do with runs on one data set. Engines pass it on without looking inside."""
 
-    action: Callable[[Run, Game, bytes | None], Step]
-    run: Run
-    #: The run as far as it has got.
-    saved: bytes | None
+    action: Action
+    runs: Sequence[Run]
+    #: The runs as far as they have got.
+    saved: Sequence[bytes | None]
+
+    @property
+    def source(self) -> str:
+        return self.runs[0].source
 
 
 @define(eq=False)
 class Worker:
-    """One data set, and the game that each thread last made of it."""
+    """One data set, and the games that each thread last made of it."""
 
     source: Source = None
     _latest: threading.local = Factory(threading.local)
 
-    def perform(self, task: Task) -> Step:
+    def perform(self, task: Task) -> list[Step]:
         try:
-            if getattr(self._latest, "key", None) != (spec := task.run.game).key:
-                self._latest.__dict__.clear()
-                self._latest.game, self._latest.key = spec.make(self.source), spec.key
-            return task.action(task.run, self._latest.game, task.saved)
+            return task.action(task.runs, self.games(task.runs), task.saved)
         except (Exception, SystemExit):
-            return Step(error=traceback.format_exc())
+            return [Step(error=traceback.format_exc())]
+
+    def games(self, runs: Sequence[Run]) -> list[Game]:
+        """Any other game is let go first, since a game can be as large as the data."""
+        specs, made = {run.game.key: run.game for run in runs}, self._latest.__dict__
+        for key in made.keys() - specs.keys():
+            del made[key]
+        for key in specs.keys() - made.keys():
+            made[key] = specs[key].make(self.source)
+        return [made[run.game.key] for run in runs]
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from typing import TypedDict
 from attrs import evolve, frozen
 
 from gamekit import Dynamics, Game, Player, Role, validate
+from gamekit.batch.stack import Run as Match
 from gamekit.match import MAX_ROUNDS
 from gamekit.player import seat
 from gamekit.runner import require_gap
@@ -19,6 +20,7 @@ from games.datasets import Dataset
 from scenarios.spec import openings
 from scenarios.spec.builder import Builder, GameSpec, Source
 from scenarios.spec.errors import ScenarioError, at
+from scenarios.spec.grouping import Group, Grouping
 from scenarios.spec.identity import Code, identity, user_code, version
 from scenarios.spec.scenario import SIDES, Part, Scenario, or_none
 from scenarios.spec.settings import Setting, require_size, unfold
@@ -58,6 +60,8 @@ class Run:
     code: str | None
     #: What its file records beside the match.
     notes: Json
+    #: None if it can only be played alone.
+    group: Group | None = None
 
     def fresh_sides(self) -> Sides:
         """Copies, as in another process, so that no run can reach the next."""
@@ -84,6 +88,7 @@ class Plan:
         self._specs: dict[str, tuple[Part, Part]] = {}
         self._source: tuple[str, Source] = "", None
         self._game: tuple[str, Game] | None = None
+        self._grouping = Grouping(scenario.record)
         self._add_runs()
         self.release()
         if not self.runs:
@@ -121,7 +126,7 @@ class Plan:
         seeded = " (to which `resample` adds a seed)" if self.scenario.resample else ""
         recorded = ["record"] * self.scenario.record
         built, versions = ("", ""), dict[frozenset[Code], str]()
-        found: dict[int, list[Run]] = {}
+        found: dict[int, tuple[list[Run], Group | None]] = {}
         total = 0
         for number in sorted(range(len(wanted)), key=keys.__getitem__):
             (index, seed), (data, game) = wanted[number], parts[number]
@@ -148,10 +153,20 @@ class Plan:
                 notes=describe(notes),
             )
             self._check(run, setting)
-            found[number] = self._from_openings(run, setting)
-            require_size(total := total + len(found[number]))
-        runs = (run for number in sorted(found) for run in found[number])
-        self.runs = [evolve(run, number=number) for number, run in enumerate(runs)]
+            runs = self._from_openings(run, setting)
+            require_size(total := total + len(runs))
+            found[number] = runs, None if setting.solved else self._group(runs[0])
+        for runs, group in map(found.__getitem__, sorted(found)):
+            for run in runs:
+                self.runs.append(evolve(run, number=len(self.runs), group=group))
+
+    def _group(self, run: Run) -> Group | None:
+        sides, alike = run.sides, (run.source, run.code)
+        match = Match(self.game(run), sides["adversary"], sides["defender"], sides["dynamics"], 0)
+        group = self._grouping.of(match, self.source(run), run.rounds, run.measure_every, alike)
+        # A stack cannot stop one of its runs. Users' code may not be fit to take turns.
+        unfit = group and (run.stop_at_gap is not None if group.stacked else run.code)
+        return None if unfit else group
 
     def _from_openings(self, run: Run, setting: Setting) -> list[Run]:
         if self.scenario.openings is None or setting.solved:

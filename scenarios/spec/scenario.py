@@ -250,6 +250,8 @@ class Scenario:
     def to_toml(self) -> str:
         """The scenario as a file. An object that has no name appears as its description."""
         keys = {key: v for key, v in self.to_dict().items() if v not in (None, {}, [], "")}
+        if not self.record:
+            del keys["record"]
         if self.seeds == tuple(range(len(self.seeds))):
             keys["seeds"] = len(self.seeds)
         return to_toml(keys)

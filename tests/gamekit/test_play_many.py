@@ -287,3 +287,15 @@ def test_a_plug_in_with_global_state_is_not_interrupted_by_other_runs():
     parts = LinearGame(X, Y, 0.01), p.WorstCase(), Seeded(), NoRegret()
     for seed, found in enumerate(play_many(*parts, rounds=3, seeds=[0, 1])):
         assert found.rows[-1] == pytest.approx(play(*parts, rounds=3, seed=seed).rows[-1])
+
+
+@pytest.mark.parametrize("rounds", [1, 7, 300])
+@pytest.mark.parametrize(
+    "dynamics", [NoRegret(), NoRegret(outcome="last"), FictitiousPlay(belief="mixture")]
+)
+def test_the_verdicts_of_a_stack_are_those_of_its_results(dynamics, rounds):
+    rng = np.random.default_rng(0)
+    games = [MatrixGame(A, -A if i % 2 else A.T) for i, A in enumerate(rng.normal(size=(20, 3, 3)))]
+    player = p.BestResponse() if isinstance(dynamics, FictitiousPlay) else p.Hedge(0.5)
+    results = play_many(games, player, player, dynamics, rounds=rounds)
+    assert results.verdicts == [result.verdict for result in results]
