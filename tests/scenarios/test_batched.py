@@ -99,7 +99,7 @@ def test_only_a_damaged_stack_is_played_again(damage, tmp_path):
     assert files(tmp_path)[first] == before[first]
 
 
-def test_processes_and_a_cluster_give_the_same_bits():
+def test_processes_and_a_cluster_give_the_same_bits(tmp_path):
     distributed = pytest.importorskip("distributed")
     rows = untimed(compare(MANY).rounds())
     pd.testing.assert_frame_equal(untimed(compare(MANY, jobs=2).rounds()), rows, check_exact=True)
@@ -108,6 +108,8 @@ def test_processes_and_a_cluster_give_the_same_bits():
         "protocol": "tcp://",
         "host": "127.0.0.1",
         "dashboard_address": None,
+        "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        "local_directory": tmp_path,
     }
     with distributed.LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster:
         there = untimed(compare(MANY, cluster=cluster).rounds())
