@@ -11,6 +11,7 @@ from scipy.spatial import Voronoi
 
 from gamekit import validate
 from gamekit.plots.fonts import add_fonts
+from gamekit.plots.planes import Plane
 from gamekit.plots.runs import Names, Runs, on_plane, require_starts
 from gamekit.plots.style import COLOURS, legend_below, text
 from gamekit.strategies import Role
@@ -24,6 +25,8 @@ UNSETTLED, ELSEWHERE = -1, -2
 SLOWED = 0.1
 #: A path that spans this share of the plane stands still, up to rounding.
 STILL = 1e-9
+#: By default, ends count as one within this share of the plane's width.
+TOLERANCE = 0.05
 #: Regions are this pale, so that paths and arrows show on them.
 TINT = 0.5
 
@@ -35,7 +38,7 @@ def basins(
     side: Role | str | None = None,
     kind: str = "last",
     names: Names | None = None,
-    tolerance: float = 0.05,
+    tolerance: float = TOLERANCE,
 ) -> Axes:
     """Colours the region around each run's start by where the run ends, which a dot marks.
 
@@ -49,14 +52,11 @@ def basins(
     plane, states = on_plane(runs, side, kind, names)
     require_starts(runs, states)
     plane.draw(ax)
-    paths = plane.points(states)
-    outline = plane.outline(paths[:, 0])
+    starts = plane.points(states[:, 0])
+    outline = plane.outline(starts)
     low, width = outline.min(0), np.ptp(outline, axis=0)
-    classes = attractors((paths - low) / width, tolerance)
-    cells = [low + width * cell for cell in _cells((paths[:, 0] - low) / width)]
-    ends = [np.median(states[classes == c, -1], axis=0) for c in range(classes.max() + 1)]
-    # Without this, an end that is zero but for a trace would be named 3.1e-09.
-    ends = [np.where(np.abs(end) < 1e-3 * width.min(), 0, end) for end in ends]
+    cells = [low + width * cell for cell in _cells((starts - low) / width)]
+    classes, ends = classify(plane, states, tolerance)
     shown = {c: (plane.describe(end), COLOURS[c]) for c, end in enumerate(ends)}
     shown |= {ELSEWHERE: ("other ends", "black"), UNSETTLED: ("not settled", COLOURS[-1])}
     for number, (name, colour) in shown.items():
@@ -74,6 +74,19 @@ def basins(
     legend_below(ax)
     add_fonts(ax)
     return ax
+
+
+def classify(
+    plane: Plane, states: np.ndarray, tolerance: float = TOLERANCE
+) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The class of each run, as `attractors` numbers it, and the state at which each class ends."""
+    paths = plane.points(states)
+    outline = plane.outline(paths[:, 0])
+    low, width = outline.min(0), np.ptp(outline, axis=0)
+    classes = attractors((paths - low) / width, tolerance)
+    ends = [np.median(states[classes == c, -1], axis=0) for c in range(classes.max() + 1)]
+    # Without this, an end that is zero but for a trace would be named 3.1e-09.
+    return classes, [np.where(np.abs(end) < 1e-3 * width.min(), 0, end) for end in ends]
 
 
 def attractors(paths: np.ndarray, tolerance: float) -> np.ndarray:

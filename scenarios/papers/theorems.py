@@ -17,6 +17,7 @@ from scenarios.papers.common import bands, captioned, linear_game
 from scenarios.papers.experiment import Experiment
 from scenarios.report.page import Captioned, Findings
 from scenarios.report.results import Results
+from scenarios.report.summary import listed
 from scenarios.spec.scenario import Part
 
 SHADES = {
@@ -26,7 +27,7 @@ SHADES = {
     "not applicable": "#eeeeee",
 }
 _STATUS = (
-    "Whether the claim holds. It is “not applicable” if its assumptions fail. A sample cannot "
+    "A status says whether the claim holds. It is “not applicable” if its assumptions fail. A sample cannot "
     "refute a claim about its population, so a miss on a sample is “inconclusive”."
 )
 _CHECKS = {
@@ -67,9 +68,7 @@ class Balcan(Experiment):
         ax.set_xticks(np.arange(grid.shape[1]) + 0.5, grid.columns.str.replace(", ", ",\n"))
         ax.set_yticks(np.arange(len(grid)) + 0.5, grid.index)
         ax.invert_yaxis()
-        tally = ", ".join(
-            f"“{status}” for {n}" for status, n in frame.status.value_counts().items()
-        )
+        tally = listed([f"“{status}” for {n}" for status, n in frame.status.value_counts().items()])
         broken = "; ".join(frame.name[frame.status == "violated"].unique())
         tables = {"statuses": grid.reset_index(), "checks": frame}
         summary = [
@@ -207,9 +206,10 @@ class Suggala(Experiment):
         for ax, (name, part) in zip(axes[0], frame.groupby("domain", sort=False), strict=True):
             bands(ax, part, "weight", "excess", "risk", title=name, **names)
         table = frame.groupby(["domain", "margin", "risk"], sort=False, as_index=False).excess.max()
-        costly = "; ".join(f"{r.risk} on “{r.domain}”" for r in table.itertuples() if r.excess)
+        costly = [f"{r.risk} on “{r.domain}”" for r in table.itertuples() if r.excess]
         tables = {"summary": table, "minima": frame}
-        summary = f"Robustness costs accuracy {f'only with {costly}' if costly else 'nowhere'}."
+        where = f"only with {listed(costly, len(costly))}" if costly else "nowhere"
+        summary = f"Robustness costs accuracy {where}."
         caption = (
             "How much standard risk the best of all classifiers gives up, when it minimises R plus "
             "λ times an adversarial risk. Each panel is a domain. A line that stays at zero has no "

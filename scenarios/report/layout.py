@@ -54,7 +54,7 @@ def shared_legend(figure: Figure) -> Figure:
         }
         if legend := ax.get_legend():
             legend.remove()
-    columns = int(figure.get_figwidth() * 13 // (max(map(len, entries)) + 9))
+    columns = int(figure.get_figwidth() * 13 // (max(map(len, entries), default=0) + 9))
     columns = max(1, min(columns, len(entries)))
     figure.set_figheight(figure.get_figheight() + 0.25 * math.ceil(len(entries) / columns))
     figure.legend(

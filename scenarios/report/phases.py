@@ -1,6 +1,9 @@
 """Phase portraits, vector fields and basins of attraction, for small games that were recorded."""
 
+from __future__ import annotations
+
 import math
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,10 +12,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gamekit import Role, plots
+from gamekit.plots.attraction import ELSEWHERE, UNSETTLED, classify
+from gamekit.plots.runs import on_plane
 from games import MatrixGame
 from scenarios.report import layout
 from scenarios.report.page import Captioned
 from scenarios.report.results import Results
+from scenarios.report.summary import listed
+from scenarios.report.tables import printable
 from scenarios.spec.plan import Run
 
 #: Along each edge of a grid of openings, the most arrows of a field and the most paths.
@@ -33,17 +40,27 @@ _PORTRAIT = "Paths of play, each from a ring to a dot. Paths that meet have the 
 _FIELD = " Each grey arrow is the first step from an opening, and a longer arrow is a faster step."
 
 
-def figures(sweep: Results) -> dict[str, Captioned[Figure]]:
-    """A panel for each of a few settings."""
+def read(sweep: Results) -> list[Paths]:
+    """The paths of a few settings."""
     if not sweep.plan.scenario.record:
-        return {}
+        return []
     groups: dict[str, list[Run]] = {}
     for run in sweep.finished:
         # Other seeds may play other games, and would only repeat a grid of openings.
         if run.seed == sweep.plan.scenario.seeds[0] and not sweep.is_equilibrium(run):
             groups.setdefault(layout.name(sweep, run), []).append(run)
     chosen = (_read(sweep, n, groups[n]) for n in layout.spread(list(groups), layout.PANELS))
-    found, drawn = [paths for paths in chosen if paths], {}
+    return [paths for paths in chosen if paths]
+
+
+def sentences(found: list[Paths]) -> list[str]:
+    """Where play ends, for each setting that was played from a grid of openings."""
+    return [paths.ends() for paths in found if paths.places is not None]
+
+
+def figures(found: list[Paths]) -> dict[str, Captioned[Figure]]:
+    """A panel for each setting."""
+    drawn = {}
     planes = "".join(dict.fromkeys(paths.plane for paths in found))
     if grids := [(paths.title, paths.basins) for paths in found if paths.places is not None]:
         drawn["basins"] = Captioned(layout.panels(grids, SIZE), _BASINS + planes)
@@ -54,7 +71,9 @@ def figures(sweep: Results) -> dict[str, Captioned[Figure]]:
 
 
 @frozen(eq=False)
-class _Paths:
+class Paths:
+    """What one setting played, from each of its openings."""
+
     title: str
     #: Each side's strategies, (runs, rounds, actions), and the names of its actions.
     sides: Sequence[np.ndarray]
@@ -66,6 +85,16 @@ class _Paths:
     def plane(self) -> str:
         three = [role for role in Role if len(self.names[role]) == 3]
         return _TRIANGLE.format(three[-1]) if three else _SQUARE
+
+    def ends(self) -> str:
+        plane, states = on_plane(self._some(math.inf), None, "last", self.names)
+        classes, ends = classify(plane, states)
+        deeds = {number: f"ends at {plane.describe(end)}" for number, end in enumerate(ends)}
+        deeds |= {ELSEWHERE: "ends elsewhere", UNSETTLED: "has not settled"}
+        counts = [f"{deeds[c]} from {n:,}" for c, n in Counter(classes.tolist()).most_common()]
+        return printable(
+            f"Of {len(classes):,} openings, “{self.title}” {listed(counts, len(counts))}."
+        )
 
     def basins(self, ax: Axes) -> Axes:
         return plots.basins(ax, self._some(math.inf), names=self.names)
@@ -85,7 +114,7 @@ class _Paths:
         return (adversary[kept], defender[kept]) if kept.any() else (adversary, defender)
 
 
-def _read(sweep: Results, title: str, runs: list[Run]) -> _Paths | None:
+def _read(sweep: Results, title: str, runs: list[Run]) -> Paths | None:
     """None unless the game fits a square or a triangle."""
     game, edge = sweep.plan.game(first := runs[0]), sweep.plan.scenario.openings
     if not isinstance(game, MatrixGame) or not (game.shape == (2, 2) or 3 in game.shape):
@@ -102,7 +131,7 @@ def _read(sweep: Results, title: str, runs: list[Run]) -> _Paths | None:
         i, j = np.triu_indices(edge)
         grid = np.argwhere(np.ones((edge, edge))) if game.shape == (2, 2) else np.c_[i, j - i]
         places = grid[[run.opening or 0 for run in runs]]
-    return _Paths(title, sides, [game.actions(role) for role in Role], places)
+    return Paths(title, sides, [game.actions(role) for role in Role], places)
 
 
 def _held(paths: np.ndarray) -> np.ndarray:

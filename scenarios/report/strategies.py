@@ -60,7 +60,7 @@ def traces(sweep: Results) -> tuple[dict[str, Captioned[Figure]], dict[str, Capt
                 drawings.setdefault(name, []).append((title(sweep.labels(run)), draw))
     figures = {
         name: Captioned(
-            layout.panels(some, (9, 1.7), 1)
+            layout.panels(some, (9, 1.9), 1)
             if name == "weight-images"
             else layout.panels(some, (4.2, 3.6 if name == "boundary" else 3.2)),
             " ".join(dict.fromkeys(_caption(draw) for _, draw in some)) + _JUDGED,

@@ -67,7 +67,7 @@ def _verdicts(groups: dict[str, pd.DataFrame]) -> Iterator[str]:
     for name, runs in groups.items():
         alike.setdefault(_did(runs), []).append(name)
     for deed, names in alike.items():
-        yield f"{_listed(names)} {deed}."
+        yield f"{listed(names)} {deed}."
 
 
 def _did(runs: pd.DataFrame) -> str:
@@ -88,7 +88,7 @@ def _did(runs: pd.DataFrame) -> str:
         elif count > 1:
             deed += " in both runs" if count == 2 else f" in all {count:,} runs"
         deeds.append(deed)
-    return _listed(deeds, len(deeds))
+    return listed(deeds, len(deeds))
 
 
 def _best(runs: pd.DataFrame, table: pd.DataFrame, labels: dict[int, Labels]) -> Iterator[str]:
@@ -127,7 +127,7 @@ def _best(runs: pd.DataFrame, table: pd.DataFrame, labels: dict[int, Labels]) ->
 
 
 def _leaders(rows: pd.DataFrame, column: str, rounding: float) -> list[str]:
-    """The first of some sorted settings, and those that nothing but rounding tells from it."""
+    """The first of some sorted settings, and those level with it: by rounding, or by converging."""
     tied = rows[column] <= rows[column].iloc[0] + rounding
     converged = rows["verdict"] == "converged"
     tied |= converged & converged.iloc[0]
@@ -138,7 +138,7 @@ def _lead(rows: pd.DataFrame, column: str, measure: str, rounding: float) -> str
     leaders = _leaders(rows, column, rounding)
     if len(leaders) > 1:
         most = rows.loc[leaders, column].max()
-        return f"{_listed(leaders)} share the smallest {measure}, at most {most:.3g}."
+        return f"{listed(leaders)} tie for the smallest {measure}, with none above {most:.3g}."
     (first, second), halves = rows[column].iloc[:2], rows[column + CI].iloc[:2]
     text = f"{leaders[0]} has the smallest {measure}, {first:.3g}"
     if column == "defender_excess" and (least := rows["worst_case_loss"].iloc[0] - first) > 0:
@@ -161,7 +161,7 @@ def _rates(groups: dict[str, pd.DataFrame]) -> Iterator[str]:
                 laws.append(f"{law} for {name}{share}")
     if laws:
         median = "in the median run, " * any(len(runs) > 1 for runs in groups.values())
-        yield f"{median}the gap falls {_listed(laws, GROUPS)}."
+        yield f"{median}the gap falls {listed(laws, GROUPS)}."
 
 
 def _failures(runs: pd.DataFrame) -> Iterator[str]:
@@ -182,7 +182,7 @@ def _name(labels: Labels) -> str:
     return f"“{title(labels)}”"
 
 
-def _listed(items: Sequence[str], most: int = NAMES) -> str:
+def listed(items: Sequence[str], most: int = NAMES) -> str:
     if len(items) > most:
         items = [*items[: most - 1], f"{len(items) - most + 1:,} others"]
     return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

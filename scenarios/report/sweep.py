@@ -30,6 +30,9 @@ class Sweep(Results):
         """The cross-play of the strategies that these runs trained."""
         return Tournament.of(self)
 
+    def summary(self) -> list[str]:
+        return super().summary() + phases.sentences(self._paths)
+
     def plot(self, name: str = "gap") -> Figure:
         """One of the report's curves, such as "gap", "regret", "accuracy" or "by-game.eps"."""
         drawn = figures.curves(self)
@@ -44,7 +47,7 @@ class Sweep(Results):
         scenario, summary, shown = self.plan.scenario, self.summary(), {"results": self.table}
         meanings = glossary.of_scenario(scenario, self.keys)
         traces, animations = strategies.traces(self)
-        drawn = phases.figures(self) | figures.curves(self) | traces
+        drawn = phases.figures(self._paths) | figures.curves(self) | traces
         if scenario.tournament and self.finished:
             cross = self.tournament.findings()
             shown, drawn = shown | cross.tables, cross.figures | drawn
@@ -55,3 +58,7 @@ class Sweep(Results):
         return Findings(
             summary, shown, drawn, meanings, self.remarks(), animations, appendices, facts
         )
+
+    @cached_property
+    def _paths(self) -> list[phases.Paths]:
+        return phases.read(self)

@@ -115,8 +115,9 @@ def _chosen(table: pd.DataFrame, wide: bool) -> list[str]:
     if "payoff_mismatch" in names and not (table["payoff_mismatch"] > table["gap"]).any():
         hidden.add("payoff_mismatch")  # It decided no verdict.
     hidden |= {n for n in ("last_gap", "average_gap") if n in names and table[n].equals(table.gap)}
-    first = [*names[: names.index("verdict") + 1], *(name for name in _FIRST if name in names)]
-    return [n for n in dict.fromkeys(first + names) if n not in hidden and not n.endswith(CI)]
+    keys = names[: names.index("verdict") + 1]
+    rest = [n for n in (*_FIRST, *names) if n in names and n not in hidden and not n.endswith(CI)]
+    return list(dict.fromkeys(keys + rest))
 
 
 def as_text(table: pd.DataFrame, remarks: list[str], most: int = 60) -> str:

@@ -6,6 +6,7 @@ import torch
 from gamekit.plots import png
 from scenarios import compare
 from scenarios.papers.experiment import Experiment
+from tests.explained import assert_explained
 
 ROBUST = "estimated_robust_accuracy"
 
@@ -15,7 +16,7 @@ def run(name, **options):
     experiment = Experiment.read(name, options)
     findings = compare(experiment.scenario(), analysis=experiment.findings).findings
     assert torch.equal(torch.get_rng_state(), randomness)
-    assert findings.figures and "nan" not in "".join(findings.summary)
+    assert_explained(findings)
     assert all(png(f.content, dpi=20).startswith(b"\x89PNG") for f in findings.figures.values())
     return findings.tables
 
