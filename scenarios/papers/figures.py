@@ -85,8 +85,8 @@ class Synthetic(Experiment):
             "figure-4": captioned(
                 fourth,
                 "A dot for the weight of each non-robust feature, at the end of the last seed's "
-                "run. A robust model keeps these near zero. Clouds on opposite sides of zero in "
-                "successive rounds are weights that flip their signs.",
+                "run. A robust model keeps these near zero. The further the dots lie from zero, "
+                "the more the model rests on features that an attack can reverse.",
             ),
         }
         meaning = "The weights of that method and round, with a row for each non-robust feature."

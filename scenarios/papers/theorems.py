@@ -27,8 +27,8 @@ SHADES = {
     "not applicable": "#eeeeee",
 }
 _STATUS = (
-    "A status says whether the claim holds. It is “not applicable” if its assumptions fail. A sample cannot "
-    "refute a claim about its population, so a miss on a sample is “inconclusive”."
+    "A status says whether the claim holds. It is “not applicable” if its assumptions fail. A "
+    "sample cannot refute a claim about its population, so a miss on a sample is “inconclusive”."
 )
 _CHECKS = {
     "distribution": "The data on which the claim is checked: a whole population, or a sample.",
@@ -147,9 +147,9 @@ class Correlation(Experiment):
             bands(ax, frame, "correlation", column, "pair")
         gaps = frame.groupby("pair").gap
         summary = (
-            f"The mean shift's certified gap goes from {gaps.first()['mean shift']:.2g} at a "
-            f"correlation of {self.correlations[0]:g} to {gaps.last()['mean shift']:.2g} at "
-            f"{self.correlations[-1]:g}. The exact equilibrium's is at most "
+            f"As the correlation goes from {self.correlations[0]:g} to {self.correlations[-1]:g}, "
+            f"the mean shift's certified gap goes from {gaps.first()['mean shift']:.2g} to "
+            f"{gaps.last()['mean shift']:.2g}. The exact equilibrium's is at most "
             f"{gaps.max()['exact equilibrium']:.2g}."
         )
         caption = (

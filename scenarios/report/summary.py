@@ -51,11 +51,11 @@ def sentences(plan: Plan, keys: list[str], runs: pd.DataFrame, table: pd.DataFra
 
 
 def _groups(plan: Plan, runs: pd.DataFrame, labels: dict[int, Labels]) -> dict[str, pd.DataFrame]:
-    """The runs of each setting or, if those are too many, of each method, or else all as one."""
+    """The runs of each setting. If those are too many, the grid's numbers are pooled, then all."""
     pooled = {i: {k: v for k, v in own.items() if not is_opening(k)} for i, own in labels.items()}
-    methods = {i: {"method": plan.settings[i].method} for i in labels}
-    for chosen in (pooled, methods):
-        names = {i: _name(own or methods[i]) for i, own in chosen.items()}
+    named = {i: {k: v for k, v in own.items() if isinstance(v, str)} for i, own in pooled.items()}
+    for chosen in (pooled, named):
+        names = {i: _name(own or {"method": plan.settings[i].method}) for i, own in chosen.items()}
         if len(set(names.values())) <= GROUPS:
             parts = runs.groupby(runs["_setting"].map(names), sort=False)
             return {str(name): part for name, part in parts}
@@ -66,6 +66,8 @@ def _verdicts(groups: dict[str, pd.DataFrame]) -> Iterator[str]:
     alike: dict[str, list[str]] = {}
     for name, runs in groups.items():
         alike.setdefault(_did(runs), []).append(name)
+    if len(alike) == 1 and len(groups) > 2:
+        alike = {_did(pd.concat(groups.values())): ["play"]}
     for deed, names in alike.items():
         yield f"{listed(names)} {deed}."
 
@@ -138,7 +140,8 @@ def _lead(rows: pd.DataFrame, column: str, measure: str, rounding: float) -> str
     leaders = _leaders(rows, column, rounding)
     if len(leaders) > 1:
         most = rows.loc[leaders, column].max()
-        return f"{listed(leaders)} tie for the smallest {measure}, with none above {most:.3g}."
+        bound = f"with none above {most:.3g}" if most else "at 0"
+        return f"{listed(leaders)} tie for the smallest {measure}, {bound}."
     (first, second), halves = rows[column].iloc[:2], rows[column + CI].iloc[:2]
     text = f"{leaders[0]} has the smallest {measure}, {first:.3g}"
     if column == "defender_excess" and (least := rows["worst_case_loss"].iloc[0] - first) > 0:
@@ -160,8 +163,9 @@ def _rates(groups: dict[str, pd.DataFrame]) -> Iterator[str]:
                 share = f" (in {count:,} of {len(runs):,} runs)" if count < len(runs) else ""
                 laws.append(f"{law} for {name}{share}")
     if laws:
-        median = "in the median run, " * any(len(runs) > 1 for runs in groups.values())
-        yield f"{median}the gap falls {listed(laws, GROUPS)}."
+        median = " of the median run" * any(len(runs) > 1 for runs in groups.values())
+        fitted = "By a fit to the last nine tenths of the rounds"
+        yield f"{fitted}, the gap{median} falls {listed(laws, GROUPS)}."
 
 
 def _failures(runs: pd.DataFrame) -> Iterator[str]:

@@ -56,6 +56,15 @@ def test_the_best_method_is_named_with_its_lead():
     assert "“near” has the smallest final gap, 1. The next is “far”, with 3, which is 3 t" in text
 
 
+def test_many_settings_are_told_by_player():
+    keys = {"game": "matching_pennies", "dynamics": {"name": "NoRegret", "outcome": "last"}}
+    grid = {"player.rate": [0.2 + i / 100 for i in range(7)]}
+    sides = {"player": ["Hedge", "OptimisticHedge"], "adversary": {"opening": [0.6, 0.4]}}
+    hedge, optimistic, *_ = compare(Scenario(**keys, **sides, grid=grid, rounds=300)).summary()
+    assert hedge.startswith("“Hedge” oscillated")
+    assert optimistic == "“OptimisticHedge” converged in all 7 runs."
+
+
 def test_a_tie_has_no_winner():
     assert "“a” and “b” tie for the smallest final gap" in said(ladder(a=Fixed(2), b=Fixed(3)))
 
