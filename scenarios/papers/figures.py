@@ -115,8 +115,8 @@ class Mnist(Experiment):
         frame.insert(0, "method", frame.pop("method"))
         for grey in levels:
             game = linear_game(results, frame.index[frame.level == grey][0])
-            figures = game.evaluate(game.solve().defender)
-            exact.append({"method": "equilibrium", "level": grey, "seed": 0, **figures})
+            metrics = game.evaluate(game.solve().defender)
+            exact.append({"method": "equilibrium", "level": grey, "seed": 0, **metrics})
         sweep = pd.concat([late(frame, "method", "level"), pd.DataFrame(exact)])
         figure, ((robust, change, swept),) = panels(1, 3)
         chosen, title = frame[frame.level == level], f"ε = {level}/255"
@@ -135,11 +135,8 @@ class Mnist(Experiment):
             "(‖Δw‖), by round at one budget ε. Right: robust accuracy in the last rounds as ε "
             "grows, beside that of the exact equilibrium. Higher accuracy is better." + BANDS
         )
-        tables, figures = (
-            {"sweep": table, "rounds": frame},
-            {"figure-5": captioned(figure, caption)},
-        )
-        return Findings([summary], tables, figures, remarks=[LATE])
+        figures = {"figure-5": captioned(figure, caption)}
+        return Findings([summary], {"sweep": table, "rounds": frame}, figures, remarks=[LATE])
 
 
 @frozen

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -47,7 +48,7 @@ def panels(
 
 def shared_legend(figure: Figure) -> Figure:
     """One legend under all the panels, where it covers no data, in place of their own."""
-    entries = {}
+    entries: dict[str, Artist] = {}
     for ax in figure.axes:
         entries |= {
             label: line for line, label in zip(*ax.get_legend_handles_labels(), strict=True)
@@ -57,7 +58,6 @@ def shared_legend(figure: Figure) -> Figure:
     columns = int(figure.get_figwidth() * 13 // (max(map(len, entries), default=0) + 9))
     columns = max(1, min(columns, len(entries)))
     figure.set_figheight(figure.get_figheight() + 0.25 * math.ceil(len(entries) / columns))
-    figure.legend(
-        entries.values(), entries, loc="outside lower center", ncols=columns, frameon=False
-    )
+    lines, names = list(entries.values()), list(entries)
+    figure.legend(lines, names, loc="outside lower center", ncols=columns, frameon=False)
     return figure

@@ -53,7 +53,7 @@ def sentences(plan: Plan, keys: list[str], runs: pd.DataFrame, table: pd.DataFra
 def _groups(plan: Plan, runs: pd.DataFrame, labels: dict[int, Labels]) -> dict[str, pd.DataFrame]:
     """The runs of each setting. If those are too many, the grid's numbers are pooled, then all."""
     pooled = {i: {k: v for k, v in own.items() if not is_opening(k)} for i, own in labels.items()}
-    named = {i: {k: v for k, v in own.items() if isinstance(v, str)} for i, own in pooled.items()}
+    named = {i: {k: own[k] for k in own if isinstance(own[k], str)} for i, own in pooled.items()}
     for chosen in (pooled, named):
         names = {i: _name(own or {"method": plan.settings[i].method}) for i, own in chosen.items()}
         if len(set(names.values())) <= GROUPS:

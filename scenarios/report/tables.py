@@ -19,8 +19,8 @@ _REGRETS = ("adversary_regret", "defender_regret")
 #: Columns that mean something only for a match that was played.
 OF_PLAY = (*_REGRETS, "weight_change", "rounds_to_gap", "seconds_to_gap", "moves")
 #: Columns that are in the CSV file only.
-_DETAILS = (*_REGRETS, "seeds", "failed", "reached", "rounds", "seconds")
-_DETAILS += ("factor", "moves", "period", "moves_period")
+_DETAILS = {*_REGRETS, "seeds", "failed", "reached", "rounds", "seconds"}
+_DETAILS |= {"factor", "moves", "period", "moves_period"}
 #: Columns for which a page has room, and a terminal has none.
 _WIDE = ("adversary_gain", "defender_gain", "weight_change", "nonrobust_weight", "correlated_gap")
 #: Columns that follow the verdict, in this order.

@@ -60,9 +60,11 @@ def test_many_settings_are_told_by_player():
     keys = {"game": "matching_pennies", "dynamics": {"name": "NoRegret", "outcome": "last"}}
     grid = {"player.rate": [0.2 + i / 100 for i in range(7)]}
     sides = {"player": ["Hedge", "OptimisticHedge"], "adversary": {"opening": [0.6, 0.4]}}
-    hedge, optimistic, *_ = compare(Scenario(**keys, **sides, grid=grid, rounds=300)).summary()
+    sweep = compare(Scenario(**keys, **sides, grid=grid, rounds=300))
+    hedge, optimistic, *_ = sweep.summary()
+    assert (sweep.runs.gap[sweep.runs.player == "OptimisticHedge"] < 1e-4).sum() == 4
     assert hedge.startswith("“Hedge” oscillated")
-    assert optimistic == "“OptimisticHedge” converged in all 7 runs."
+    assert optimistic == "“OptimisticHedge” converged in 4 of 7 runs and remained undecided in 3."
 
 
 def test_a_tie_has_no_winner():
