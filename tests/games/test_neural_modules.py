@@ -76,6 +76,22 @@ def test_the_number_of_one_class_among_three_is_read():
     assert figures(module, y=Y + (C > 0.8)) == {"accuracy": 1, "estimated_robust_accuracy": 3 / 8}
 
 
+@pytest.mark.parametrize("dtype", [torch.long, torch.float])
+@pytest.mark.parametrize("numbers", [(0, 1, 7), (3, 8, 0), (8, 3, 5), (1, 2, 2)])
+def test_class_numbers_are_read_on_rows_of_two_of_the_classes(numbers, dtype):
+    # The third class begins past the last row, which an attack can push into it.
+    numbers = torch.tensor(numbers)
+    module = Written(lambda score, x: numbers[((s := score(x)) > 0).long() + (s > 7)].to(dtype))
+    robust = 4 / 8 if numbers[1] == numbers[2] else 3 / 8
+    assert figures(module, y=numbers[Y]) == {"accuracy": 1, "estimated_robust_accuracy": robust}
+
+
+@pytest.mark.parametrize("shift", [30, -60])
+def test_saturated_sigmoids_are_as_accurate_as_their_argmax(shift):
+    module = Written(lambda score, x: (both(score(x)) + shift).sigmoid())
+    assert figures(module)["accuracy"] == (module(X).argmax(1) == Y).float().mean() > 0
+
+
 @pytest.mark.parametrize("bias", [0.3, 0.6, -0.5])
 @pytest.mark.parametrize("hidden", [nn.Tanh, nn.Sigmoid, nn.ReLU, nn.Identity])
 def test_logits_that_look_like_probabilities_stay_logits(hidden, bias):

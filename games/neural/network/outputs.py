@@ -25,6 +25,8 @@ Path = tuple[int | str, ...]
 ROUNDING = 4e-3
 #: An output that comes this near to both 0 and 1, and never passes them, has saturated there.
 SATURATED = 0.02
+#: A lead that float32 can still add to the logit of a saturated probability.
+TIE_LEAD = 1e-4
 #: How far the probes lie from the data, in units of its largest entry.
 DISTANCES = 0.3, 3.0, 100.0, 1e4
 #: The standard deviations of the random parameters with which a module is probed.
@@ -92,7 +94,10 @@ def read(forward: Forward, x: Tensor, labels: Classes, name: str) -> Reading:
         reading = Reading(path, "logit", width, overwrites, detaches=False)
         reading = evolve(reading, detaches=not _passes_autograd(reading, forward, x))
         with torch.no_grad():
-            reading = _interpret(reading, forward, x, labels)
+            integers = not found[path].is_floating_point()
+            if classes := _count_classes(reading, forward, x, labels, integers):
+                return evolve(reading, kind="class number", width=classes)
+            reading = _interpret(reading, forward, x)
             if reading.kind == "logit" and width == 1 and _stops_at_zero(reading, forward, x):
                 raise ValueError(
                     f"{name} returns one score that is never negative, such as a percentage or "
@@ -187,22 +192,38 @@ def _passes_autograd(reading: Reading, forward: Forward, x: Tensor) -> bool:
     return True
 
 
-def _interpret(reading: Reading, forward: Forward, x: Tensor, labels: Classes) -> Reading:
+def _count_classes(
+    reading: Reading, forward: Forward, x: Tensor, labels: Classes, integers: bool
+) -> int:
+    """How many classes a module has that returns the number of one among three or more. Else 0.
+
+    The labels may be only some of its classes.
+    """
+    if reading.width > 1 or not (near := reading.scores(forward, x)).equal(near.round().abs()):
+        return 0
+    scores = far_and_near(partial(reading.scores, forward), x)
+    scores = scores[~scores.isnan()]
+    if not scores.equal(scores.round().abs()):
+        return 0
+    count = max(len(labels), int(scores.max()) + 1)
+    # For two labels, whole floats may also be a rounded score, such as a percentage.
+    if count < 3 or not (len(labels) > 2 or integers or {*labels} <= {*near[:, 0].tolist()}):
+        return 0
+    numeric = all(isinstance(label, int | float) for label in labels)
+    numbered = numeric and (0 in labels or count > len(labels))
+    return max(count, int(max(labels)) + 1) if numbered else count
+
+
+def _interpret(reading: Reading, forward: Forward, x: Tensor) -> Reading:
     """What the scores are, by the range that they cannot leave.
 
     Logits may lie in [0, 1] on the data, and those of an untrained network on every input. Only a
     probability stays there whatever the inputs and the parameters.
     """
-    scores = reading.scores(forward, x)
-    numbers = reading.width == 1 and len(labels) > 2 and scores.equal(scores.round().abs())
-    if not (numbers or _kind(scores) != "logit"):
+    if _kind(reading.scores(forward, x)) == "logit":
         return reading
     scores = far_and_near(partial(reading.scores, forward), x)
     scores = scores[~scores.isnan().any(1)]
-    if numbers and scores.equal(scores.round().abs()):
-        numbered = all(isinstance(label, int | float) for label in labels) and 0 in labels
-        width = max(len(labels), int(scores.max()) + 1, int(max(labels)) + 1 if numbered else 0)
-        return evolve(reading, kind="class number", width=width)
     if (kind := _kind(scores)) == "logit":
         return reading
     if kind == "probability":
@@ -254,6 +275,15 @@ def _log(p: Tensor) -> Tensor:
     return p.clamp(min=torch.finfo(p.dtype).tiny ** 0.5).log()
 
 
+def _from_probability(p: Tensor, width: int) -> Tensor:
+    logits = _log(p) - _log(1 - p)
+    if width == 1:
+        return logits
+    # Several sigmoids may saturate together. The class that `argmax` picks then leads by a little.
+    tied = (logits == logits.amax(1, keepdim=True)).sum(1, keepdim=True) > 1
+    return logits.scatter_add(1, p.argmax(1, keepdim=True), TIE_LEAD * tied.to(p.dtype))
+
+
 def _from_log_probability(log_p: Tensor, width: int) -> Tensor:
     return log_p - _log(-log_p.expm1())
 
@@ -265,7 +295,7 @@ def _from_class_number(number: Tensor, width: int) -> Tensor:
 
 _LOGITS: dict[str, Callable[[Tensor, int], Tensor]] = {
     "logit": lambda scores, width: scores,
-    "probability": lambda p, width: _log(p) - _log(1 - p),
+    "probability": _from_probability,
     "distribution": lambda p, width: _log(p),
     "log-probability": _from_log_probability,
     "class number": _from_class_number,
