@@ -12,18 +12,34 @@ from torch import Tensor
 from games.arguments import alignment, inputs
 from games.budget import Budget, with_rounding
 
+#: Inputs need float64 if float32 would round a feature by this share of its range or its budget.
+ROUNDING = 1e-3
 
-def read_inputs(X: Any, dtype: torch.dtype, device: torch.device, name: str) -> Tensor:
-    """A checked copy of X."""
+
+def read_inputs(X: Any, name: str) -> Tensor:
+    """X in its own precision. It may share the caller's memory."""
     data = inputs.numbers(X, name)
     if data.is_sparse or data.ndim < 2 or not data.numel():
         raise ValueError(
             f"{name} must be dense, with one input in each of its rows; "
             f"its shape is {tuple(data.shape)}"
         )
+    return data
+
+
+def copy_inputs(data: Tensor, dtype: torch.dtype, device: torch.device, name: str) -> Tensor:
+    """A checked copy."""
     data = data.to(device, dtype, copy=True).contiguous()
     inputs.require_finite(data, name)
     return data
+
+
+def need_float64(data: Tensor, eps: Tensor) -> bool:
+    """Whether float32 would blur these inputs, as it does times in seconds since 1970."""
+    low, high = data.flatten(1).aminmax(dim=0)
+    rounding = high.maximum(-low) * torch.finfo(torch.float32).eps / 2
+    sizes = high - low, eps.to(data.device)
+    return any(((size > 0) & (rounding > ROUNDING * size)).any() for size in sizes)
 
 
 def read_labels(y: Any, X: Any, rows: int, name: str) -> np.ndarray:
@@ -56,9 +72,16 @@ def name_classes(found: inputs.Classes, held_out: inputs.Classes, logits: int) -
     )
 
 
-def read_budget(eps: Any, norm: Any, bounds: Any, data: Tensor, names: alignment.Names) -> Budget:
+def read_budget(
+    eps: Any,
+    norm: Any,
+    bounds: Any,
+    shape: torch.Size,
+    device: torch.device,
+    names: alignment.Names,
+) -> Budget:
     """The budget for flattened inputs. Unlike a linear game's, it may have bounds in any norm."""
-    shape, width = data.shape[1:], data[0].numel()
+    width = shape.numel()
 
     def flat(values: Any, what: str) -> Any:
         if alignment.names_of(values) is not None:
@@ -74,12 +97,12 @@ def read_budget(eps: Any, norm: Any, bounds: Any, data: Tensor, names: alignment
                 f"shape, {tuple(shape)}"
             ) from None
 
-    ball = Budget.of(flat(eps, "eps"), norm, None, width, data.device, names)
+    ball = Budget.of(flat(eps, "eps"), norm, None, width, device, names)
     if bounds is None:
         return ball
     if alignment.names_of(bounds) is None and hasattr(bounds, "__len__"):
         bounds = [flat(end, "a bound") for end in bounds]
-    return evolve(ball, bounds=Budget.of(0, "inf", bounds, width, data.device, names).bounds)
+    return evolve(ball, bounds=Budget.of(0, "inf", bounds, width, device, names).bounds)
 
 
 def require_within(budget: Budget, data: Tensor, roundoff: float, name: str) -> None:

@@ -28,7 +28,7 @@ from games.neural.attacks.judge import QUICK_STEPS, Judge, maximise
 from games.neural.attacks.perturbation import Perturbation
 from games.neural.attacks.scores import Networks
 from games.neural.attacks.search import search_masked
-from games.neural.network.architecture import Network, NeuralModel, OtherModel, dtype_of
+from games.neural.network.architecture import Network, NeuralModel, OtherModel, casts, dtype_of
 from games.neural.network.copies import alike
 from games.neural.network.outputs import Classifier
 from games.neural.network.rows import Rows, require_numbers, spread
@@ -99,9 +99,14 @@ class NeuralGame(Game):
         self.criterion = Risk(soft=loss == "cross_entropy")
         self.device, self.dtype = devices.choose_device(device), dtype_of(module)
 
-        names, data = alignment.names_of(X), arguments.read_inputs(X, self.dtype, self.device, "X")
+        names, data = alignment.names_of(X), arguments.read_inputs(X, "X")
         self.shape = len(data), data[0].numel()
-        self.budget = arguments.read_budget(eps, norm, bounds, data, names)
+        self.budget = arguments.read_budget(eps, norm, bounds, data.shape[1:], self.device, names)
+        tried = spread(len(data), min(TRIAL_ROWS, batch_size), data.device)
+        narrows = data.dtype == torch.float64 != self.dtype
+        if narrows and arguments.need_float64(data, self.budget.eps):
+            self.dtype = data.dtype if casts(module, data[tried].to(self.device)) else self.dtype
+        data = arguments.copy_inputs(data, self.dtype, self.device, "X")
         self._eps, ends = self.budget.eps_in(self.dtype), self.budget.bounds
         self._bounds = ends and (ends[0].to(self.dtype), ends[1].to(self.dtype))
         arguments.require_within(self.budget, data, inputs.roundoff(X), "X")
@@ -111,7 +116,8 @@ class NeuralGame(Game):
             if not isinstance(test, tuple | list) or len(test) != 2:
                 raise ValueError("test must be a pair (X, y)")
             table = alignment.columns(test[0], names, "the test X")
-            held = arguments.read_inputs(table, self.dtype, self.device, "the test X")
+            held = arguments.read_inputs(table, "the test X")
+            held = arguments.copy_inputs(held, self.dtype, self.device, "the test X")
             if held.shape[1:] != data.shape[1:]:
                 raise ValueError(
                     f"a test input has shape {tuple(held.shape[1:])}, not {tuple(data.shape[1:])}"
@@ -120,8 +126,7 @@ class NeuralGame(Game):
             held_labels = arguments.read_labels(test[1], table, len(held), "the test y")
 
         self._labels = inputs.distinct(labels), inputs.distinct(held_labels)
-        sample = data[spread(len(data), min(TRIAL_ROWS, batch_size), self.device)]
-        self.network = Network(module, sample, self._labels[0])
+        self.network = Network(module, data[tried.to(self.device)], self._labels[0])
         self._opening, self._held_out = NeuralModel(self.network.theta), test is not None
         inputs.require_finite(self._opening.vector, "the module")
         self.logits = self.network.reading.width

@@ -12,6 +12,7 @@ from gamekit import validate
 from gamekit.strategies import Strategy
 from games.arguments import inputs
 from games.neural.game import NeuralGame
+from games.neural.network.architecture import casts
 from games.neural.network.copies import frozen_copy
 from games.neural.network.outputs import Classifier, Forward, far_and_near, read
 from games.neural.network.state import differentiable
@@ -57,7 +58,7 @@ class RiskGame(NeuralGame):
             raise ValueError(f"these risks are for two classes, and the module has {self.logits}")
         sample, trial = self.network.sample, base
         if isinstance(base, nn.Module):
-            base = frozen_copy(base, self.device, self.dtype)
+            base = frozen_copy(base, self.device, None if casts(base, sample) else self.dtype)
             trial = copy.deepcopy(base)
         self.base, g = base, Classifier(base, read(trial, sample, self.classes, "base"))
         if g.reading.width > 2:

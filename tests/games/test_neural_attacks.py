@@ -81,6 +81,34 @@ def test_a_shattered_gradient_is_caught_on_a_few_rows(seed):
     assert ((moved.sum(1) > 8) == Y).float().mean() == 0.5
 
 
+@pytest.mark.parametrize("norm", BUDGETS)
+@pytest.mark.parametrize("source", ["torch", "its own", "torch, and a hard label"])
+def test_noise_without_a_gradient_hides_no_attack(source, norm):
+    # Attacked scores lie 0.6 or more from zero, which is four standard deviations of the noise.
+    rng, c = np.random.default_rng(0), torch.tensor([0.2, 0.44, 0.56, 0.8]).repeat(8)
+
+    def write(score, x):
+        own = torch.from_numpy(rng.normal(size=x.shape)).float()
+        s = score(x.detach() + 0.04 * (own if source == "its own" else torch.randn_like(x)))
+        return s > 0 if "hard" in source else s
+
+    rows = c[:, None].repeat(1, 16)
+    assert figures(Written(write), rows, c > 0.5, BUDGETS[norm], norm=norm) == HALF
+
+
+@pytest.mark.parametrize(
+    "end", [lambda s: (1e3 * s).softmax(1), lambda s: s.argmax(1), lambda s: s.mul_(1e3).softmax(1)]
+)
+def test_a_flat_output_is_as_robust_as_the_linear_scores_behind_it(end):
+    rng, layer = np.random.default_rng(0), nn.Linear(40, 10, bias=False)
+    rows, w = rng.normal(size=(100, 40)), rng.normal(size=(10, 40))
+    layer.weight.data, y = torch.tensor(w).float(), (rows @ w.T).argmax(1)
+    leads = w[y][:, None] - w  # (rows, rivals, features)
+    exact = ((leads * rows[:, None] - 0.05 * abs(leads)).sum(2).min(1) >= 0).mean()
+    module = Written(lambda score, x: end(score(x)), layer)
+    assert figures(module, rows, y, 0.05, judge=Judge(queries=300))[ROBUST] == exact
+
+
 def test_a_few_l1_steps_spend_a_wide_budget_within_bounds():
     rng, layer = np.random.default_rng(0), nn.Linear(400, 1, bias=False).double()
     rows, w = rng.random((3, 400)), rng.normal(size=400)

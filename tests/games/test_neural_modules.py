@@ -241,6 +241,30 @@ def test_bounds_allow_for_the_rounding_of_the_data():
         NeuralGame(summing(), pixels, Y, 0.1, bounds=(low, high - 1e-4))
 
 
+class Centring(nn.Module):
+    def __init__(self, mean):
+        super().__init__()
+        self.register_buffer("mean", torch.tensor(mean, dtype=torch.float64))
+
+    def forward(self, x):
+        return (x - self.mean).float()
+
+
+@pytest.mark.parametrize(("eps", "robust"), [(0.1, 0.5), (0, 1)])
+@pytest.mark.parametrize("offset", [1.7e9 + 0.25, -1e7])
+def test_float64_rows_reach_a_module_that_centres_them_itself(offset, eps, robust, device):
+    module, rows = nn.Sequential(Centring(offset), summing()), X.double() + offset
+    # Without the first row the bias has a gradient, and does not follow rounding errors.
+    game = NeuralGame(module, rows[1:].numpy(), Y[1:], eps, test=(rows, Y), device=device)
+    assert game.evaluate(module) == {"accuracy": 1, "estimated_robust_accuracy": robust}
+    centred = NeuralGame(summing(), X[1:], Y[1:], eps, device=device)
+    ours, theirs = (play(g, PGD(), SGD(steps=3), ALTERNATE, rounds=1) for g in (game, centred))
+    assert ours.rows[-1]["utility"] == pytest.approx(theirs.rows[-1]["utility"], rel=1e-4)
+    torch.testing.assert_close(
+        game.module(ours.last.defender).cpu()(rows), centred.module(theirs.last.defender).cpu()(X)
+    )
+
+
 def flipped_by_a_hook(module):
     module.register_forward_hook(lambda module, args, out: -out)
     return module

@@ -16,8 +16,9 @@ from games.neural.attacks import scores
 from games.neural.attacks.ascent import NeuralAscent
 from games.neural.attacks.masking import masked
 from games.neural.attacks.scores import Networks
-from games.neural.attacks.search import WINDOWS, random_search, search
+from games.neural.attacks.search import WINDOWS, noisy, random_search, search, search_noisy
 from games.neural.attacks.worst_cases import WorstCases
+from games.neural.network.inner import InnerClassifier
 from games.neural.network.rows import spread
 
 #: The steps of a short ascent. Most rows that can fall do so in these.
@@ -70,7 +71,11 @@ class Judge:
                 ascend(worst, ascent, rng, 1)
             elif ascent.eps.any():
                 self._ascend(worst, guides, rng)
-                self._search(worst, guides, initial, rng)
+                sound = self._search(worst, guides, initial, rng)
+                # A row that fell may have done so by the draw of the noise alone.
+                if not sound and noisy(worst, index := (initial < 0).nonzero()[:, 0]):
+                    index = index[_masked(worst.ascent.only(index), guides)]
+                    search_noisy(worst, index, rng, self.queries // len(networks))
             # Scored afresh, so that a noisy network is not judged by its unluckiest draw.
             return float(clean.mean()), float(accuracy(worst.v).minimum(clean).mean())
 
@@ -89,13 +94,14 @@ class Judge:
 
     def _search(
         self, worst: WorstCases, networks: Networks, initial: Tensor, rng: np.random.Generator
-    ) -> None:
+    ) -> bool:
+        """Returns whether the gradient proved sound, for which some row must still stand."""
         if not len(index := worst.standing()):
-            return
-        # In a mixture, one network's sound gradient could hide another's useless one.
-        part, mixed = worst.ascent.only(index), len(networks) > 1
-        each = [masked(evolve(part, score=partial(scores.error, [one]))) for one in networks]
-        useless = torch.stack(each).any(0)
+            return False
+        useless, mixed = _masked(worst.ascent.only(index), networks), len(networks) > 1
+        if useless.any():
+            inner: Networks = [(InnerClassifier(f.forward, f.reading), p) for f, p in networks]
+            self._ascend(worst, inner, rng)
         # A mixture's score moves in jumps, which a few rows would not show.
         tried = index[~useless]
         tried = tried if mixed else tried[spread(len(tried), TRIAL_ROWS, tried.device)]
@@ -107,6 +113,13 @@ class Judge:
         else:
             useless |= gained.sum() > TRIAL_GAIN * (before - initial[tried]).sum()
         search(worst, index[useless], rng, max(self.queries // len(networks), 3 * TRIAL_QUERIES))
+        return not useless.any()
+
+
+def _masked(ascent: NeuralAscent, networks: Networks) -> Tensor:
+    """In a mixture, one network's sound gradient could hide another's useless one."""
+    each = [masked(evolve(ascent, score=partial(scores.error, [one]))) for one in networks]
+    return torch.stack(each).any(0)
 
 
 def _attack_subsets(worst: WorstCases, networks: Networks, rng: np.random.Generator) -> None:

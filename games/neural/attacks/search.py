@@ -3,6 +3,7 @@
 It estimates the gradient by finite differences. Where the score is flat, as for hard labels, it
 estimates the normal of the decision boundary instead (HopSkipJump, Chen et al.). It ends with
 random changes to ever smaller windows of the input (Square attack, Andriushchenko et al.).
+A noisy score is averaged over many draws (expectation over transformation, Athalye et al.).
 """
 
 from __future__ import annotations
@@ -20,7 +21,8 @@ from games.ascent import DIAMETER
 from games.neural.attacks.ascent import NeuralAscent
 from games.neural.attacks.masking import masked, masked_in_sample
 from games.neural.attacks.worst_cases import WorstCases
-from games.neural.network.rows import require_numbers
+from games.neural.network.rows import require_numbers, spread
+from games.neural.network.state import restored, seeded
 
 #: Where the gradient is of no use, a gradient step is replaced by this many queries.
 QUERIES_PER_STEP = 50
@@ -37,12 +39,18 @@ ANCHORS, DISTANCES, DIAGONALS = 24, (4, -4, 32, -32), 3
 RESOLUTION, NORMALS = 2.0**-16, 3
 #: The radii, in units of the budget, of the finite differences that refine a point.
 RADII = 0.5, 0.25
+#: A score is noisy if, on one of so many rows, it changes by more than rounding would explain.
+NOISE_ROWS, NOISE = 64, 1e-4
+#: A noisy score is followed for so many steps, and points are compared by so many draws each.
+NOISY_STEPS, DRAWS = 5, 32
 
 
 def search_masked(ascent: NeuralAscent, v: Tensor, rng: np.random.Generator, steps: int) -> Tensor:
     """Search on from v, with the effort of so many gradient steps, where those are of no use."""
     if masked_in_sample(ascent).any() and len(index := masked(ascent).nonzero()[:, 0]):
-        search(WorstCases(ascent, v), index, rng, QUERIES_PER_STEP * steps)
+        search(worst := WorstCases(ascent, v), index, rng, QUERIES_PER_STEP * steps)
+        if noisy(worst, index):
+            search_noisy(worst, index, rng, QUERIES_PER_STEP * steps)
     return v
 
 
@@ -55,6 +63,25 @@ def search(worst: WorstCases, index: Tensor, rng: np.random.Generator, queries: 
         state.differences(queries)
         # A score that is the same near the row and far from it gives nothing to go by.
         random_search(worst, batch[state.varies], rng, queries // len(WINDOWS), WINDOWS)
+
+
+def noisy(worst: WorstCases, index: Tensor) -> bool:
+    """Whether these rows' best points get other scores when they are tried again."""
+    if not len(index):
+        return False
+    index = index[spread(len(index), NOISE_ROWS, index.device)]
+    with seeded(0, worst.v.device):
+        again = worst.ascent.only(index).objective(worst.v[index])
+    return not again.allclose(worst.scores[index], NOISE, NOISE)
+
+
+@torch.no_grad()
+def search_noisy(worst: WorstCases, index: Tensor, rng: np.random.Generator, queries: int) -> None:
+    """Improve the mean score of these rows, whether or not one draw has reached the goal."""
+    for batch in filter(len, index.split(worst.ascent.batch_size)):
+        draws = _NoisySearch(worst, batch, rng).draws(worst.v[batch])
+        if len(left := batch[(draws < worst.goal).any(0)]):
+            _NoisySearch(worst, left, rng).differences(queries)
 
 
 def random_search(
@@ -99,11 +126,7 @@ class _Search:
         self._offer(self.batch.vertex(slope)[None])
         if (2 * (slope != 0).sum(1) < self.batch.eps.count_nonzero()).any():
             self._follow_boundary(self._beyond(), queries // NORMALS)
-        # Each estimate takes two queries for each feature, and so did the first.
-        for radius in RADII if 2 * self.width * (len(RADII) + 1) <= queries else ():
-            vertex = self.batch.vertex(self._estimate(self.best, radius, self.width))
-            for end in vertex, vertex.lerp(self.best, 0.5):
-                self._offer(end[None])
+        self._refine(queries)
 
     def scatter(self, queries: int) -> None:
         """Try random points, most of them on the edge of the ball, for a higher local maximum."""
@@ -122,6 +145,13 @@ class _Search:
             step /= self.norm.size(step)[:, None].clamp(min=TINY)
             step *= self._tensor(lengths.clip(max=DIAMETER))
             self._offer(step.view(tries, -1, self.width).add_(self.best))
+
+    def _refine(self, queries: int) -> None:
+        # Each estimate takes two queries for each feature, and so did the first.
+        for radius in RADII if 2 * self.width * (len(RADII) + 1) <= queries else ():
+            vertex = self.batch.vertex(self._estimate(self.best, radius, self.width))
+            for end in vertex, vertex.lerp(self.best, 0.5):
+                self._offer(end[None])
 
     def _beyond(self) -> Tensor:
         """For each row, the nearest of some far moves that raises its score, or else zero."""
@@ -186,7 +216,10 @@ class _Search:
                 ways = self.rng.normal(size=(count, width))
                 ways /= 1 if self.norm.separable else math.sqrt(width)
             steps = self._tensor(radius * ways)
-            rise = self._scores(v + steps[:, None]) - self._scores(v - steps[:, None])
+            # The generators are put back after the first end, so that both meet the same noise.
+            with restored(v.device):
+                ahead = self._scores(v + steps[:, None])
+            rise = ahead - self._scores(v - steps[:, None])
             slope += rise.nan_to_num(0, 1, -1).T.to(v.dtype) @ steps
         # A bound shortens the step that an entry really takes.
         ends = (self.batch.point(v + side) for side in (radius, -radius))
@@ -224,6 +257,30 @@ class _Search:
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.batch.eps)
+
+
+class _NoisySearch(_Search):
+    """A search that ranks moves by their mean score, and not by one lucky draw."""
+
+    def differences(self, queries: int) -> None:
+        """Use random directions first, since the noise can drown a step along one axis."""
+        v, slope = self.best, torch.zeros_like(self.best)
+        self.worst.scores[self.index] = self.draws(v).mean(0)
+        for _ in range(NOISY_STEPS):
+            slope += self._estimate(v, RADII[0], max(queries // (2 * NOISY_STEPS), 1), axes=False)
+            v = self._offer(self.batch.vertex(slope)[None])[0]
+        self._refine(queries)
+
+    def draws(self, v: Tensor) -> Tensor:
+        """(DRAWS, rows): scores of v. Every v meets the same draws, so that they compare fairly."""
+        with seeded(0, v.device):
+            parts = v.expand(DRAWS, -1, -1).split(self.tries)
+            return require_numbers(torch.cat([self._scores(part) for part in parts]))
+
+    def _offer(self, v: Tensor) -> Tensor:
+        for move in (legal := torch.stack([self.batch.project(one) for one in v])):
+            self.worst.offer(self.index, move, self.draws(move).mean(0))
+        return legal
 
 
 def _pick(v: Tensor, which: Tensor) -> Tensor:

@@ -26,6 +26,20 @@ def dtype_of(module: nn.Module) -> torch.dtype:
     return torch.float64 if wide else torch.float32
 
 
+@torch.no_grad()
+def casts(module: nn.Module, sample: Tensor) -> bool:
+    """Whether a module of lower precision takes float64 inputs, and so casts them itself."""
+    if sample.dtype != torch.float64 or dtype_of(module) == torch.float64:
+        return False
+    trial = frozen_copy(module, sample.device, None)
+    try:
+        with seeded(0, sample.device):
+            trial(torch.cat([sample, sample]))
+    except Exception:  # Layers refuse a dtype with errors of several types.
+        return False
+    return True
+
+
 class Network:
     """An architecture. It keeps a private copy of the module, and hands out copies of that.
 
@@ -36,7 +50,8 @@ class Network:
     @differentiable()
     def __init__(self, module: nn.Module, sample: Tensor, labels: Classes) -> None:
         self.sample, self.dtype, self.device = sample, sample.dtype, sample.device
-        self.template = frozen_copy(module, self.device, self.dtype)
+        dtype = None if casts(module, sample) else self.dtype
+        self.template = frozen_copy(module, self.device, dtype)
         if any(map(nn.parameter.is_lazy, tensors_of(self.template).values())):
             with seeded(np.random.default_rng(0), self.device), torch.no_grad():
                 self.template(sample.clone())

@@ -16,8 +16,11 @@ _HOOKS = "_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_p
 
 
 @torch.no_grad()
-def frozen_copy(module: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Module:
-    """A copy in evaluation mode, whose parameters neither have nor need gradients."""
+def frozen_copy(module: nn.Module, device: torch.device, dtype: torch.dtype | None) -> nn.Module:
+    """A copy in evaluation mode, whose parameters neither have nor need gradients.
+
+    Without a `dtype`, each tensor keeps its own.
+    """
     with _Detaching():
         twin = _direct(copy.deepcopy(module)).to(device, dtype).eval()
     for parameter in twin.parameters():

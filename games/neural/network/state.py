@@ -22,14 +22,27 @@ def differentiable() -> torch.inference_mode:
 
 
 @contextmanager
-def seeded(rng: np.random.Generator | int, device: torch.device) -> Iterator[None]:
-    """Seed the global generators of torch, NumPy and Python from `rng`, and then restore them."""
+def restored(device: torch.device) -> Iterator[list[torch.Generator]]:
+    """Put the global generators of torch, NumPy and Python back afterwards. It yields torch's."""
     cards = [torch.cuda.default_generators[device.index]] if device.type == "cuda" else []
     generators = [torch.default_generator, *cards]
-    seed = rng if isinstance(rng, int) else int(rng.integers(2**63))
     with _TURN:
         torchs = [generator.get_state() for generator in generators]
         numpys, pythons = np.random.get_state(legacy=False), random.getstate()  # noqa: NPY002
+        try:
+            yield generators
+        finally:
+            for generator, state in zip(generators, torchs, strict=True):
+                generator.set_state(state)
+            np.random.set_state(numpys)  # noqa: NPY002
+            random.setstate(pythons)
+
+
+@contextmanager
+def seeded(rng: np.random.Generator | int, device: torch.device) -> Iterator[None]:
+    """Seed the global generators from `rng`, and then restore them."""
+    seed = rng if isinstance(rng, int) else int(rng.integers(2**63))
+    with restored(device) as generators:
         for generator in generators:
             generator.manual_seed(seed)
         np.random.seed(seed % 2**32)  # noqa: NPY002
@@ -39,10 +52,6 @@ def seeded(rng: np.random.Generator | int, device: torch.device) -> Iterator[Non
             yield
         finally:
             _SEEDED.reset(token)
-            for generator, state in zip(generators, torchs, strict=True):
-                generator.set_state(state)
-            np.random.set_state(numpys)  # noqa: NPY002
-            random.setstate(pythons)
 
 
 def ensure_seeded(
