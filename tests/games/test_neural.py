@@ -305,7 +305,7 @@ class Bowl(nn.Module):
     """One logit, which is least at the origin in each coordinate."""
 
     def forward(self, x):
-        return x.square().sum(1, keepdim=True)
+        return x.square().sum(1, keepdim=True) - 1
 
 
 def test_rows_stop_at_their_corner_while_others_settle_inside_the_box(device):
@@ -382,7 +382,7 @@ def test_a_module_that_relies_on_its_layout_is_left_as_it_is():
 
 def test_no_row_passes_through_the_module_alone():
     X, y, bowl, met = torch.full((9, 3), 5.0), torch.ones(9, dtype=int), Bowl(), []
-    X[1], y[0] = 0.1, 0
+    X[2], y[0] = 0.1, 0
     bowl.register_forward_hook(lambda module, args, out: met.append(len(out)))
     respond(NeuralGame(bowl, X, y, 1.0, batch_size=4), PGD(20), bowl)
     assert min(met) == 2 and max(met) == 4

@@ -112,7 +112,7 @@ def test_changing_the_base_and_a_base_that_is_no_logit_are_refused():
     X, y = [[-0.1], [0.9]], [0, 1]
     with pytest.raises(ValueError, match="changes the base classifier's answer at row 0"):
         RiskGame(layer([1]), X, y, 0.5, base=layer([1])).admit(ADVERSARY, [[0.2], [0.2]])
-    with pytest.raises(ValueError, match="base is never negative"):
+    with pytest.raises(ValueError, match=r"^base .*never negative"):
         RiskGame(layer([1]), X, y, 0.5, base=torch.exp)
 
 
