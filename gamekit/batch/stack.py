@@ -57,7 +57,7 @@ class Played:
             for place, row in enumerate(rows):
                 # Until a rule has had something to learn from, one number can stand for all runs.
                 values[place] = arrays.on_host(row.pop(name))
-            found[name] = values[..., 0].T
+            found[name] = np.ascontiguousarray(values[..., 0].T)
         if "worst_case_loss" in found and not np.isnan(value := self.game.minimax_values()).all():
             found["defender_excess"] = np.maximum(found["worst_case_loss"] - value[:, None], 0)
         return found

@@ -18,7 +18,7 @@ from scenarios.spec.plan import Plan, Run
 from scenarios.spec.settings import Labels, title
 
 #: About the most rows of a piece of rounds.csv.
-PIECE_ROWS = 100_000
+PIECE_ROWS = 50_000
 #: The most failures that are remarked on.
 FAILURES = 10
 
@@ -64,8 +64,9 @@ class Results:
         if not runs:
             return pd.DataFrame()
         lengths, metrics = self._metrics(runs)
-        heads = pd.DataFrame(map(self._head, runs))
-        return heads.loc[heads.index.repeat(lengths)].reset_index(drop=True).assign(**metrics)
+        heads = pd.DataFrame(map(self._head, runs)).items()
+        repeated = {name: column.array.repeat(lengths) for name, column in heads}
+        return pd.DataFrame(repeated | metrics, copy=False)
 
     def rounds_in_pieces(self) -> Iterator[pd.DataFrame]:
         """`rounds()`, a few runs at a time, so that memory does not grow with their number."""

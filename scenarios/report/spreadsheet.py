@@ -2,59 +2,61 @@
 
 import itertools
 import re
-from collections import deque
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from numbers import Number
 
+import numpy as np
+import orjson
 import pandas as pd
 import pyarrow as pa
-import pyarrow.csv
+import pyarrow.compute as pc
 
 #: Spreadsheets may skip spaces before a formula, and take its sign in full width too.
 FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@－＝＋＠]")
 #: Besides the comma, what some spreadsheet takes for the end of a cell.
 BREAKS = "\t;\r\n"
-#: From this many rows on, a table is written by Arrow, which is ten times as fast as pandas.
-LONG = 10_000
-#: How many pieces of a long table are turned into text at once.
-THREADS = 4
+_QUOTED = re.compile(f'[,"{BREAKS}]')
 
 
 def csv_pieces(pieces: Iterable[pd.DataFrame]) -> Iterator[bytes | memoryview]:
-    """The file of a table that comes in pieces, all with the same columns."""
-    pieces = iter(pieces)
-    for first in pieces:
-        yield csv_text(first.head(0)).encode()
-        rest = itertools.chain([first], pieces)
-        if len(first) < LONG:
-            yield from (csv_text(piece, header=False).encode() for piece in rest)
-            return
-        with ThreadPoolExecutor(THREADS) as pool:
-            pending: deque[Future[memoryview]] = deque()
-            for piece in rest:
-                pending.append(pool.submit(_long_text, piece))
-                if len(pending) == THREADS:
-                    yield pending.popleft().result()
-            yield from (future.result() for future in pending)
+    """As `csv_text`, for a long table that comes in pieces with the same columns.
+
+    Nearly all the work is to spell floats, which orjson does five times as fast as Arrow, and
+    Arrow ten times as fast as pandas.
+    """
+    for number, piece in enumerate(pieces):
+        if not number:
+            yield csv_text(piece.head(0)).encode()
+        if len(piece):
+            parts: list[pa.Array | bytes] = []
+            for floats, some in itertools.groupby((c for _, c in piece.items()), _is_floats):
+                for cells in [_floats(list(some))] if floats else map(_cells, some):
+                    parts += cells, b","
+            lines = pc.binary_join_element_wise(*parts[:-1], b"\n", b"", null_handling="replace")
+            yield memoryview(lines.buffers()[2])[: pc.sum(pc.binary_length(lines)).as_py()]
 
 
-def _long_text(frame: pd.DataFrame) -> memoryview:
-    """As `csv_text`, except that all text is quoted and that 1.0 is written as 1."""
-    columns = []
-    for _, column in frame.items():
-        if pd.api.types.is_integer_dtype(column) or pd.api.types.is_float_dtype(column):
-            columns.append(pa.array(column))
-        else:
-            codes, cells = pd.factorize(column)
-            texts = pa.array([str(_inert(cell)) for cell in cells], pa.string())
-            columns.append(texts.take(pa.array(codes, mask=codes < 0)))
-    sink, options = pa.BufferOutputStream(), pyarrow.csv.WriteOptions(include_header=False)
-    pyarrow.csv.write_csv(pa.table(columns, list(map(str, frame))), sink, options)
-    return memoryview(sink.getvalue())
+def _is_floats(column: pd.Series) -> bool:
+    """JSON has no infinity."""
+    return column.dtype == np.float64 and not np.isinf(column.to_numpy()).any()
 
 
-def csv_text(frame: pd.DataFrame, header: bool = True) -> str:
+def _floats(columns: list[pd.Series]) -> pa.Array:
+    """For each row, its cells in these columns."""
+    block = np.column_stack(columns)
+    text = orjson.dumps(block, option=orjson.OPT_SERIALIZE_NUMPY)[2:-2]
+    text = text.replace(b"null", b"") if np.isnan(block).any() else text
+    return pc.split_pattern(pa.array([text]), b"],[").flatten()
+
+
+def _cells(column: pd.Series) -> pa.Array:
+    codes, cells = pd.factorize(column)
+    texts = (str(_inert(cell)) for cell in cells)
+    quoted = ('"' + x.replace('"', '""') + '"' if _QUOTED.search(x) else x for x in texts)
+    return pa.array(quoted, pa.binary()).take(pa.array(codes, mask=codes < 0))
+
+
+def csv_text(frame: pd.DataFrame) -> str:
     """Each text stays one cell, and gets a leading apostrophe if it would run as a formula.
 
     An index is written only if it has a name.
@@ -64,7 +66,7 @@ def csv_text(frame: pd.DataFrame, header: bool = True) -> str:
         if not pd.api.types.is_numeric_dtype(dtype):
             safe.isetitem(j, safe.iloc[:, j].map(_inert))
     # The csv module quotes a cell that holds any character of the line terminator.
-    text = safe.rename(columns=_inert).to_csv(index=False, header=header, lineterminator=BREAKS)
+    text = safe.rename(columns=_inert).to_csv(index=False, lineterminator=BREAKS)
     return text.replace(BREAKS, "\n")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import zlib
 from collections.abc import Sequence
@@ -41,24 +42,21 @@ def packed(record: Json, arrays: dict[str, np.ndarray]) -> bytes:
         for name, values in flat.items()
     }
     table = pa.table(columns, metadata={"record": text, "crc32": _checksum(text, flat)})
-    sink = pa.BufferOutputStream()
+    sink = io.BytesIO()
     with pa.ipc.new_file(sink, table.schema) as writer:
         writer.write_table(table)
-    return sink.getvalue().to_pybytes()
+    return sink.getvalue()
 
 
-def unpacked(file: pa.NativeFile, check: bool = False) -> tuple[Json, dict[str, np.ndarray]]:
-    """The inverse of `packed`. The arrays are views of the file."""
-    table = pa.ipc.open_file(file).get_batch(0)
-    table.validate(full=check)
-    record, arrays = json.loads(text := table.schema.metadata[b"record"]), {}
+def unpacked(file: pa.NativeFile, runs: int) -> dict[str, np.ndarray]:
+    """The arrays that were `packed`, as views of the file."""
+    table, arrays = pa.ipc.open_file(file).get_batch(0), {}
+    table.validate()
     for name, column in zip(table.schema.names, table.columns, strict=True):
         nested = pa.types.is_fixed_size_list(column.type)
-        shape = len(record["numbers"]), -1, *([column.type.list_size] if nested else [])
+        shape = runs, -1, *([column.type.list_size] if nested else [])
         arrays[name] = (column.flatten() if nested else column).to_numpy().reshape(shape)
-    if check and table.schema.metadata[b"crc32"] != _checksum(text, arrays):
-        raise ValueError("it is damaged")
-    return record, arrays
+    return arrays
 
 
 @frozen(eq=False)
@@ -72,11 +70,15 @@ class StackFile:
     @classmethod
     def read(cls, path: Path, check: bool) -> StackFile:
         with pa.memory_map(str(path)) as file:
-            return cls(path, unpacked(file, check)[0])
+            notes = pa.ipc.open_file(file).schema.metadata
+            record = json.loads(text := notes[b"record"])
+            if check and notes[b"crc32"] != _checksum(text, unpacked(file, len(record["numbers"]))):
+                raise ValueError(f"{path} is damaged")
+        return cls(path, record)
 
     def take(self, places: Sequence[int], names: Sequence[str]) -> dict[str, np.ndarray]:
         with pa.memory_map(str(self.path)) as file:
-            arrays = unpacked(file)[1]
+            arrays = unpacked(file, len(self.record["numbers"]))
             return {name: arrays[name].take(places, 0) for name in names}
 
 

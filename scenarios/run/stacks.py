@@ -38,7 +38,8 @@ def advance(
     results = play(runs, games)
     pace = (time.perf_counter() - began) / (len(runs) * first.rounds)
     arrays = {name: results.column(name) for name in results.columns}
-    arrays["seconds"] = pace * arrays["round"]
+    # Further digits would mean nothing, and would cost time and room in rounds.csv.
+    arrays["seconds"] = np.tile((pace * arrays["round"][0]).round(9), (len(runs), 1))
     record = {
         "numbers": [run.number for run in runs],
         "keys": [run.key for run in runs],
@@ -53,7 +54,7 @@ def advance(
 
 def verify(runs: Sequence[Run], games: Sequence[Game], saved: Sequence[bytes | None]) -> list[Step]:
     """A step that is done only if the first rounds come out as they were saved."""
-    every, before = runs[0].measure_every, measured.unpacked(pa.BufferReader(saved[0]))[1]
+    every, before = runs[0].measure_every, measured.unpacked(pa.BufferReader(saved[0]), len(runs))
     results = play(runs, games, min(runs[0].rounds, every * math.ceil(REPLAYED_ROUNDS / every)))
     return [Step(done=repeats(before, results))]
 

@@ -3,12 +3,14 @@
 import copy
 import json
 import warnings
+from collections.abc import Hashable
 from pathlib import Path
 from typing import TypedDict
 
 from attrs import evolve, frozen
 
-from gamekit import Dynamics, Game, Player, Role, validate
+from gamekit import ADVERSARY, Dynamics, Game, Player, Role, validate
+from gamekit.batch.abilities import Stackable
 from gamekit.batch.stack import Run as Match
 from gamekit.match import MAX_ROUNDS
 from gamekit.player import seat
@@ -127,7 +129,9 @@ class Plan:
         recorded = ["record"] * self.scenario.record
         built, versions = ("", ""), dict[frozenset[Code], str]()
         found: dict[int, tuple[list[Run], Group | None]] = {}
-        total = 0
+        groups: dict[Hashable, Group | None] = {}
+        labels, total = [describe(setting.labels) for setting in self.settings], 0
+        all_limits = [describe({n: or_none(s.keys[n]) for n in LIMITS}) for s in self.settings]
         for number in sorted(range(len(wanted)), key=keys.__getitem__):
             (index, seed), (data, game) = wanted[number], parts[number]
             setting, (sides_key, sides_code) = self.settings[index], described[index]
@@ -138,24 +142,32 @@ class Plan:
             if keys[number] != built:
                 with at(setting.places["game"] + ("" if data else seeded)):
                     spec = self._builder.game(game, self._source[1], source)
-                    game_code = data_code | user_code(spec)
+                    game_code, options = data_code | user_code(spec), describe(spec.options)
             built, code = keys[number], frozenset(game_code | sides_code)
             if code and code not in versions:
                 versions[code] = version(code)
-            limits = {name: or_none(setting.keys[name]) for name in LIMITS}
-            notes = {"labels": setting.labels, "data": source, "game": spec.options, **limits}
+            limits = all_limits[index]
             run = Run(
                 *(number, index, source, spec, sides[index], seed, None, self.scenario.record),
                 **limits,
                 traced=seed == setting.seeds[0],
                 key=fingerprint([spec.key, sides_key, seed, limits, *recorded]),
                 code=versions.get(code),
-                notes=describe(notes),
+                notes={"labels": labels[index], "data": source, "game": options, **limits},
             )
-            self._check(run, setting)
+            with at(setting.places["game"]):
+                built_game = self.game(run)
+                stackable = isinstance(built_game, Game) and built_game.offers(ADVERSARY, Stackable)
+                shape = built_game.batch_key() if stackable else None
+            # Games that fit one stack take the same players, so only the first is checked.
+            alike = (index, source, code, number if shape is None else shape)
+            if alike not in groups:
+                self._check(run, setting)
             runs = self._from_openings(run, setting)
+            if alike not in groups:
+                groups[alike] = None if setting.solved else self._group(runs[0])
             require_size(total := total + len(runs))
-            found[number] = runs, None if setting.solved else self._group(runs[0])
+            found[number] = runs, groups[alike]
         for runs, group in map(found.__getitem__, sorted(found)):
             for run in runs:
                 self.runs.append(evolve(run, number=len(self.runs), group=group))

@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 import pandas as pd
 import pytest
 
-from scenarios.report.spreadsheet import LONG, csv_pieces, csv_text
+from scenarios.report.spreadsheet import csv_pieces, csv_text
 
 
 def rows(text, **dialect):
@@ -35,17 +35,16 @@ def test_numbers_and_plain_text_are_left_alone():
     assert csv_text(frame) == "a,b\n-1,0.5\nx,\n,-2.0\n'=p,1.0\n"
 
 
-def test_a_long_table_reads_back_as_a_short_one_does():
+def test_a_table_in_pieces_is_written_as_pandas_writes_it():
     frame = pd.DataFrame(
         {
             "=a": [-1, "=x", None, 'b;\r"c",'],
             "b": [0.1 + 0.2, None, float("inf"), 1e-300],
+            "x": [None, 0.1 + 0.2, -2.0, 1e-300],
+            "y": [0.5, None, 3.0, None],
             "c": [1, 2, 3, 4],
             "d": [True, False, True, True],
         }
     )
-    long = pd.concat([frame] * LONG, ignore_index=True)
-    written = b"".join(csv_pieces([long] + [frame] * 5))
-    plain = csv_text(pd.concat([long] + [frame] * 5)).encode()
-    read = [pd.read_csv(io.BytesIO(text), dtype={"'=a": str}) for text in (written, plain)]
-    pd.testing.assert_frame_equal(*read, check_exact=True)
+    pieces = [frame, frame.head(0), frame.tail(1)]
+    assert b"".join(csv_pieces(pieces)).decode() == csv_text(pd.concat(pieces))
