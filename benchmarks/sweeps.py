@@ -1,4 +1,4 @@
-"""Sweeps: two jobs against one, and the memory of 1,000 runs against that of 100."""
+"""Sweeps: stacks against single runs, two jobs against one, and the memory of many runs."""
 
 from __future__ import annotations
 
@@ -12,6 +12,12 @@ from pathlib import Path
 import psutil
 
 from benchmarks.harness import Comparison
+from scenarios import Scenario
+
+LEARNERS = ["Hedge", "OptimisticHedge", "RegretMatching", "RegretMatchingPlus"]
+LEARNERS += ["OnlineGradientDescent", "OptimisticGradientDescent"]
+#: With six learners, the most games for which a sweep is still played one run at a time.
+SAMPLE = 16
 
 
 def command(*arguments: str) -> tuple[float, float]:
@@ -34,7 +40,21 @@ def command(*arguments: str) -> tuple[float, float]:
     return seconds, peak / 2**20
 
 
+def six_learners(games: int) -> float:
+    """The seconds of self-play on random 3 × 3 games, for 1,000 rounds."""
+    game = {"name": "random_zero_sum", "rows": 3, "columns": 3, "seed": "each"}
+    scenario = Scenario(game=game, player=LEARNERS, dynamics="NoRegret", rounds=1000, seeds=games)
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, "learners.toml")).write_text(scenario.to_toml(), encoding="utf-8")
+        return command(str(path))[0]
+
+
 def cases() -> Iterator[Comparison]:
+    two, sample, stacked = map(six_learners, (2, SAMPLE, 1000))
+    alone = two + (1000 - 2) * (sample - two) / (SAMPLE - 2)
+    note = f"the peer is scaled up from {SAMPLE} games"
+    yield Comparison("Six learners on 1,000 games", "one run at a time", stacked, alone, note)
+
     sweep = "dynamics", "--set", "seeds=40"
     one, two = (command(*sweep, "--jobs", jobs)[0] for jobs in "12")
     yield Comparison("A sweep of 160 runs, two jobs", "one job", two, one)

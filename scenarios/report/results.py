@@ -17,8 +17,8 @@ from scenarios.run.store import Store
 from scenarios.spec.plan import Plan, Run
 from scenarios.spec.settings import Labels, title
 
-#: About the most rows of a piece of rounds.csv.
-PIECE_ROWS = 50_000
+#: The most rows, and the most runs, that are held at once while rounds.csv is written.
+PIECE_ROWS, PIECE_RUNS = 50_000, 500
 #: The most failures that are remarked on.
 FAILURES = 10
 
@@ -78,7 +78,7 @@ class Results:
             names |= dict.fromkeys(self.store.names(some[0]))
         numbers = [run.number for run in runs]
         longest = max(math.ceil(run.rounds / run.measure_every) for run in runs)
-        size = max(1, PIECE_ROWS // longest)
+        size = max(1, min(PIECE_RUNS, PIECE_ROWS // longest))
         for start in range(0, len(numbers), size):
             yield self.rounds(numbers[start : start + size]).reindex(columns=list(names))
 

@@ -25,8 +25,7 @@ _DETAILS |= {"factor", "moves", "period", "moves_period"}
 _WIDE = ("adversary_gain", "defender_gain", "weight_change", "nonrobust_weight", "correlated_gap")
 #: Columns that follow the verdict, in this order.
 _FIRST = ("gap", "defender_excess", "adversary_gain", "defender_gain", "last_gap", "average_gap")
-_NOT_AVERAGED = ("run", "seed", "verdict", "certified", "error")
-_NOT_AVERAGED += ("opening", "moves", "moves_period")
+_NOT_AVERAGED = ("run", "seed", "verdict", "certified", "error", "opening", "moves", "moves_period")
 
 
 def summarise(runs: Measured, target: float | None, extra: dict[str, Part]) -> list[Json]:

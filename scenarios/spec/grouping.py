@@ -4,6 +4,7 @@ import math
 from collections.abc import Hashable
 from typing import NamedTuple, cast
 
+import numpy as np
 from attrs import Factory, define
 
 from gamekit import ADVERSARY, Game, Role
@@ -60,5 +61,5 @@ class Grouping:
 def _sharing(source: Source) -> int:
     """Each game that is made of a data set holds its own copy, of up to eight bytes an entry."""
     sets = [source.X, *(source.test or ())[:1]] if isinstance(source, Dataset) else []
-    size = sum(8 * math.prod(rows.shape) for rows in sets)
+    size = sum(8 * math.prod(np.shape(rows)) for rows in sets)
     return min(MOST_SHARING, SHARED_BYTES // max(size, 1))

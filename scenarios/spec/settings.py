@@ -132,14 +132,14 @@ def _axes(scenario: Scenario) -> list[list[Part]]:
                 raise ValueError(f"these keys need equally many values, and {found}")
     groups = {key: tuple(group) for group in scenario.paired for key in group}
     keys, axes = sorted(grid, key=lambda key: not sets_game(key)), []
-    for group in dict.fromkeys(groups.get(key, (key,)) for key in keys):
-        steps = list(zip(*(grid[key] for key in group), strict=True))
+    for axis in dict.fromkeys(groups.get(key, (key,)) for key in keys):
+        steps = list(zip(*(grid[key] for key in axis), strict=True))
         if len({tuple(map(label, step)) for step in steps}) < len(steps):
             raise ScenarioError(
-                f"grid.{' with '.join(group)}: "
+                f"grid.{' with '.join(axis)}: "
                 "two of its values are the same, or would have the same label"
             )
-        axes.append([dict(zip(group, step, strict=True)) for step in steps])
+        axes.append([dict(zip(axis, step, strict=True)) for step in steps])
     return axes
 
 
