@@ -92,9 +92,8 @@ class Paths:
         deeds = {number: f"ends at {plane.describe(end)}" for number, end in enumerate(ends)}
         deeds |= {ELSEWHERE: "ends elsewhere", UNSETTLED: "has not settled"}
         counts = [f"{deeds[c]} from {n:,}" for c, n in Counter(classes.tolist()).most_common()]
-        return printable(
-            f"Of {len(classes):,} openings, “{self.title}” {listed(counts, len(counts))}."
-        )
+        counts[0] += f" of {len(classes):,} openings"
+        return printable(f"“{self.title}” {listed(counts, len(counts))}.")
 
     def basins(self, ax: Axes) -> Axes:
         return plots.basins(ax, self._some(math.inf), names=self.names)

@@ -113,6 +113,8 @@ def _chosen(table: pd.DataFrame, wide: bool) -> list[str]:
         hidden.add("worst_case_loss")
     if "payoff_mismatch" in names and not (table["payoff_mismatch"] > table["gap"]).any():
         hidden.add("payoff_mismatch")  # It decided no verdict.
+    if (table["verdict"] == "converged").all():
+        hidden.add("rate")  # Such gaps mostly fall geometrically, and the rest would mislead.
     hidden |= {n for n in ("last_gap", "average_gap") if n in names and table[n].equals(table.gap)}
     keys = names[: names.index("verdict") + 1]
     rest = [n for n in (*_FIRST, *names) if n in names and n not in hidden and not n.endswith(CI)]

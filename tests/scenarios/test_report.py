@@ -144,8 +144,10 @@ def test_a_stag_hunt_ends_at_hare_from_most_openings():
     assert stag[(x[:, 0] > 2 / 3) & (y[:, 0] > 2 / 3)].all()
     assert not stag[(x[:, 0] < 2 / 3) & (y[:, 0] < 2 / 3)].any()
     assert 0.1 < stag.mean() < 0.4
-    ends = f"ends at hare v hare from {(~stag).sum()} and ends at stag v stag from {stag.sum()}."
-    assert sweep.summary()[-1].endswith(ends)
+    assert sweep.summary()[-1] == (
+        f"“Hedge” ends at hare v hare from {(~stag).sum()} of 81 openings "
+        f"and ends at stag v stag from {stag.sum()}."
+    )
     (ax,) = sweep.findings.figures["basins"].content.axes
     regions = {region.get_label(): len(region.get_paths()) for region in ax.collections}
     assert regions == {"stag v stag": stag.sum(), "hare v hare": (~stag).sum()}
