@@ -36,7 +36,7 @@ _BASINS = (
     "openings that lead there, which are its basin of attraction. From a light grey region, play "
     "had not settled by the last round."
 )
-_PORTRAIT = "Paths of play, each from a ring to a dot. Paths that meet have the same end."
+_PORTRAIT = "Paths of play, each from a ring at its opening to a dot at its last round."
 _FIELD = " Each grey arrow is the first step from an opening, and a longer arrow is a faster step."
 
 
