@@ -63,6 +63,8 @@ def _finite_motions(rounds: np.ndarray, sides: Sequence[np.ndarray]) -> list[Mot
         still &= last <= STILL
         moving = np.flatnonzero(_extents(rounds, paths, 1 / 10, 1) > STILL).tolist()
         left = [run for run in moving if run not in found]
+        if not left:
+            continue
         dying = last < DAMPED * _extents(rounds, paths, 1 / 4, 1 / 2)
         recent = paths[left, :, -min(WINDOW, max(3 * len(rounds) // 4, 1)) :]
         for run, noisy in zip(left, _noisy_periods(recent).tolist(), strict=True):
@@ -117,7 +119,7 @@ def _grow(rounds: np.ndarray, paths: np.ndarray) -> np.ndarray:
 def _noisy_periods(paths: np.ndarray) -> np.ndarray:
     """The first lag at which the autocorrelation, having been negative, peaks high enough."""
     runs, _, count = paths.shape
-    if count < 10 or not runs:
+    if count < 10:
         return np.zeros(runs, int)
     time = np.linspace(-1, 1, count)
     paths = paths - paths.mean(2, keepdims=True) - (paths @ time / (time @ time))[..., None] * time

@@ -15,6 +15,8 @@ SLOWEST = -0.15
 #: It must still be falling at the end: the last stretch is at most this share of the middle one.
 STILL_FALLING = 0.9
 
+_DIVISORS = SPAN ** np.linspace(1, 0, STRETCHES, endpoint=False)
+
 
 class Trend(NamedTuple):
     """Either the gap goes as t ** `rate`, or each round multiplies it by `factor`."""
@@ -32,11 +34,11 @@ class Envelope(NamedTuple):
 
 def envelopes(rounds: np.ndarray, gaps: np.ndarray) -> list[Envelope]:
     """For each run of (runs, measured rounds) gaps."""
-    edges = rounds[-1] / SPAN ** np.linspace(1, 0, STRETCHES, endpoint=False)
+    edges = rounds[-1] / _DIVISORS
     starts = sorted(set(np.searchsorted(rounds, edges).tolist()))
     stretches = zip(starts, [*starts[1:], None], strict=True)
     tops = np.array([a + gaps[:, a:b].argmax(1) for a, b in stretches]).T
-    peaks = np.take_along_axis(gaps, tops, 1)
+    peaks = gaps[np.arange(len(gaps))[:, None], tops]
     runs = zip(rounds[tops], peaks, (peaks > 0) & (peaks < np.inf), strict=True)
     return [Envelope(t[kept].tolist(), top[kept].tolist()) for t, top, kept in runs]
 

@@ -75,10 +75,11 @@ def over_seeds(runs: pd.DataFrame, settings: list[int], keys: list[str]) -> pd.D
     names = list(runs.columns.drop([*keys, *_NOT_AVERAGED], errors="ignore"))
     # A grid of openings is no random sample, so only the seeds give the interval.
     seeds = runs.groupby([setting, "seed"])[names].mean().groupby(level=0)
-    for name in names:
-        table[name] = groups[name].mean()
-        table[name + CI] = half_width(seeds[name].std(), seeds[name].count())
-    return table.reset_index(drop=True)
+    means, halves = groups[names].mean(), half_width(seeds.std().values, seeds.count().values)
+    columns = dict(table.items())
+    for name, half in zip(names, halves.T, strict=True):
+        columns |= {name: means[name], name + CI: half}
+    return pd.DataFrame(columns).reset_index(drop=True)
 
 
 def brief(table: pd.DataFrame, wide: bool = True) -> pd.DataFrame:
