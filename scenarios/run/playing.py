@@ -25,10 +25,11 @@ from scenarios.spec.plan import Run, Sides
 CHECKPOINT_SECONDS = 2.0
 #: ... unless saving would then take more than this share of its time.
 OVERHEAD = 0.05
-#: The first rounds may be the quick ones, so a stretch is at most this many times the last ...
+#: The first rounds may be the quick ones, so a stretch is at most this many times the last.
 GROWTH = 16
-#: ... or this many in a run that could be stacked, whose rounds all cost about the same.
-EVEN_GROWTH = 1024
+#: Seconds that a round hardly exceeds in a run that could be stacked. Its first stretch can then
+#: be long, which spares a short run the cost of pausing.
+QUICK_ROUND = 0.02
 #: How many rounds of the user's code must come out as they were saved, before more are trusted.
 REPLAYED_ROUNDS = 8
 #: How closely they must. The same code on the same machine repeats to the last bit.
@@ -125,13 +126,15 @@ def _until_checkpoint(run: Run, game: Game, saved: bytes | None, clock: Clock) -
         result, trace = restored(Saved.read(io.BytesIO(saved)), game, sides)
     now = clock()
     deadline = now + max(CHECKPOINT_SECONDS, 2 * (now - began) / OVERHEAD)
-    count, growth = 1, EVEN_GROWTH if run.group and run.group.stacked else GROWTH
+    quick = run.group and run.group.stacked and not run.code
+    left = run.rounds - (result.rounds if result else 0)
+    count = max(1, min(left, int(CHECKPOINT_SECONDS / QUICK_ROUND))) if quick else 1
     while True:
         result = _play(run, game, sides, result, count, trace, clock)
         pace, now = (clock() - now) / count, clock()
         if _finished(run, result) or now + pace > deadline:
             break
-        count = min(growth * count, int((deadline - now) / pace), run.rounds - result.rounds)
+        count = min(GROWTH * count, int((deadline - now) / pace), run.rounds - result.rounds)
     if run.code and (before is None or snapshot(sides) != before):
         raise Unsaveable("a player may have changed its own attributes, which no file keeps")
     return _step(run, result, trace)
