@@ -2,6 +2,10 @@ from .abilities import Differentiable as Differentiable
 from .abilities import Finite as Finite
 from .abilities import Responsive as Responsive
 from .abilities import Solvable as Solvable
+from .base.errors import BrokenPlayer as BrokenPlayer
+from .base.errors import ConvergenceWarning as ConvergenceWarning
+from .base.errors import IllegalMove as IllegalMove
+from .base.errors import Unsupported as Unsupported
 from .batch.many import play_many as play_many
 from .batch.results import Results as Results
 from .contract.check import check_player as check_player
@@ -10,10 +14,6 @@ from .dynamics.averaged import NoRegret as NoRegret
 from .dynamics.base import AlternatingBestResponse as AlternatingBestResponse
 from .dynamics.base import Dynamics as Dynamics
 from .dynamics.double_oracle import DoubleOracle as DoubleOracle
-from .errors import BrokenPlayer as BrokenPlayer
-from .errors import ConvergenceWarning as ConvergenceWarning
-from .errors import IllegalMove as IllegalMove
-from .errors import Unsupported as Unsupported
 from .game import Game as Game
 from .match import Round as Round
 from .measure.history import History as History

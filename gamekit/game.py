@@ -13,7 +13,7 @@ from typing import cast
 import numpy as np
 
 from gamekit.abilities import Ability, Differentiable, Responsive, Solvable, members, overrides
-from gamekit.errors import ConvergenceWarning, Unsupported
+from gamekit.base.errors import ConvergenceWarning, Unsupported
 from gamekit.measure import gap, trace
 from gamekit.measure.certificate import Certificate
 from gamekit.measure.history import Histories, History

@@ -9,8 +9,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gamekit import validate
 from gamekit.abilities import overrides
+from gamekit.base import validate
 from gamekit.copying import copied
 from gamekit.dynamics.base import Dynamics
 from gamekit.game import Game

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from gamekit.abilities import Ability
-from gamekit.errors import IllegalMove, Unsupported
+from gamekit.base.errors import IllegalMove, Unsupported
 from gamekit.game import Game
 from gamekit.strategies import ADVERSARY, DEFENDER, Mixture, Move, Role, Strategy
 from gamekit.view import View

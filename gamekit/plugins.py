@@ -13,9 +13,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from gamekit.base.names import PACKAGES, hidden, unknown
 from gamekit.dynamics.base import Dynamics
 from gamekit.game import Game
-from gamekit.names import PACKAGES, hidden, unknown
 from gamekit.player import Player
 
 #: The entry-point group of each kind of plug-in.

@@ -8,9 +8,9 @@ import numpy as np
 from attrs import define
 from tqdm import tqdm
 
-from gamekit import validate
+from gamekit.base import validate
+from gamekit.base.errors import Unsupported
 from gamekit.dynamics.base import Dynamics
-from gamekit.errors import Unsupported
 from gamekit.game import Game
 from gamekit.match import Match, Round
 from gamekit.measure.paths import Paths, Recorder

@@ -8,8 +8,8 @@ from typing import TypeAlias
 
 from attrs import field, frozen
 
-from gamekit import validate
-from gamekit.arrays import Scalar
+from gamekit.base import validate
+from gamekit.base.arrays import Scalar
 
 #: A step size: a number, or a function of the step's number, which counts from 1.
 Schedule: TypeAlias = float | Callable[[int], float]

@@ -9,9 +9,9 @@ import numpy as np
 from attrs import field, frozen
 from numpy.typing import ArrayLike
 
-from gamekit import arrays
-from gamekit.arrays import Array, Scalar
-from gamekit.schema import stored
+from gamekit.base import arrays
+from gamekit.base.arrays import Array, Scalar
+from gamekit.base.schema import stored
 from gamekit.strategies import Move
 
 

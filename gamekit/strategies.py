@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from attrs import define, field, frozen
 
-from gamekit.schema import stored
+from gamekit.base.schema import stored
 
 #: Each game says what its moves are, and players may hand in any form that it admits. Nobody
 #: changes a move once it is played.

@@ -8,7 +8,7 @@ import numpy as np
 from attrs import define
 
 from gamekit.abilities import Differentiable, Responsive, Rules
-from gamekit.errors import Unsupported
+from gamekit.base.errors import Unsupported
 from gamekit.strategies import Move, Role, Strategy
 
 #: What a player or a dynamics remembers, which is its own to choose.

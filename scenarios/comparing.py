@@ -8,7 +8,7 @@ from typing import Any
 
 from attrs import evolve
 
-from gamekit import validate
+from gamekit.base import validate
 from scenarios.report import trajectories
 from scenarios.report.page import publish
 from scenarios.report.sweep import Analysis, Sweep

@@ -9,7 +9,8 @@ from typing import TypeVar, cast
 
 from tqdm import tqdm
 
-from gamekit import validate
+from gamekit.base import validate
+from gamekit.base.memory import require
 from gamekit.batch import stacking
 from gamekit.batch.abilities import Sharing, Stackable
 from gamekit.batch.results import Results, Source
@@ -17,7 +18,6 @@ from gamekit.batch.stack import Played, Run
 from gamekit.dynamics.base import Dynamics
 from gamekit.game import Game
 from gamekit.match import Match
-from gamekit.memory import require
 from gamekit.player import Player
 from gamekit.runner import play
 from gamekit.storage.identity import is_ours

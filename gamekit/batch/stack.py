@@ -9,7 +9,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from gamekit import arrays
+from gamekit.base import arrays
 from gamekit.batch.abilities import Stackable
 from gamekit.batch.stacking import Generators, stacked, taken
 from gamekit.dynamics.base import Dynamics

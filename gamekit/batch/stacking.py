@@ -11,8 +11,8 @@ from typing import TypeVar
 import attrs
 import numpy as np
 
-from gamekit import arrays
-from gamekit.errors import Unsupported
+from gamekit.base import arrays
+from gamekit.base.errors import Unsupported
 from gamekit.match import generators
 from gamekit.schedules import Decay
 from gamekit.strategies import Move, PerRun, Role

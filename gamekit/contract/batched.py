@@ -5,12 +5,12 @@ from __future__ import annotations
 import numpy as np
 from attrs import frozen
 
-from gamekit import arrays
+from gamekit.base import arrays
+from gamekit.base.errors import BrokenPlayer
 from gamekit.batch import stacking
 from gamekit.batch.abilities import Stackable
 from gamekit.batch.many import FEWEST, play_many
 from gamekit.dynamics.base import Dynamics
-from gamekit.errors import BrokenPlayer
 from gamekit.game import Game
 from gamekit.player import Player
 from gamekit.runner import play, resume

@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 from attrs import frozen
 
+from gamekit.base.errors import BrokenPlayer, IllegalMove
 from gamekit.contract.batched import check_batched
 from gamekit.dynamics.averaged import FictitiousPlay, NoRegret
 from gamekit.dynamics.base import AlternatingBestResponse, Dynamics
-from gamekit.errors import BrokenPlayer, IllegalMove
 from gamekit.game import Game
 from gamekit.match import Match
 from gamekit.player import Player, admitted, seat

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from attrs import field, frozen
 
+from gamekit.base.validate import non_negative, one_of, rule
 from gamekit.dynamics.base import ORDERS, Dynamics, Turns
-from gamekit.validate import non_negative, one_of, rule
 
 #: Up to this, round ** recency fits a float in the longest match.
 MAX_RECENCY = 30

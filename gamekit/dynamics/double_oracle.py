@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 from attrs import frozen
 
+from gamekit.base.errors import Unsupported
 from gamekit.dynamics.base import Dynamics, Turns
 from gamekit.equilibria.minimax import minimax
-from gamekit.errors import Unsupported
 from gamekit.game import Game
 from gamekit.measure.ledger import Ledger
 from gamekit.strategies import ADVERSARY, DEFENDER, Mixture, Profile, Role, Strategy

@@ -9,8 +9,8 @@ from typing import cast
 import networkx as nx
 import numpy as np
 
-from gamekit import validate
 from gamekit.abilities import Finite
+from gamekit.base import validate
 from gamekit.game import Game
 from gamekit.match import Round
 from gamekit.record import Record

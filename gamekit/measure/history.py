@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from attrs import Factory, define, field
 
-from gamekit.schema import stored
+from gamekit.base.schema import stored
 from gamekit.strategies import Mixture, Move, Strategy
 
 

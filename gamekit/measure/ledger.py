@@ -9,9 +9,9 @@ from typing import Self
 import numpy as np
 from attrs import Factory, define, evolve, field
 
-from gamekit import schema
 from gamekit.abilities import Rules
-from gamekit.arrays import Scalar
+from gamekit.base import schema
+from gamekit.base.arrays import Scalar
 from gamekit.measure.certificate import Certificate
 from gamekit.measure.history import Histories
 from gamekit.measure.meters import Meter

@@ -7,9 +7,9 @@ from typing import TypeAlias, cast
 
 from attrs import Factory, define
 
-from gamekit.arrays import Array, Scalar
+from gamekit.base.arrays import Array, Scalar
+from gamekit.base.schema import stored
 from gamekit.measure.history import Histories
-from gamekit.schema import stored
 from gamekit.strategies import ADVERSARY, DEFENDER, Move, Profile, Role, Strategy
 
 #: Metrics by name. In a batch of matches each has the batch's leading axes.

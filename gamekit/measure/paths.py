@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from attrs import Factory, define
 
-from gamekit import arrays, memory, validate
+from gamekit.base import arrays, memory, validate
 from gamekit.measure.history import Histories
 from gamekit.strategies import Move, Role
 

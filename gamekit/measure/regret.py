@@ -7,11 +7,11 @@ from typing import cast
 
 from attrs import Factory, define
 
-from gamekit import arrays
-from gamekit.arrays import Array, Scalar
+from gamekit.base import arrays
+from gamekit.base.arrays import Array, Scalar
+from gamekit.base.schema import stored
 from gamekit.measure.history import Histories
 from gamekit.measure.meters import Meter, Row
-from gamekit.schema import stored
 from gamekit.spaces import Space
 from gamekit.strategies import Move, Profile, Role
 

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 from attrs import Factory, define
 
-from gamekit.schema import stored
+from gamekit.base.schema import stored
 from gamekit.strategies import Mixture, Profile, Role, Strategy
 
 #: The most rounds, and the most numbers, that a trace keeps.

@@ -9,7 +9,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.path import Path
 from scipy.spatial import Voronoi
 
-from gamekit import validate
+from gamekit.base import validate
 from gamekit.plots.fonts import add_fonts
 from gamekit.plots.planes import Plane
 from gamekit.plots.runs import Names, Runs, on_plane, require_starts

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from scipy.spatial import KDTree
 
-from gamekit import validate
+from gamekit.base import validate
 from gamekit.plots.fonts import add_fonts
 from gamekit.plots.runs import Names, Runs, on_plane, require_starts
 from gamekit.plots.style import COLOURS, legend_below, text

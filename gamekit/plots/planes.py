@@ -10,7 +10,7 @@ import numpy as np
 from attrs import frozen
 from matplotlib.axes import Axes
 
-from gamekit import validate
+from gamekit.base import validate
 from gamekit.plots.style import text
 from gamekit.strategies import Role
 

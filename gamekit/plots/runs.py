@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Protocol, TypeAlias, cast, runtime_checkable
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gamekit import validate
 from gamekit.abilities import Finite
+from gamekit.base import validate
 from gamekit.plots.planes import Plane, Square, Triangle
 from gamekit.record import Record
 from gamekit.strategies import ADVERSARY, DEFENDER, Role

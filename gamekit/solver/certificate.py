@@ -6,8 +6,8 @@ import torch
 from attrs import evolve, frozen
 from torch import Tensor
 
+from gamekit.base.schema import stored
 from gamekit.kernel import LinearLoss
-from gamekit.schema import stored
 from gamekit.solver.conditioning import Centred, needs_repair
 from gamekit.solver.repair import repaired
 

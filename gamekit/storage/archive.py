@@ -16,8 +16,8 @@ import attrs
 import numpy as np
 import torch
 
-from gamekit import schema
-from gamekit.errors import Unsupported
+from gamekit.base import schema
+from gamekit.base.errors import Unsupported
 from gamekit.game import Game
 from gamekit.match import Match
 from gamekit.record import Record

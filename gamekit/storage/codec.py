@@ -15,7 +15,7 @@ import attrs
 import numpy as np
 import torch
 
-from gamekit import schema
+from gamekit.base import schema
 from gamekit.copying import Blocks, Place, places
 from gamekit.dynamics.base import Dynamics
 from gamekit.player import Player

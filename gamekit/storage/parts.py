@@ -12,7 +12,7 @@ import attrs
 import numpy as np
 from torch import Tensor
 
-from gamekit import schema
+from gamekit.base import schema
 from gamekit.dynamics.base import Dynamics
 from gamekit.match import Match
 from gamekit.player import Player

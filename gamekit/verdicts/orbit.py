@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 from attrs import Factory, define
 
-from gamekit.schema import stored
+from gamekit.base.schema import stored
 
 #: The adversary's and the defender's `Game.signature`.
 Signatures: TypeAlias = tuple[np.ndarray, np.ndarray]

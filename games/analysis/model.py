@@ -12,7 +12,8 @@ import numpy as np
 import torch
 from attrs import field, frozen
 
-from gamekit import DEFENDER, validate
+from gamekit import DEFENDER
+from gamekit.base import validate
 from gamekit.storage import atomic
 from games.arguments import alignment, inputs
 from games.budget import Budget

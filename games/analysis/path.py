@@ -10,7 +10,8 @@ import pandas as pd
 import torch
 from attrs import frozen
 
-from gamekit import memory, solver, validate
+from gamekit import solver
+from gamekit.base import memory, validate
 from games.analysis.model import feature_names, require_linear
 from games.arguments import alignment, inputs
 from games.linear import LinearGame, LinearModel

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from torch import Tensor
 
-from gamekit.names import unknown
+from gamekit.base.names import unknown
 from games.arguments import inputs
 
 #: The names of the features as text, or None where they have none.

@@ -10,7 +10,7 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
-from gamekit import memory
+from gamekit.base import memory
 from gamekit.kernel.matrices import sparse_tensor
 
 Classes = tuple[Any, ...]

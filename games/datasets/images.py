@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import platformdirs
 
-from gamekit import validate
+from gamekit.base import validate
 from games.datasets.dataset import Dataset
 from games.datasets.idx import fetch, find_idx, read_idx
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gamekit import memory, validate
+from gamekit.base import memory, validate
 from games.arguments import inputs
 from games.datasets.dataset import Dataset
 

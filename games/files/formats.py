@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from gamekit import validate
+from gamekit.base import validate
 from games.files.binary import read_npz, read_parquet
 from games.files.delimited import HEAD_BYTES, read_delimited
 from games.files.libsvm import ROW, read_libsvm

@@ -9,7 +9,7 @@ import pyarrow as pa
 import scipy.sparse
 from attrs import evolve
 
-from gamekit import validate
+from gamekit.base import validate
 from games.datasets.dataset import Dataset, counted
 from games.files.cells import parse
 from games.files.table import Label, Matrix, Table, some

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from gamekit import validate
+from gamekit.base import validate
 from games.datasets.dataset import Dataset
 from games.files.formats import read_table
 from games.files.prepare import (

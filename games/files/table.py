@@ -14,7 +14,7 @@ import pandas as pd
 import scipy.sparse
 from attrs import field, frozen
 
-from gamekit import memory
+from gamekit.base import memory
 from games.files.cells import MISSING, why_not_a_number
 
 #: The most bytes of a file, once it is uncompressed.

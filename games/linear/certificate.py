@@ -11,9 +11,9 @@ from attrs import Factory, define
 from torch import Tensor
 
 from gamekit import DEFENDER, Mixture, Profile, solver
+from gamekit.base.schema import stored
 from gamekit.kernel import LinearLoss
 from gamekit.measure.certificate import Certificate
-from gamekit.schema import stored
 from gamekit.strategies import Move, Strategy
 from games.linear.bounds import Moments
 from games.linear.exact import WarmStarts

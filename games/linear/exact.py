@@ -8,9 +8,10 @@ import numpy as np
 from attrs import frozen
 from torch import Tensor
 
-from gamekit import ConvergenceWarning, validate
+from gamekit import ConvergenceWarning
+from gamekit.base import validate
+from gamekit.base.schema import stored
 from gamekit.kernel import LinearLoss, Threat
-from gamekit.schema import stored
 from gamekit.solver import Solution, Start, solve, without_residue
 
 #: The last refinement asks for a gap this many times smaller, in at most so many Newton steps.

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gamekit import Unsupported, memory
+from gamekit import Unsupported
+from gamekit.base import memory
 from gamekit.strategies import Move
 from games.budget import Budget
 from games.linear.moves import Shift

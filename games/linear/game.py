@@ -13,20 +13,10 @@ import torch
 from attrs import evolve
 from torch import Tensor
 
-from gamekit import (
-    ADVERSARY,
-    DEFENDER,
-    Equilibrium,
-    Game,
-    Ledger,
-    Mixture,
-    Role,
-    Space,
-    solver,
-    validate,
-)
+from gamekit import ADVERSARY, DEFENDER, Equilibrium, Game, Ledger, Mixture, Role, Space, solver
 from gamekit.abilities import overrides
-from gamekit.errors import Unsupported
+from gamekit.base import validate
+from gamekit.base.errors import Unsupported
 from gamekit.kernel import LOSSES, Dense, LinearLoss, sharing
 from gamekit.measure.meters import Meter, Metrics, WeightChange
 from gamekit.strategies import Move, Strategy

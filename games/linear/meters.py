@@ -9,10 +9,10 @@ from attrs import define, field, frozen
 from torch import Tensor
 
 from gamekit import ADVERSARY, DEFENDER, Profile
+from gamekit.base.schema import stored
 from gamekit.kernel import LinearLoss
 from gamekit.measure.history import Histories
 from gamekit.measure.meters import Meter, Row, of_outcome
-from gamekit.schema import stored
 from gamekit.strategies import Strategy
 from games.linear import bounds
 from games.linear.moves import LinearModel, Shift

@@ -9,9 +9,9 @@ import torch
 from attrs import field, frozen
 from torch import Tensor
 
-from gamekit import memory
+from gamekit.base import memory
+from gamekit.base.schema import stored
 from gamekit.kernel.matrices import allocate, blocks
-from gamekit.schema import stored
 from games.arguments import alignment, inputs
 from games.compute.rounding import no_further
 from games.linear.classifier import Classifier, read_rows

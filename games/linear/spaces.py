@@ -10,7 +10,7 @@ from attrs import evolve, frozen
 from torch import Tensor
 
 from gamekit import Space
-from gamekit.arrays import Scalar
+from gamekit.base.arrays import Scalar
 from gamekit.kernel import LinearLoss
 from gamekit.solver import Centred
 from games.budget import Budget

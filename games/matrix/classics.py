@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gamekit import validate
+from gamekit.base import validate
 from games.matrix.game import MatrixGame
 
 HANDS = "rock", "paper", "scissors"

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from attrs import define, field, setters
 
-from gamekit import memory
 from gamekit.abilities import overrides
-from gamekit.arrays import Array, Scalar
+from gamekit.base import memory
+from gamekit.base.arrays import Array, Scalar
+from gamekit.base.errors import ConvergenceWarning, Unsupported
 from gamekit.equilibria import simplex
 from gamekit.equilibria.minimax import minimax, optimal, spread, typical
-from gamekit.errors import ConvergenceWarning, Unsupported
 from gamekit.game import Game
 from gamekit.measure.ledger import Ledger
 from gamekit.spaces import Simplex

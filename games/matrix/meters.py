@@ -12,15 +12,15 @@ from typing import TypeAlias
 import numpy as np
 from attrs import define, field
 
-from gamekit import arrays, memory
 from gamekit.abilities import overrides
-from gamekit.arrays import Array, Scalar, dot, nonnegative
+from gamekit.base import arrays, memory
+from gamekit.base.arrays import Array, Scalar, dot, nonnegative
+from gamekit.base.schema import stored
 from gamekit.game import Game
 from gamekit.measure.certificate import Certificate
 from gamekit.measure.history import History
 from gamekit.measure.ledger import Ledger
 from gamekit.measure.meters import Meter, Metrics, Row, mismatch, of_outcome
-from gamekit.schema import stored
 from gamekit.strategies import ADVERSARY, DEFENDER, Profile, Role, Strategy
 from gamekit.view import State, View
 from games.matrix.moves import Actions, expected, read_only

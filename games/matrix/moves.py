@@ -7,8 +7,8 @@ from numbers import Integral
 
 import numpy as np
 
-from gamekit import arrays
-from gamekit.arrays import Array
+from gamekit.base import arrays
+from gamekit.base.arrays import Array
 from gamekit.strategies import Mixture, Move, Strategy
 
 #: How far from one the probabilities may sum. It allows for float32.

@@ -8,8 +8,8 @@ from typing import Literal, Protocol, cast
 
 import numpy as np
 
-from gamekit import arrays
-from gamekit.arrays import Array, Scalar
+from gamekit.base import arrays
+from gamekit.base.arrays import Array, Scalar
 from gamekit.batch.abilities import Stack
 from gamekit.equilibria import simplex
 from gamekit.measure.ledger import Ledger

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from gamekit import memory
-from gamekit.arrays import Array, Scalar
+from gamekit.base import memory
+from gamekit.base.arrays import Array, Scalar
 from gamekit.equilibria.minimax import spread
 from games.matrix.moves import read_only
 

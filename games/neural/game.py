@@ -12,8 +12,9 @@ from attrs import evolve
 from torch import Tensor, nn
 from torch.autograd.functional import vjp
 
-from gamekit import ADVERSARY, DEFENDER, Game, Ledger, Mixture, Role, validate
+from gamekit import ADVERSARY, DEFENDER, Game, Ledger, Mixture, Role
 from gamekit.abilities import overrides
+from gamekit.base import validate
 from gamekit.measure.meters import WeightChange
 from gamekit.storage.identity import fingerprint, module_definition
 from gamekit.strategies import Move, Strategy

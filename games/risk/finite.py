@@ -13,7 +13,7 @@ import numpy as np
 from attrs import frozen
 from scipy.spatial import KDTree
 
-from gamekit import validate
+from gamekit.base import validate
 from games.arguments import inputs
 from games.risk.game import RISKS
 

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from gamekit import validate
+from gamekit.base import validate
 from gamekit.strategies import Strategy
 from games.arguments import inputs
 from games.neural.game import NeuralGame

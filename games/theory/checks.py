@@ -10,7 +10,8 @@ from attrs import frozen
 from numpy.linalg import norm
 from numpy.typing import ArrayLike
 
-from gamekit import ADVERSARY, validate
+from gamekit import ADVERSARY
+from gamekit.base import validate
 from gamekit.view import State
 from games.theory import bounds
 from games.theory.distribution import ROUNDING, Distribution

@@ -7,7 +7,7 @@ from attrs import field, frozen
 from torch import Tensor
 
 from gamekit import Adversary, Mixture, View
-from gamekit.validate import flag, rule
+from gamekit.base.validate import flag, rule
 from games.abilities import Dualisable
 
 #: The least ᾱ. A model that clears every margin has none, and then any long step will do.

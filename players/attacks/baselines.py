@@ -7,8 +7,8 @@ from typing import cast
 from attrs import field, frozen
 
 from gamekit import Adversary, View
+from gamekit.base.validate import flag, rule
 from gamekit.strategies import Move
-from gamekit.validate import flag, rule
 from games.abilities import Budgeted, Shiftable
 from games.ascent import Attackable
 

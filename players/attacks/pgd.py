@@ -11,8 +11,8 @@ from attrs import field, frozen
 from torch import Tensor
 
 from gamekit import Adversary, View
+from gamekit.base.validate import count, flag, positive, rule
 from gamekit.strategies import Move
-from gamekit.validate import count, flag, positive, rule
 from games.ascent import DIAMETER, Ascent, Attackable, Searchable
 
 #: Armijo's condition: a step must gain this share of what the gradient predicts, or it halves.

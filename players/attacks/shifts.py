@@ -9,7 +9,7 @@ import torch
 from attrs import converters, field, frozen
 
 from gamekit import Adversary, View
-from gamekit.validate import one_of, rule
+from gamekit.base.validate import one_of, rule
 from games import Shift
 from games.abilities import Shiftable
 from games.arguments import alignment, inputs

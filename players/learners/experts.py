@@ -11,14 +11,15 @@ from typing import ClassVar
 import numpy as np
 from attrs import Factory, define, field, frozen
 
-from gamekit import arrays, schedules
+from gamekit import schedules
 from gamekit.abilities import Differentiable, Finite
-from gamekit.arrays import Array, Scalar
+from gamekit.base import arrays
+from gamekit.base.arrays import Array, Scalar
+from gamekit.base.schema import stored
+from gamekit.base.validate import rule
 from gamekit.schedules import Schedule, number_as_float
-from gamekit.schema import stored
 from gamekit.spaces import Space
 from gamekit.strategies import Role
-from gamekit.validate import rule
 from gamekit.view import View
 from players.learners.learner import Learner, Stepper, Steps
 

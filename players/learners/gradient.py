@@ -10,11 +10,11 @@ from __future__ import annotations
 import numpy as np
 from attrs import Factory, define, frozen
 
-from gamekit import arrays
 from gamekit.abilities import Differentiable
-from gamekit.arrays import Array
-from gamekit.errors import Unsupported
-from gamekit.schema import stored
+from gamekit.base import arrays
+from gamekit.base.arrays import Array
+from gamekit.base.errors import Unsupported
+from gamekit.base.schema import stored
 from gamekit.spaces import Space
 from gamekit.strategies import Move
 from gamekit.view import View

@@ -1,4 +1,4 @@
-"""What the online learners share. Points and slopes are (..., d): see `gamekit.arrays`."""
+"""What the online learners share. Points and slopes are (..., d): see `gamekit.base.arrays`."""
 
 from __future__ import annotations
 
@@ -11,15 +11,16 @@ from typing import ClassVar, Generic, TypeVar
 import numpy as np
 from attrs import define, field, frozen
 
-from gamekit import arrays, schedules
+from gamekit import schedules
 from gamekit.abilities import Ability, Differentiable
-from gamekit.arrays import Array, Scalar
+from gamekit.base import arrays
+from gamekit.base.arrays import Array, Scalar
+from gamekit.base.schema import stored
+from gamekit.base.validate import rule
 from gamekit.player import Player
 from gamekit.schedules import Schedule, number_as_float
-from gamekit.schema import stored
 from gamekit.spaces import Space
 from gamekit.strategies import Move
-from gamekit.validate import rule
 from gamekit.view import View
 
 #: What a rule remembers.

@@ -10,9 +10,9 @@ import numpy as np
 from attrs import field, frozen
 
 from gamekit.abilities import Finite, Responsive, Solvable
+from gamekit.base.validate import one_of, positive, rule
 from gamekit.player import Player
 from gamekit.strategies import Equilibrium, Move, least
-from gamekit.validate import one_of, positive, rule
 from gamekit.view import View
 from players.learners.learner import opening_move, plain
 

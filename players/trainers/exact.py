@@ -8,9 +8,9 @@ from attrs import field, frozen, validators
 
 from gamekit import Defender, Unsupported, View
 from gamekit.abilities import Solvable
+from gamekit.base.validate import count, positive, rule
 from gamekit.solver import MAX_STEPS, TOLERANCE
 from gamekit.strategies import Move
-from gamekit.validate import count, positive, rule
 from games.abilities import Fittable, Objective, Trainable
 from games.ascent import AdversariallyTrainable
 from players.attacks.pgd import PGD

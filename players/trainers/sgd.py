@@ -11,8 +11,8 @@ from attrs import field, frozen
 from torch import Tensor
 
 from gamekit import Defender, View, schedules
+from gamekit.base.validate import count, flag, non_negative, one_of, rule
 from gamekit.strategies import Move
-from gamekit.validate import count, flag, non_negative, one_of, rule
 from gamekit.view import State
 from games.abilities import Objective, Standardisable, Trainable
 

@@ -149,7 +149,7 @@ def _require_within(data: Dataset, low: float, high: float) -> None:
 
 
 def _budgets(data: Dataset, eps: float, own: list[tuple[str, float]]) -> float | list[float]:
-    from gamekit import validate
+    from gamekit.base import validate
     from scenarios.spec.errors import require_known
 
     validate.non_negative("eps", eps)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from gamekit.names import unknown
+from gamekit.base.names import unknown
 
 
 class ScenarioError(ValueError):

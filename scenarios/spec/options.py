@@ -6,7 +6,7 @@ from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 import cattrs
 
-from gamekit import validate
+from gamekit.base import validate
 from scenarios.spec.errors import require_known
 from scenarios.spec.scenario import or_none
 

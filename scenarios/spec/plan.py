@@ -9,7 +9,8 @@ from typing import TypedDict
 
 from attrs import evolve, frozen
 
-from gamekit import ADVERSARY, Dynamics, Game, Player, Role, validate
+from gamekit import ADVERSARY, Dynamics, Game, Player, Role
+from gamekit.base import validate
 from gamekit.batch.abilities import Stackable
 from gamekit.batch.stack import Run as Match
 from gamekit.match import MAX_ROUNDS

@@ -15,8 +15,8 @@ import tomli_w
 from attrs import field, frozen
 
 from gamekit import Decay, Dynamics, Player, plugins, storage
-from gamekit.names import unknown
-from gamekit.validate import count, flag, non_negative, rule
+from gamekit.base.names import unknown
+from gamekit.base.validate import count, flag, non_negative, rule
 from scenarios.builtin import EXPERIMENTS, FILES
 from scenarios.spec.errors import ScenarioError, at, require_known
 

@@ -24,8 +24,8 @@ from gamekit import (
     load,
     play,
     resume,
-    schema,
 )
+from gamekit.base import schema
 from games import LinearGame, MatrixGame, NeuralGame, rock_paper_scissors
 from players import PGD, SGD, Fixed, Hedge, NoAttack
 

@@ -12,7 +12,8 @@ import pytest
 import scipy.sparse
 import torch
 
-from gamekit import FictitiousPlay, NoRegret, Unsupported, memory, play
+from gamekit import FictitiousPlay, NoRegret, Unsupported, play
+from gamekit.base import memory
 from games import LinearGame, MatrixGame, read_nfg
 from games.linear import Shift
 from games.matrix import nfg

@@ -11,7 +11,7 @@ import torch
 from attrs import evolve, field, frozen
 from torch import Tensor
 
-from gamekit.validate import count, rule
+from gamekit.base.validate import count, rule
 from games.neural.attacks import scores
 from games.neural.attacks.ascent import NeuralAscent
 from games.neural.attacks.masking import masked

@@ -8,8 +8,8 @@ import torch
 from attrs import field, frozen
 from torch import Tensor
 
+from gamekit.base.schema import stored
 from gamekit.kernel.matrices import allocate, blocks
-from gamekit.schema import stored
 from games.arguments import inputs
 from games.compute.rounding import no_further
 

@@ -10,7 +10,7 @@ import torch
 from attrs import frozen
 from torch import Tensor, nn
 
-from gamekit.schema import stored
+from gamekit.base.schema import stored
 from games.arguments.inputs import Classes
 from games.neural.network import layers
 from games.neural.network.copies import duplicate, frozen_copy, tensors_of

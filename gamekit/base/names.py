@@ -23,7 +23,7 @@ def unknown(kind: str, name: object, known: Iterable[str], advice: str = "") -> 
 def hidden(package: str) -> str | None:
     """What to say if a user's file is imported in place of this package of gamekit's."""
     spec = importlib.util.find_spec(package) if package in PACKAGES else None
-    ours = Path(__file__).resolve().parents[1] / package / "__init__.py"
+    ours = Path(__file__).resolve().parents[2] / package / "__init__.py"
     if spec is None or spec.origin is None or Path(spec.origin).resolve() == ours:
         return None
     return f"{spec.origin} hides gamekit's package {package!r}: rename yours, as in my_{package}.py"

@@ -2,7 +2,7 @@
 
 import psutil
 
-from gamekit.errors import Unsupported
+from gamekit.base.errors import Unsupported
 
 #: Work of fewer bytes is not worth asking the system about.
 NEGLIGIBLE = 2**26
