@@ -18,6 +18,8 @@ def values(payoffs: np.ndarray) -> np.ndarray:
     With positive payoffs, 1 / value is the largest Σy with y ≥ 0 and payoffs @ y ≤ 1.
     """
     count, m, n = payoffs.shape
+    middle = np.median(payoffs, (1, 2))  # Sums would round a large constant again and again.
+    payoffs = payoffs - middle[:, None, None]
     low, extent = payoffs.min((1, 2), keepdims=True), np.ptp(payoffs, (1, 2), keepdims=True)
     tableaux = np.ones((count, m + 1, n + 1))
     tableaux[:, :m, :n] += (payoffs - low) / np.where(extent > 0, extent, 1)
@@ -37,7 +39,7 @@ def values(payoffs: np.ndarray) -> np.ndarray:
     upper = np.einsum("gij,gj->gi", payoffs, y).max(1)
     lower = np.einsum("gi,gij->gj", x, payoffs).min(1)
     in_play = np.einsum("gi,gij,gj->g", x, np.abs(payoffs - upper[:, None, None]), y)
-    return np.where(upper - lower <= ACCURACY * in_play, (upper + lower) / 2, np.nan)
+    return np.where(upper - lower <= ACCURACY * in_play, middle + (upper + lower) / 2, np.nan)
 
 
 def _pivot(t: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -14,6 +14,8 @@ SPAN, STRETCHES = 10, 6
 SLOWEST = -0.15
 #: It must still be falling at the end: the last stretch is at most this share of the middle one.
 STILL_FALLING = 0.9
+#: It has levelled off if the last two stretches differ by less than this share.
+LEVEL = 0.03
 
 _DIVISORS = SPAN ** np.linspace(1, 0, STRETCHES, endpoint=False)
 
@@ -49,6 +51,8 @@ def falling(envelope: Envelope) -> Trend | None:
     if len(t) < 3 or not peaks[-1] <= STILL_FALLING * max(peaks[len(t) // 2 - 1 :]):
         return None
     if any(peaks[i] > max(peaks[:i]) for i in range(len(t) // 2 + 1, len(t))):
+        return None
+    if len(t) == STRETCHES and abs(math.log(peaks[-1] / peaks[-2])) < LEVEL:
         return None
     logs = list(map(math.log, peaks))
     (rate, power_error), (slope, error) = _line(list(map(math.log, t)), logs), _line(t, logs)

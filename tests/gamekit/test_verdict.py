@@ -249,3 +249,13 @@ def test_a_verdict_tells_the_moves_from_the_averages():
         f"undecided (certified gap {verdict.gap:.3g}, falling as t^{verdict.rate:.2f}); "
         f"the moves oscillate with a period of about {verdict.moves_period}"
     )
+
+
+@pytest.mark.parametrize(("stop", "rate"), [(100, pytest.approx(-1)), (40, None)])
+def test_a_gap_that_has_levelled_off_has_no_rate(stop, rate):
+    class Slowing(Player):
+        def move(self, view):
+            tilt = 0.5 / min(view.round, stop)
+            return [0.5 + tilt, 0.5 - tilt]
+
+    assert play(PENNIES, Slowing(), Fixed([0.5, 0.5]), LAST, rounds=100).verdict.rate == rate

@@ -107,7 +107,7 @@ def test_a_subclass_is_certified_only_if_it_predicts_by_its_weights(base, data):
             scores = super().decision_function(X)
             return scores - self.shift * (np.arange(3) if scores.ndim > 1 else 1)
 
-    rows, y = (data[0] - data[0].mean(0)) / data[0].std(0), data[1]
+    rows, y = (data[0] - data[0].mean(axis=0)) / data[0].std(axis=0), data[1]
     fitted, score = Moved().fit(rows, y), partial(robust_scorer, X=rows, y=y, eps=0.1)
     assert score(fitted) == score(base().fit(rows, y))
     fitted.shift = 0.05
