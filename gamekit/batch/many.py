@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import TypeVar, cast
+from typing import cast
 
 from tqdm import tqdm
 
@@ -22,8 +22,6 @@ from gamekit.player import Player
 from gamekit.runner import play
 from gamekit.storage.identity import is_ours
 from gamekit.strategies import ADVERSARY
-
-T = TypeVar("T")
 
 #: A stack of fewer runs than this is no quicker than a loop over them.
 FEWEST = 8
@@ -88,38 +86,29 @@ def zipped(**given: object) -> list[Run]:
 
 def batch_key(run: Run) -> Hashable:
     """Equal for runs that can be played at once. None for one that is played alone."""
-    return _keys([run])[0]
+    return next(_keys([run]))
 
 
-def _keys(runs: Sequence[Run]) -> list[Hashable]:
-    games, adversaries, defenders, dynamics, _ = zip(*runs, strict=True)
-    columns = [
-        _each(games, _game_key),
-        *(_each(players, _part_key) for players in (adversaries, defenders)),
-        _each(dynamics, partial(_part_key, floats_vary=False)),
-    ]
-    return [
-        _shared_key(game, run) if game and game[0] == Sharing else _stack_key(game, *parts)
-        for run, game, *parts in zip(runs, *columns, strict=True)
-    ]
+def _keys(runs: Sequence[Run]) -> Iterator[Hashable]:
+    """One at a time: thousands of keys that live at once set off Python's garbage collector."""
+    players, dynamics = _once(_part_key), _once(partial(_part_key, floats_vary=False))
+    for run in runs:
+        game = _game_key(run.game)
+        if game and game[0] == Sharing:
+            # Runs take turns within a move, which a plug-in with global state would notice.
+            yield game if all(is_ours(type(x)) or stacking.batched(x) for x in run[:4]) else None
+        else:
+            key = game, players(run.adversary), players(run.defender), dynamics(run.dynamics)
+            yield None if None in key else key
 
 
-def _stack_key(*keys: Hashable) -> Hashable:
-    return None if None in keys else keys
+def _once(key: Callable[[object], Hashable]) -> Callable[[object], Hashable]:
+    """A thing that fills many places is looked at once."""
+    known: dict[int, Hashable] = {}
+    return lambda x: known[id(x)] if id(x) in known else known.setdefault(id(x), key(x))
 
 
-def _shared_key(game: Hashable, run: Run) -> Hashable:
-    """Runs take turns in the middle of a move, which a plug-in with global state would notice."""
-    return game if all(is_ours(type(x)) or stacking.batched(x) for x in run[:4]) else None
-
-
-def _each(things: Sequence[T], key: Callable[[T], Hashable]) -> list:
-    """The key of each thing. A thing that fills many places is looked at once."""
-    keys = {number: key(thing) for number, thing in {id(x): x for x in things}.items()}
-    return [keys[id(thing)] for thing in things]
-
-
-def _game_key(game: Game) -> Hashable:
+def _game_key(game: Game) -> tuple[type, Hashable] | None:
     if not isinstance(game, Game) or (key := game.batch_key()) is None:
         return None
     return Stackable if hasattr(game, "stack") else Sharing, key
