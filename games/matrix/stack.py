@@ -21,8 +21,8 @@ from games.matrix.moves import SLACK, UNDERSHOOT, Actions, read_only
 
 #: With no more actions than this, NumPy's inner loops are quicker along the runs.
 FEW_ACTIONS = 24
-#: The entries of a stack's moves. They and their temporaries then stay in a core's own cache.
-MOVE_ENTRIES = 12_000
+#: The entries of a stack's moves. Fewer cost more calls, and far more would leave the cache.
+MOVE_ENTRIES = 64_000
 #: The most payoffs in a stack, on the CPU and on a card.
 PAYOFFS = {"cpu": 2**21, "cuda": 2**26}
 
