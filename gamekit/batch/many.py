@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import cast
+from typing import TypeVar, cast
 
 from tqdm import tqdm
 
@@ -22,6 +22,8 @@ from gamekit.player import Player
 from gamekit.runner import play
 from gamekit.storage.identity import is_ours
 from gamekit.strategies import ADVERSARY
+
+T = TypeVar("T")
 
 #: A stack of fewer runs than this is no quicker than a loop over them.
 FEWEST = 8
@@ -118,19 +120,24 @@ def _part_key(part: object, floats_vary: bool = True) -> Hashable:
     return stacking.key(part, floats_vary) if stacking.batched(part) else None
 
 
-def _batches(runs: Sequence[Run], device: str | None) -> list[list[int]]:
+def _batches(runs: Sequence[Run], device: str | None) -> list[Sequence[int]]:
     """The numbers of the runs that are played at once."""
     groups: dict[Hashable, list[int]] = {}
     for number, key in enumerate(_keys(runs)):
         groups.setdefault(number if key is None else key, []).append(number)
     batches = []
     for numbers in groups.values():
-        game, size = runs[numbers[0]].game, len(numbers)
-        if size > 1 and game.offers(ADVERSARY, Stackable):
-            most = cast(Stackable, game).stack_size(device)
-            size = math.ceil(size / math.ceil(size / most)) if size >= FEWEST else 1
-        batches += [numbers[start : start + size] for start in range(0, len(numbers), size)]
+        game, most = runs[numbers[0]].game, len(numbers)
+        if len(numbers) > 1 and game.offers(ADVERSARY, Stackable):
+            most = cast(Stackable, game).stack_size(device) if len(numbers) >= FEWEST else 1
+        batches += pieces(numbers, most)
     return batches
+
+
+def pieces(things: Sequence[T], most: int) -> list[Sequence[T]]:
+    """The fewest pieces of at most this size, about equally long."""
+    size = math.ceil(len(things) / math.ceil(len(things) / max(most, 1)))
+    return [things[start : start + size] for start in range(0, len(things), size)]
 
 
 def _play(

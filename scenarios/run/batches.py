@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 
-from gamekit.batch.many import FEWEST
+from gamekit.batch.many import FEWEST, pieces
 from scenarios.run import playing, stacks
 from scenarios.run.worker import Action
 from scenarios.spec.grouping import Group
@@ -26,10 +26,10 @@ def cut(runs: Sequence[Run], played: dict[Run, int], slots: int) -> list[Batch]:
     for group, some in groups.items():
         assert group is not None
         if group.stacked:  # Neither the engine nor an interruption moves the cuts.
-            for piece in _pieces(some, group.most):
+            for piece in pieces(some, group.most):
                 batches += _together(stacks.advance, [run for run in piece if run in played])
         elif left := [run for run in some if run in played]:
-            for piece in _pieces(left, min(group.most, math.ceil(len(left) / slots))):
+            for piece in pieces(left, min(group.most, math.ceil(len(left) / slots))):
                 batches += _together(playing.advance_all, piece)
     return batches
 
@@ -38,11 +38,6 @@ def halves(action: Action, runs: Sequence[Run]) -> list[Batch]:
     """What takes the place of a batch that failed, until the runs at fault are alone."""
     middle = len(runs) // 2
     return _together(action, runs[:middle]) + _together(action, runs[middle:])
-
-
-def _pieces(runs: Sequence[Run], most: int) -> list[Sequence[Run]]:
-    size = math.ceil(len(runs) / math.ceil(len(runs) / max(most, 1)))
-    return [runs[start : start + size] for start in range(0, len(runs), size)]
 
 
 def _together(action: Action, runs: Sequence[Run]) -> list[Batch]:
