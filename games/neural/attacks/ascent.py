@@ -86,7 +86,11 @@ class NeuralAscent:
         return values, gradient.nan_to_num(0, HUGE, -HUGE)
 
     def direction(self, v: Tensor) -> Tensor:
-        slope = self.gradient(v)[1] * self.eps
+        return self.steepest(v, self.gradient(v)[1])
+
+    def steepest(self, v: Tensor, gradient: Tensor) -> Tensor:
+        """The step of unit length from v that this gradient calls for."""
+        slope = gradient * self.eps
         if self.frank_wolfe:
             return (self.vertex(slope) - v) / DIAMETER
         if self.box and self.signs:
