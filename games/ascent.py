@@ -11,7 +11,7 @@ from torch import Tensor
 
 from gamekit.strategies import Move, Strategy
 from games.abilities import Budgeted, Objective, Trainable
-from games.budget import Budget
+from games.budget import Region
 
 #: Of the unit ball. A step this long crosses it from any start.
 DIAMETER = 2.0
@@ -20,7 +20,7 @@ DIAMETER = 2.0
 class Ascent(Protocol):
     """Each row's objective, which an attack raises by the move x + ε ∘ v. v is (rows, d)."""
 
-    budget: Budget
+    budget: Region
     #: (d,): ε in the dtype of v.
     eps: Tensor
     #: Whether the gradient is the same everywhere.

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 import torch
-from attrs import frozen
+from attrs import converters, field, frozen
 from torch import Tensor
 
 from gamekit.kernel import NORMS, Norm
@@ -20,11 +21,42 @@ ROUNDINGS = 4
 
 @frozen(eq=False)
 class Budget:
-    """The perturbations δ with ‖δ / ε‖ ≤ 1 that keep each feature within its bounds."""
+    """A threat as a user states it. It goes wherever a linear game takes `eps`.
+
+    eps: how far each feature may move either way, unless `down` or `up` says otherwise.
+    down, up: how far each feature may fall and rise. Like `eps`, each is one number, one for each
+        feature, or a mapping by name. Unlike `eps`, their mappings may leave features out.
+    classes: the labels of the rows that may move. By default all rows may.
+    """
+
+    eps: Any = 0.0
+    down: Any = field(default=None, kw_only=True)
+    up: Any = field(default=None, kw_only=True)
+    classes: inputs.Classes | None = field(
+        default=None, kw_only=True, converter=converters.optional(inputs.some_labels)
+    )
+
+    @staticmethod
+    def of(*arguments: Any) -> Region:
+        return Region.of(*arguments)
+
+
+@frozen(eq=False)
+class Region:
+    """A budget laid over the features of some data, with its norm and bounds.
+
+    It holds the δ with ‖δ / ε‖ ≤ 1. A row stops where it meets a bound or one of the `sides`.
+    """
 
     norm: Norm
     eps: Tensor  # (d,); zero fixes a feature
     bounds: tuple[Tensor, Tensor] | None  # each (d,)
+    #: How far each feature may fall and rise, each (d,), if they differ. ε is the larger.
+    sides: tuple[Tensor, Tensor] | None = None
+    #: The labels of the rows that may move, unless all may.
+    movers: inputs.Classes | None = None
+    #: (d,) mask of the features that no budget moves, and no bound applies to.
+    fixed: Tensor | None = None
 
     @classmethod
     def of(
@@ -35,38 +67,90 @@ class Budget:
         width: int,
         device: torch.device,
         names: alignment.Names = None,
-    ) -> Budget:
-        """A budget as a user gives it. What is given by name is matched to `names`."""
+        fixed: Any = None,
+    ) -> Region:
+        """`eps` is a Budget, or just its ε. What is given by name is matched to `names`."""
         name = str(norm).removesuffix(".0").lower()
         if name not in NORMS:
             raise ValueError(f"norm must be 'inf', 2 or 1, not {norm!r}")
-        radius = alignment.per_feature(eps, names, width, "eps").to(device)
-        if len(bad := radius[~((radius >= 0) & radius.isfinite())]):
-            raise ValueError(f"eps must be finite and non-negative, not {float(bad[0])}")
-        _require_workable(radius, torch.float64)
+        budget = eps if isinstance(eps, Budget) else Budget(eps)
+        if fixed is not None:
+            fixed = alignment.mask(fixed, names, width, "fixed").to(device)
+
+        def lengths(given: Any, what: str, rest: Tensor | None) -> Tensor:
+            found = _lengths(given, names, width, what, rest).to(device)
+            return found if fixed is None else found.masked_fill_(fixed, 0)
+
+        radius, sides = lengths(budget.eps, "eps", _optional(fixed)), None
+        if budget.down is not None or budget.up is not None:
+            down, up = (
+                radius if given is None else lengths(given, what, radius)
+                for what, given in (("down", budget.down), ("up", budget.up))
+            )
+            radius, sides = torch.maximum(down, up), None if down.equal(up) else (down, up)
+        if sides is not None and not NORMS[name].separable:
+            raise ValueError(
+                f"down and up can differ with norm='inf' only, where they make a box, "
+                f"and not in an L{name} ball"
+            )
         if bounds is None:
-            return cls(NORMS[name], radius, None)
+            return cls(NORMS[name], radius, None, sides, budget.classes, fixed)
         if not NORMS[name].separable:
             raise ValueError(
                 f"bounds go with norm='inf' only: within bounds, the worst case in an L{name} "
                 "ball has no closed form, so the gap could not be certified"
             )
-        low, high = (end.to(device) for end in read_bounds(bounds, names, width))
+        low, high = (end.to(device) for end in read_bounds(bounds, names, width, fixed))
         if not (low <= high).all():
             raise ValueError(
                 "bounds must be (low, high) with low ≤ high for every feature; "
                 "an open side is -inf or inf"
             )
-        return cls(NORMS[name], radius, (low, high))
+        return cls(NORMS[name], radius, (low, high), sides, budget.classes, fixed)
 
-    def proportions(self) -> tuple[float, Budget]:
-        """The largest ε of any feature, and on the CPU the budget whose multiple this one is.
+    def resized(self, eps: Any, names: alignment.Names) -> Region:
+        """Another budget on the same features, with the same norm and bounds."""
+        width, device = len(self.eps), self.eps.device
+        return Region.of(eps, self.norm.name, self.bounds, width, device, names, self.fixed)
+
+    @property
+    def even(self) -> bool:
+        """Whether every class may move, and each feature as far down as up."""
+        return self.sides is None and self.movers is None
+
+    def moving(self, classes: inputs.Classes) -> list[bool]:
+        """Whether each of these classes may move."""
+        for label in self.movers or ():
+            if label not in classes:
+                raise ValueError(
+                    f"the budget moves the class {label!r}, but the classes are "
+                    f"{inputs.listed(classes)}"
+                )
+        return [self.movers is None or label in self.movers for label in classes]
+
+    def limits(self, classes: inputs.Classes) -> tuple[Tensor, Tensor]:
+        """How far each class's features may fall and rise, each (K, d)."""
+        moving = self.eps.new_tensor(self.moving(classes))[:, None]
+        down, up = self.sides or (self.eps, self.eps)
+        return moving * down, moving * up
+
+    def proportions(self) -> tuple[float, Region]:
+        """The largest ε of any feature, and on the CPU the region whose multiple this one is.
 
         A certified radius is such a multiple, so it is in the units of that ε.
         """
         eps, bounds = self.eps.cpu(), self.bounds and (self.bounds[0].cpu(), self.bounds[1].cpu())
         size = float(eps.max())
-        return size, Budget(self.norm, eps / size if size else torch.ones_like(eps), bounds)
+        sides = self.sides and (self.sides[0].cpu() / size, self.sides[1].cpu() / size)
+        fixed = torch.zeros_like(eps, dtype=torch.bool) if self.fixed is None else self.fixed.cpu()
+        unit = eps / size if size else (~fixed).to(eps)
+        return size, Region(self.norm, unit, bounds, sides, self.movers, fixed)
+
+    def times(self, factor: float | Tensor) -> Budget:
+        """The budget that is this many times as large: one factor, or one for each feature."""
+        if self.sides is None:
+            return Budget(self.eps * factor, classes=self.movers)
+        return Budget(down=self.sides[0] * factor, up=self.sides[1] * factor, classes=self.movers)
 
     def units(self, u: Tensor) -> Tensor:
         """u / ε, with zero for a fixed feature."""
@@ -107,13 +191,22 @@ class Budget:
             raise ValueError(f"it leaves the ball: its L{self.norm.name} norm is {size:.6g} eps")
 
 
-def read_bounds(bounds: Any, names: alignment.Names, width: int) -> tuple[Tensor, Tensor]:
-    """(low, high), each (width,), from such a pair or from a pair for each feature by name."""
+def read_bounds(
+    bounds: Any, names: alignment.Names, width: int, fixed: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """(low, high), each (width,), from such a pair or from a pair for each feature by name.
+
+    The features in the mask `fixed` have none.
+    """
     ends = bounds
     if isinstance(bounds, Mapping) or hasattr(bounds, "columns"):
         pairs = {name: _pair(pair) for name, pair in bounds.items()}
         ends = [{name: pair[side] for name, pair in pairs.items()} for side in (0, 1)]
-    low, high = (alignment.per_feature(end, names, width, "a bound") for end in _pair(ends))
+    rest = _optional(fixed)
+    low, high = (alignment.per_feature(end, names, width, "a bound", rest) for end in _pair(ends))
+    if fixed is not None:
+        fixed = fixed.to(low.device)
+        low, high = low.masked_fill_(fixed, -math.inf), high.masked_fill_(fixed, math.inf)
     return low, high
 
 
@@ -130,17 +223,38 @@ def with_rounding(bounds: tuple[Tensor, Tensor], roundoff: float) -> tuple[Tenso
     return low - allowance, high + allowance
 
 
+def _lengths(
+    values: Any, names: alignment.Names, width: int, what: str, rest: Tensor | None = None
+) -> Tensor:
+    """(width,): how far each feature may move. `rest` is for those that a mapping leaves out."""
+    lengths = alignment.per_feature(values, names, width, what, rest)
+    low, high = map(float, lengths.aminmax())
+    if not 0 <= low <= high < math.inf:
+        bad = lengths[~((lengths >= 0) & lengths.isfinite())]
+        raise ValueError(f"{what} must be finite and non-negative, not {float(bad[0])}")
+    _require_workable(lengths, torch.float64, what)
+    return lengths
+
+
+def _optional(fixed: Tensor | None) -> Tensor | None:
+    """The `rest` of `alignment.per_feature` that lets a mapping leave out the fixed features."""
+    return None if fixed is None else torch.where(fixed, 0, math.nan).double()
+
+
 def _pair(bounds: Any) -> list[Any]:
     if not hasattr(bounds, "__len__") or len(bounds) != 2:
         raise ValueError(f"bounds must be a pair (low, high), not {bounds!r}")
     return list(bounds)
 
 
-def _require_workable(eps: Tensor, dtype: torch.dtype) -> None:
+def _require_workable(eps: Tensor, dtype: torch.dtype, what: str = "eps") -> None:
     """A move is divided by ε, and squared."""
     least, most = torch.finfo(dtype).tiny, torch.finfo(dtype).max ** 0.5
+    low, high = map(float, eps.aminmax())
+    if least <= low and high <= most:
+        return
     if len(bad := eps[(eps > most) | ((eps > 0) & (eps < least))]):
         raise ValueError(
-            f"eps must be 0, or from {least:.0e} to {most:.0e}, to compute with in {dtype}, "
+            f"{what} must be 0, or from {least:.0e} to {most:.0e}, to compute with in {dtype}, "
             f"not {float(bad[0]):.3g}"
         )

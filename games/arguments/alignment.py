@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from gamekit.base.names import unknown
@@ -64,10 +65,13 @@ def order(given: Names, wanted: Names, what: str, *, others: bool = False) -> li
     return [places[name] for name in wanted]
 
 
-def per_feature(values: Any, names: Names, width: int, what: str) -> Tensor:
+def per_feature(
+    values: Any, names: Names, width: int, what: str, rest: Tensor | None = None
+) -> Tensor:
     """One number, or one for each feature, as a fresh (width,) float64 tensor in their order.
 
-    Features without names are known by their numbers from 0.
+    Features without names are known by their numbers from 0. Given the `rest`, (width,), a mapping
+    may leave features out, which take their values from that, unless it has NaN for them.
     """
     given = names_of(values)
     if given is None:
@@ -81,6 +85,12 @@ def per_feature(values: Any, names: Names, width: int, what: str) -> Tensor:
             "Pass X as a DataFrame (in a Pipeline, call set_output(transform='pandas')), or "
             f"{what} as an array in the order of the columns"
         )
+    left_out = []
+    if rest is not None:
+        named = {name.strip() for name in given}
+        optional = (~rest.isnan()).nonzero()[:, 0].tolist()
+        left_out = [j for j in optional if names[j].strip() not in named]
+        given += tuple(names[j] for j in left_out)
     if set(given) != set(names) == set(map(str, range(width))):
         raise ValueError(
             f"{what} is for the features {', '.join(given[:10])}, but the columns of X are "
@@ -90,7 +100,18 @@ def per_feature(values: Any, names: Names, width: int, what: str) -> Tensor:
     data = inputs.numbers(unnamed(values), what)
     if hasattr(values, "columns") and len(data) == 1:
         data = data[0]
+    if rest is not None and data.ndim == 1:
+        data = torch.cat([data.to(rest), rest[left_out]])
     return inputs.vector(data if places is None else data[..., places], width, what, "feature")
+
+
+def mask(chosen: Any, names: Names, width: int, what: str) -> Tensor:
+    """(width,): some features, given as a mask or by their names."""
+    listed = [chosen] if isinstance(chosen, str) else chosen
+    if names_of(listed) is None and np.iterable(listed) and all(isinstance(x, str) for x in listed):
+        rest = torch.zeros(width, dtype=torch.float64)
+        return per_feature(dict.fromkeys(listed, 1.0), names, width, what, rest) != 0
+    return per_feature(chosen, names, width, what) != 0
 
 
 def columns(X: Any, names: Names, what: str = "X") -> Any:

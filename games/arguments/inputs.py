@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -144,6 +145,31 @@ def distinct(y: np.ndarray) -> Classes:
         ) from cause
 
 
+def some_labels(given: Any) -> Classes:
+    """One label or several, as plain Python values."""
+    given = given.tolist() if hasattr(given, "tolist") else given
+    several = isinstance(given, Iterable) and not isinstance(given, str | bytes)
+    return tuple(x.item() if hasattr(x, "item") else x for x in (given if several else [given]))
+
+
+def listed(classes: Classes) -> str:
+    """The first few labels, for a message."""
+    return ", ".join(map(repr, classes[:10])) + ", ..." * (len(classes) > 10)
+
+
+def class_numbers(y: np.ndarray, classes: Classes, name: str = "y") -> np.ndarray:
+    """(n,): the place of each label among the classes."""
+    numbers = np.full(len(y), -1)
+    for number, label in enumerate(classes):
+        numbers[y == label] = number
+    if numbers[row := int(numbers.argmin())] < 0:
+        raise ValueError(
+            f"{name} has the label {y[row : row + 1].tolist()[0]!r} at row {row}, "
+            f"but the classes are {listed(classes[:-1])} and {classes[-1]!r}"
+        )
+    return numbers
+
+
 def two_classes(y: np.ndarray) -> Classes:
     """The negative and the positive label: the later in sort order is +1."""
     classes = distinct(y)
@@ -156,14 +182,7 @@ def two_classes(y: np.ndarray) -> Classes:
 
 def signs(y: np.ndarray, classes: Classes, name: str = "y") -> Tensor:
     """Labels as float64 ±1."""
-    negative, positive = y == classes[0], y == classes[1]
-    if not (known := negative | positive).all():
-        row = int(known.argmin())
-        raise ValueError(
-            f"{name} has the label {y[row : row + 1].tolist()[0]!r} at row {row}, "
-            f"but the classes are {classes[0]!r} and {classes[1]!r}"
-        )
-    return torch.from_numpy(np.where(positive, 1.0, -1.0))
+    return torch.from_numpy(2.0 * class_numbers(y, classes, name) - 1)
 
 
 def _require_memory(entries: int, name: str, device: torch.device | str = "cpu") -> None:

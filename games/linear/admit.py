@@ -13,7 +13,7 @@ from torch import Tensor
 from gamekit import Mixture
 from gamekit.strategies import Move, Strategy
 from games.arguments import alignment, inputs
-from games.budget import Budget
+from games.budget import Region
 from games.linear.moves import LinearModel, Shift
 
 M = TypeVar("M", Shift, LinearModel)
@@ -29,7 +29,7 @@ class Admission:
 
     shape: tuple[int, int]
     intercept: bool
-    budget: Budget
+    budget: Region
     classes: inputs.Classes
     feature_names: alignment.Names
     device: torch.device

@@ -12,7 +12,7 @@ from torch import Tensor
 from gamekit.kernel import LinearLoss
 from gamekit.kernel.matrices import allocate, blocks
 from games.ascent import DIAMETER
-from games.budget import Budget
+from games.budget import Region
 from games.linear.moves import Shift
 
 
@@ -24,7 +24,7 @@ class LinearAscent:
 
     linear, longest_step = True, 2 * DIAMETER
 
-    def __init__(self, rows: LinearLoss, budget: Budget, slope: Tensor) -> None:
+    def __init__(self, rows: LinearLoss, budget: Region, slope: Tensor) -> None:
         self.shape, self.budget, self.slope = rows.z.shape, budget, slope
         # The game itself applies the bounds.
         self.eps, self.box = budget.eps_in(slope.dtype), budget.norm.separable

@@ -11,7 +11,7 @@ from gamekit import Mixture
 from gamekit.kernel import Dense, LinearLoss, Threat
 from gamekit.kernel.matrices import allocate, blocks
 from gamekit.strategies import Move, Strategy
-from games.budget import Budget, with_rounding
+from games.budget import Region, with_rounding
 from games.linear import footprint
 from games.linear.admit import Admission
 from games.linear.moves import Shift
@@ -36,7 +36,7 @@ def threat(attack: Strategy, admission: Admission, worst: Threat) -> Threat:
     return Threat(shifts, torch.tensor(attack.weights, device=admission.device))
 
 
-def worst_case(budget: Budget, rows: LinearLoss, name: str, roundoff: float) -> Threat:
+def worst_case(budget: Region, rows: LinearLoss, name: str, roundoff: float) -> Threat:
     """The worst case on these rows, which came with this relative rounding error.
 
     A value that rounding has put past a bound keeps its whole budget towards the inside.

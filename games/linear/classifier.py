@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from itertools import permutations
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import torch
 from attrs import frozen
-from scipy import sparse
+from scipy import sparse, special
 from torch import Tensor
 
 from gamekit.kernel import Dense
 from gamekit.kernel.matrices import BLOCK
 from games.arguments import alignment, inputs
-from games.budget import Budget
+from games.budget import Region
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Rows: TypeAlias = np.ndarray | Tensor | sparse.csr_array
 
@@ -54,7 +57,11 @@ class Classifier:
         """The answer that each row's scores give. A tie goes to the earlier class."""
         return self.classes[(scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(1)]
 
-    def radii(self, rows: Rows, budget: Budget, y: np.ndarray | None = None) -> np.ndarray:
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        """(n, K): the chance of each class, if the model was fitted to the logistic loss."""
+        return special.softmax(self._of_each_class(scores), axis=1)
+
+    def radii(self, rows: Rows, budget: Region, y: np.ndarray | None = None) -> np.ndarray:
         """(n,): the least multiple of the budget at which another class ties with a row's own.
 
         Its own class is its label in `y`, or else the predicted one. The radius is 0 for a wrong
@@ -62,24 +69,60 @@ class Classifier:
         """
         scores, W = self.scores(rows), self.weights
         y = self.labels(scores) if y is None else y
-        if len(W) == 1:
-            scores, W = np.column_stack([0 * scores, scores]), np.vstack([0 * W, W])
+        scores, W = self._of_each_class(scores), np.vstack([0 * W, W]) if len(W) == 1 else W
+        down, up = (x.numpy(force=True) for x in budget.limits(tuple(self.classes.tolist())))
         members = [np.flatnonzero(y == label) for label in self.classes]
         radii = np.zeros(len(scores))
         radii[np.concatenate(members)] = np.inf
         for own, rival in permutations(range(len(W)), 2):
             part = members[own]
             margins = scores[part, own] - scores[part, rival]
-            found = _radii(rows, part, W[own] - W[rival], margins, budget)
+            w = W[own] - W[rival]
+            slopes = np.maximum(w * down[own], -w * up[own])
+            found = _radii(rows, part, w, slopes, margins, budget)
             radii[part] = np.minimum(radii[part], found)
         return radii
 
+    @staticmethod
+    def _of_each_class(scores: np.ndarray) -> np.ndarray:
+        return np.column_stack([np.zeros_like(scores), scores]) if scores.ndim == 1 else scores
+
+
+def class_report(
+    classes: inputs.Classes,
+    numbers: np.ndarray,
+    correct: np.ndarray,
+    robust: np.ndarray,
+    weights: np.ndarray | None = None,
+) -> pd.DataFrame:
+    """For each class, the share of its rows that are correct, and that stay so under any attack.
+
+    `numbers` has each row's place among the classes. A class without rows has NaN.
+    """
+    import pandas as pd
+
+    weights = np.ones(len(numbers)) if weights is None else weights
+    total, right, certified = (
+        pd.Series(np.bincount(numbers, weights * mask, len(classes)))
+        for mask in (1, correct, robust)
+    )
+    rows = np.bincount(numbers, minlength=len(classes))
+    table = {"rows": rows, "accuracy": right / total, "certified_recall": certified / total}
+    return pd.DataFrame(table).set_axis(pd.Index(classes, name="class"))
+
 
 def _radii(
-    rows: Rows, part: np.ndarray, w: np.ndarray, margins: np.ndarray, budget: Budget
+    rows: Rows,
+    part: np.ndarray,
+    w: np.ndarray,
+    slopes: np.ndarray,
+    margins: np.ndarray,
+    budget: Region,
 ) -> np.ndarray:
-    """The least multiple of the budget that brings each margin w·x + b of rows[part] to zero."""
-    slopes = np.abs(w) * budget.eps.numpy(force=True)
+    """The least multiple of the budget that brings each margin w·x + b of rows[part] to zero.
+
+    `slopes`, (d,), is what each feature's whole budget takes from a margin.
+    """
     (used,), radii = slopes.nonzero(), np.where(margins > 0, np.inf, 0.0)
     if not len(used):
         return radii

@@ -11,7 +11,7 @@ from torch import Tensor
 from gamekit import Unsupported
 from gamekit.base import memory
 from gamekit.strategies import Move
-from games.budget import Budget
+from games.budget import Region
 from games.linear.moves import Shift
 
 #: The bytes that the solver works with for each margin and each weight.
@@ -40,7 +40,7 @@ def require_rows(
     memory.require(held + WORKING * (n + d), what, "use fewer of either", device)
 
 
-def require_attack_by_row(n: int, budget: Budget, dtype: torch.dtype) -> None:
+def require_attack_by_row(n: int, budget: Region, dtype: torch.dtype) -> None:
     """A round makes an attack and two new means of attacks. Bounds add float64 copies."""
     d = len(budget.eps)
     size = n * d * (3 * dtype.itemsize + 16 * (budget.bounds is not None))
@@ -48,7 +48,7 @@ def require_attack_by_row(n: int, budget: Budget, dtype: torch.dtype) -> None:
     memory.require(size, what, "use WorstCase, which is exact and needs none", budget.eps.device)
 
 
-def require_mixture(n: int, budget: Budget, count: int, attacks: Sequence[Move]) -> None:
+def require_mixture(n: int, budget: Region, count: int, attacks: Sequence[Move]) -> None:
     """A mixture of `count` attacks, each as large as the largest of `attacks`."""
     by_row = budget.bounds is not None or any(
         np.ndim(move.u if isinstance(move, Shift) else move) > 1 for move in attacks

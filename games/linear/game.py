@@ -22,7 +22,7 @@ from gamekit.measure.meters import Meter, Metrics, WeightChange
 from gamekit.strategies import Move, Strategy
 from gamekit.view import State
 from games.arguments import alignment, inputs
-from games.budget import Budget
+from games.budget import Region
 from games.compute import devices
 from games.compute.sketch import sketch
 from games.linear import attacks, exact, footprint, meters, rows, spaces
@@ -53,6 +53,7 @@ class LinearGame(Game):
     bounds: (low, high), each one number or one per feature, that no feature may leave.
     test: (X, y) on which to report accuracies. By default they are on the training rows.
     sample_weight: a non-negative weight for each row.
+    fixed: a (d,) mask, or the names, of features that never move, whatever the budget is.
     nonrobust: a (d,) mask of the non-robust features. By default, those whose class means are
         at most 2 eps apart (Balcan et al., Definition 1).
     feature_names: the names of X's columns. By default a DataFrame's own. Whatever comes with
@@ -77,6 +78,7 @@ class LinearGame(Game):
         bounds: Any = None,
         test: tuple[Any, Any] | None = None,
         sample_weight: Any = None,
+        fixed: Any = None,
         nonrobust: Any = None,
         feature_names: Sequence[str] | None = None,
         gap_slack: float = 0.03,
@@ -98,7 +100,7 @@ class LinearGame(Game):
             raise ValueError(f"there are {len(names)} feature names, and X has {d} features")
         self.feature_names = names
         self._roundoff = inputs.roundoff(X)
-        budget = Budget.of(eps, norm, bounds, d, self.device, names)
+        budget = Region.of(eps, norm, bounds, d, self.device, names, fixed)
         labels = inputs.labels(alignment.per_row(y, X, "y"), n)
         self.classes = inputs.two_classes(labels)
         sign = inputs.signs(labels, self.classes).to(self.device)
@@ -124,8 +126,7 @@ class LinearGame(Game):
             validate.positive("lam", lam)
             game.lam, game.clean = float(lam), evolve(self.clean, lam=float(lam))
         if eps is not None:
-            norm, d = budget.norm.name, self.shape[1]
-            budget = Budget.of(eps, norm, budget.bounds, d, self.device, self.feature_names)
+            budget = budget.resized(eps, self.feature_names)
         game._set_budget(budget)
         return game
 
@@ -418,7 +419,9 @@ class LinearGame(Game):
     def _models(self) -> Space:
         return spaces.Models.of(self.clean, self.budget.eps)
 
-    def _set_budget(self, budget: Budget) -> None:
+    def _set_budget(self, budget: Region) -> None:
+        if not budget.even:
+            raise NotImplementedError("a linear game's budget is the same for every class and side")
         self.budget = budget
         self._admission = Admission(
             self.shape, self.clean.intercept, budget, self.classes, self.feature_names, self.device

@@ -13,7 +13,7 @@ from gamekit import Space
 from gamekit.base.arrays import Scalar
 from gamekit.kernel import LinearLoss
 from gamekit.solver import Centred
-from games.budget import Budget
+from games.budget import Region
 from games.linear.moves import LinearModel, Shift
 
 #: The distance that default steps expect to travel, as a typical change in the rows' scores.
@@ -31,7 +31,7 @@ RESOLUTION = 1000
 class Shifts(Space):
     """Shared shifts in units of the budget, v = u / ε, which makes the set a unit ball."""
 
-    budget: Budget
+    budget: Region
 
     # U is convex in u, and the adversary maximises it.
     convex = False

@@ -14,7 +14,7 @@ from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from games.arguments import alignment, inputs
-from games.budget import Budget
+from games.budget import Region
 from games.linear import LinearGame
 from games.linear.classifier import Classifier, Rows
 
@@ -127,8 +127,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         """
         rows, (size, unit) = _rows(self, X, self._names), self._budget
         if eps is not None:
-            budget = Budget.of(eps, unit.norm.name, unit.bounds, len(unit.eps), CPU, self._names)
-            size, unit = budget.proportions()
+            size, unit = unit.resized(eps, self._names).proportions()
         robust = _certifiable(self, rows).radii(rows, unit, _labels(self, y, X, rows)) > size
         weights = alignment.per_row(sample_weight, X, "sample_weight")
         return float(np.average(robust, weights=weights))
@@ -163,7 +162,7 @@ def robust_scorer(
             "budget, as in functools.partial(robust_scorer, eps=0.1)"
         )
     rows, bounds = _rows(classifier, X, names), classifier.bounds if own else None
-    size, unit = Budget.of(eps, norm or "inf", bounds, rows.shape[1], CPU, names).proportions()
+    size, unit = Region.of(eps, norm or "inf", bounds, rows.shape[1], CPU, names).proportions()
     radii = _certifiable(classifier, rows).radii(rows, unit, _labels(classifier, y, X, rows))
     return float(np.mean(radii > size))
 
