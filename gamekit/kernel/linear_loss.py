@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from contextlib import nullcontext
-
-import numpy as np
 import torch
 from attrs import Factory, evolve, frozen
 from torch import Tensor
 
 from gamekit.kernel.losses import Loss
 from gamekit.kernel.matrices import Dense, Matrix
+from gamekit.kernel.risk import Risk
 from gamekit.kernel.sweep import sweep
 from gamekit.kernel.threat import Threat
 
@@ -22,7 +20,7 @@ CACHED = 2**20
 
 
 @frozen(eq=False)
-class LinearLoss:
+class LinearLoss(Risk[Threat]):
     """U(θ) = Σₜ shareₜ Σᵢ pᵢ ℓ(zᵢ·w + yᵢb - dropₜᵢ(w)) + λ/2 ‖w‖².
 
     A model θ is (d + 1,): the weights w, then the intercept b. Leading axes make a batch of
@@ -37,17 +35,9 @@ class LinearLoss:
     intercept: bool
     threat: Threat = Factory(Threat)
 
-    def under(self, threat: Threat) -> LinearLoss:
-        """The same rows under another threat."""
-        return evolve(self, threat=threat)
-
     def to(self, dtype: torch.dtype) -> LinearLoss:
         """The same loss, ready for many calls with θ in this dtype."""
         return evolve(self, y=self.y.to(dtype), p=self.p.to(dtype), threat=self.threat.to(dtype))
-
-    def seeded(self, rng: np.random.Generator) -> nullcontext[None]:
-        """This loss draws no random numbers."""
-        return nullcontext()
 
     @property
     def by_class(self) -> Tensor:
@@ -80,11 +70,16 @@ class LinearLoss:
         scores = self.scores(theta)[None]
         return scores if self.threat.shifts is None else scores - self.threat.shift_drop(theta[:-1])
 
-    def value(self, theta: Tensor, margins: Tensor | None = None) -> Tensor:
-        """U: (..., d + 1) -> (...). Known `margins` save the pass over the data."""
-        margins = self.margins(theta) if margins is None else margins
-        risk = self.loss.value(margins).flatten(-2) @ self.mass.to(theta.dtype).flatten()
-        return risk + self.penalty(theta)
+    def losses(self, margins: Tensor) -> Tensor:
+        return self.loss.value(margins)
+
+    def alpha(self, margins: Tensor) -> Tensor:
+        """-ℓ'(m), (..., T, n)."""
+        return self.loss.dual(margins)
+
+    def dual_term(self, alpha: Tensor) -> Tensor:
+        """c(α) in ℓ(m) = max over α of c(α) - αm, (..., T, n)."""
+        return self.loss.dual_term(alpha)
 
     def penalty(self, theta: Tensor) -> Tensor:
         return self.lam / 2 * theta[..., :-1].square().sum(-1)
@@ -104,20 +99,6 @@ class LinearLoss:
             weights, z = weights[used], z.rows(used)
         total = z.rmatvec(weights)
         return total if self.threat.shifts is None else total - self.threat.shift_sum(a)
-
-    def value_and_gradient(
-        self, theta: Tensor, batch: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
-        """U and its gradient, (...) and (..., d + 1). On CUDA it reads the data once.
-
-        With a `batch` of row numbers, both are unbiased estimates from those rows.
-        """
-        risk, gradient = self._differentiate(theta, batch, valued=True)
-        return risk + self.penalty(theta), gradient
-
-    def gradient(self, theta: Tensor, batch: Tensor | None = None) -> Tensor:
-        """The gradient alone."""
-        return self._differentiate(theta, batch, valued=False)[1]
 
     def _few(self, x: Tensor, share: float) -> Tensor | None:
         """Where x is not zero, if copying so small a share of the data beats reading it all."""

@@ -25,6 +25,10 @@ class Norm(ABC):
         """‖v‖."""
         return torch.linalg.vector_norm(v, self.order, dim=-1)
 
+    def dual_size(self, x: Tensor) -> Tensor:
+        """The largest v·x over the ball."""
+        return self.maximiser(x).mul_(x).sum(-1)
+
     @abstractmethod
     def maximiser(self, x: Tensor) -> Tensor:
         """A v in the ball with the largest v·x, which is zero where x is."""
@@ -47,6 +51,9 @@ class LInf(Norm):
     name = "inf"
     order, dual_order = np.inf, 1
     separable = True
+
+    def dual_size(self, x: Tensor) -> Tensor:
+        return x.abs().sum(-1)
 
     def maximiser(self, x: Tensor) -> Tensor:
         return x.sign()

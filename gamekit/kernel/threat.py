@@ -22,12 +22,16 @@ class Threat:
 
     An axis of length 1 in place of n means that all rows are moved alike, so nothing the size
     of the data is ever built. A radius that differs by row goes with the L∞ norm alone.
+
+    With `groups`, that axis has an entry for each group of rows, such as a class. Outside L∞ the
+    groups' radii must be multiples of each other, so that one v is the worst for all.
     """
 
     shifts: Tensor | None = None  # (T, 1 or n, d)
     shares: Tensor | None = None  # (T,), or None for T = 1
     radius: Tensor | None = None  # (1 or n, d)
     norm: Norm = Factory(LInf)
+    groups: Tensor | None = None  # (n,), long
 
     @property
     def by_row(self) -> bool:
@@ -35,6 +39,12 @@ class Threat:
         return (self.shifts is not None and self.shifts.shape[1] > 1) or (
             self.radius is not None and self.radius.shape[0] > 1
         )
+
+    def places(self, rows: Tensor) -> Tensor:
+        """Where these rows find their own shifts and radii."""
+        if not self.by_row:
+            return torch.zeros_like(rows)
+        return rows if self.groups is None else self.groups[rows]
 
     def single_shift(self, w: Tensor) -> Tensor | None:
         """(d,): the shift that this threat amounts to against one model, if there is one."""
@@ -56,28 +66,29 @@ class Threat:
         """The part of the drop that is due to the shifts."""
         if self.shifts is None:
             return w.new_zeros((*w.shape[:-1], 1, 1))
-        return Dense(self.shifts.flatten(0, 1)).matvec(w).unflatten(-1, self.shifts.shape[:2])
+        drops = Dense(self.shifts.flatten(0, 1)).matvec(w)
+        return self._to_rows(drops.unflatten(-1, self.shifts.shape[:2]))
 
     def worst_direction(self, w: Tensor) -> Tensor:
         """The v that hurts w most: (..., d) -> (..., d)."""
         assert self.radius is not None
-        return self.norm.maximiser(w if self.norm.separable else w * self.radius[0].to(w.dtype))
+        norm = self.norm
+        return norm.maximiser(w if norm.separable else w * self.radius.amax(0).to(w.dtype))
 
     def radius_dot(self, x: Tensor) -> Tensor:
         """radius[i]·x: (..., d) -> (..., 1 or n)."""
         assert self.radius is not None
-        return Dense(self.radius).matvec(x)
+        return self._to_rows(Dense(self.radius).matvec(x))
 
     def radius_sum(self, a: Tensor) -> Tensor:
         """Σᵢ aᵢ radius[i]: (..., n) -> (..., d)."""
         assert self.radius is not None
-        shared = self.radius.shape[0] == 1
-        return Dense(self.radius).rmatvec(a.sum(-1, keepdim=True) if shared else a)
+        return Dense(self.radius).rmatvec(self._from_rows(a, len(self.radius)))
 
     def shift_sum(self, a: Tensor) -> Tensor:
         """Σ a[t, i] shifts[t, i]: (..., T, n) -> (..., d)."""
         assert self.shifts is not None
-        weights = a if self.shifts.shape[1] > 1 else a.sum(-1, keepdim=True)
+        weights = self._from_rows(a, self.shifts.shape[1])
         return Dense(self.shifts.flatten(0, 1)).rmatvec(weights.flatten(-2))
 
     def drop_gradient(self, a: Tensor, w: Tensor) -> Tensor | float:
@@ -90,15 +101,29 @@ class Threat:
     def map(self, change: Callable[[Tensor], Tensor]) -> Threat:
         """The threat with this change made to its shifts and its radius."""
         shifts, radius = (x if x is None else change(x) for x in (self.shifts, self.radius))
-        return Threat(shifts, self.shares, radius, self.norm)
+        return Threat(shifts, self.shares, radius, self.norm, self.groups)
 
     def rows(self, index: Tensor | slice) -> Threat:
         """The threat to some of the rows."""
+        if self.groups is not None:
+            return evolve(self, groups=self.groups[index])
         return (
             self.map(lambda x: x if x.shape[-2] == 1 else x[..., index, :]) if self.by_row else self
         )
 
     def to(self, dtype: torch.dtype) -> Threat:
-        """The same threat, with what all rows share cast to this dtype."""
-        cast = self.map(lambda x: x if x.shape[-2] > 1 else x.to(dtype))
+        """The same threat, with what rows share cast to this dtype."""
+        cast = self.map(lambda x: x if x.shape[-2] > 1 and self.groups is None else x.to(dtype))
         return cast if self.shares is None else evolve(cast, shares=self.shares.to(dtype))
+
+    def _to_rows(self, x: Tensor) -> Tensor:
+        """(..., 1, groups or n) -> (..., 1 or n)."""
+        return x if self.groups is None or x.shape[-1] == 1 else x.index_select(-1, self.groups)
+
+    def _from_rows(self, a: Tensor, size: int) -> Tensor:
+        """The transpose of that: (..., n) -> (..., size)."""
+        if size == 1:
+            return a.sum(-1, keepdim=True)
+        if self.groups is None:
+            return a
+        return torch.stack([(a * (self.groups == group)).sum(-1) for group in range(size)], -1)
