@@ -1,5 +1,6 @@
 from .analysis import RobustModel as RobustModel
 from .analysis import eps_path as eps_path
+from .budget import Budget as Budget
 from .datasets import Dataset as Dataset
 from .files import read_dataset as read_dataset
 from .linear import LinearGame as LinearGame
