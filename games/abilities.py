@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from gamekit.abilities import Responsive, Rules
-from gamekit.strategies import Move, Strategy
+from gamekit.strategies import Move, Role, Strategy
 from gamekit.view import State
 from games.budget import Budget
 
@@ -27,6 +27,21 @@ class Objective(Protocol):
 
     def gradient(self, theta: Tensor, batch: Tensor | None = None) -> Tensor:
         """The gradient on these rows, or on all. It may advance running statistics held in θ."""
+
+    def value_and_gradient(
+        self, theta: Tensor, batch: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The loss too."""
+
+
+class NetworkObjective(Objective, Protocol):
+    """The objective of a game that is `Streaming`."""
+
+    def prefetch(self, batches: Iterator[Tensor | None]) -> Iterator[Tensor | None]:
+        """The same batches. The rows of each are loaded, and augmented, by the time it is given."""
+
+    def ramp(self, share: float) -> None:
+        """From now on, attacks have this share of the budget."""
 
 
 class Trainable(Rules, Protocol):
@@ -47,8 +62,24 @@ class Trainable(Rules, Protocol):
         """A model to start training from."""
 
 
+class Layered(Rules, Protocol):
+    def parameters(self, role: Role, theta: Tensor) -> list[Tensor]:
+        """Views of θ's trainable tensors, in their own shapes. Running statistics are left out."""
+
+
+class Streaming(Trainable, Protocol):
+    """The rows may come from a data loader, which has its own batches."""
+
+    @property
+    def loader_batch(self) -> int | None:
+        """The size of its batches, if there is a loader."""
+
+    def epoch(self, rng: np.random.Generator) -> np.ndarray:
+        """The numbers of the rows, in the order of one pass."""
+
+
 class Standardisable(Trainable, Protocol):
-    """θ is a weight for each feature, and then an intercept."""
+    """θ is a weight for each feature and then an intercept, once or for each class."""
 
     def scaling(self) -> tuple[Tensor, Tensor] | None:
         """The centre and spread, each (d,), that give all features about unit size.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -262,8 +263,21 @@ class NeuralGame(Game):
 
     def ascent(self, defender: Strategy) -> NeuralAscent:
         """The problem of attacking this model, or mixture of models."""
-        networks = self._classifiers(self._mixed(DEFENDER, defender), quick=True)
+        networks = self.classifiers(defender, quick=True)
         return self._ascent(self.criterion, networks, self.train)
+
+    def parameters(self, role: Role, theta: Tensor) -> list[Tensor]:
+        """Views of θ in the shapes of the module's trainable parameters."""
+        return self.network.split(theta)[: self.network.learnt]
+
+    def classifiers(self, defender: Strategy, quick: bool = False) -> Networks:
+        """Each network of a strategy, with its chance. A `quick` one only guides attacks."""
+        models = self._mixed(DEFENDER, defender)
+        return [(self._network_of(m).classifier(m.vector, quick), share) for m, share in models]
+
+    def test_ascents(self, defender: Strategy) -> Iterator[NeuralAscent]:
+        """The problem of attacking each part of the test rows, in order."""
+        yield self._ascent(Risk(soft=False), self.classifiers(defender, quick=True), self.test)
 
     #: What makes the game `Searchable`.
     search = staticmethod(search_masked)
@@ -289,8 +303,7 @@ class NeuralGame(Game):
 
     def accuracies(self, defender: Strategy, risk: Risk) -> tuple[float, float]:
         """The share of the test rows that are right, and that stay so under this risk's attack."""
-        models = self._mixed(DEFENDER, defender)
-        networks, guides = (self._classifiers(models, quick) for quick in (False, True))
+        networks, guides = (self.classifiers(defender, quick) for quick in (False, True))
         return self.judge.accuracies(self._ascent(risk, guides, self.test), networks, guides)
 
     # Internals
@@ -304,9 +317,6 @@ class NeuralGame(Game):
     def _distance(self, *models: NeuralModel) -> float:
         first, second = map(self._parameters, models)
         return float((first - second).norm()) if len(first) == len(second) else math.nan
-
-    def _classifiers(self, models: list[tuple[NeuralModel, float]], quick: bool) -> Networks:
-        return [(self._network_of(m).classifier(m.vector, quick), share) for m, share in models]
 
     def _ascent(self, risk: Risk, networks: Networks, rows: Rows) -> NeuralAscent:
         score = partial(scores.loss, networks, risk.soft)

@@ -2,117 +2,179 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import cast
 
 import torch
-from attrs import field, frozen
+from attrs import converters, field, frozen
 from torch import Tensor
 
 from gamekit import Defender, View, schedules
 from gamekit.base.validate import count, flag, non_negative, one_of, rule
 from gamekit.strategies import Move
-from gamekit.view import State
-from games.abilities import Objective, Standardisable, Trainable
+from games.abilities import (
+    Layered,
+    NetworkObjective,
+    Objective,
+    Standardisable,
+    Streaming,
+    Trainable,
+)
+from games.ascent import AdversariallyTrainable
+from players.trainers.optimisers import Optimised, Plain
+from players.trainers.recipes import OPTIMIZERS, SCHEDULERS, Recipe
+from players.trainers.standardised import Scaling, Standardised
 
-# Adam's constants, as in torch.optim.Adam.
-BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
+LR, STEPS = 0.01, 5
 
 
 @frozen
 class SGD(Defender):
     """Some steps of gradient descent each round. The optimiser's state carries over.
 
-    optimizer: "adam", or "sgd" for plain steps.
+    optimizer: any of torch.optim: a name such as "adam" or "sgd", a class, a `partial` of one, a
+        mapping of "name" and options, or a function from the parameters to an optimiser.
     lr: the step size, or a schedule: a function of the step's number.
     steps: steps in each round.
-    batch_size: the most rows in a step. Shuffled epochs are cut evenly. None is the full batch.
+    batch_size: the most rows in a step. Shuffled epochs are cut evenly. None is the full batch,
+        or the batch of the game's DataLoader.
     decay: step t has size lr / t ** decay. For no-regret play use "sgd" with 0.5.
     init: "default" starts from the game's opening model; "uniform" from a random one: weights
         in ±1/√d, or a network whose layers are initialised afresh.
     standardize: on a linear game, step as if features far from unit size were standardised. The
         game and the model stay in raw units. False takes the steps in raw units too.
+    epochs: passes over the rows in each round, in place of `steps`.
+    scheduler: any of torch.optim.lr_scheduler, in the same forms as `optimizer`.
+    scheduler_every: "step" or "round", after each of which the scheduler advances.
+    ramp: on a neural game, the attacks grow from nothing to the full ε over so many steps.
+    average: play a mean of the steps' weights, in which each counts this share of the next.
     """
 
-    optimizer: str = field(default="adam", validator=rule(one_of, "adam", "sgd"))
-    lr: schedules.Schedule = field(default=0.01, validator=rule(schedules.check))
-    steps: int = field(default=5, validator=rule(count))
+    optimizer: Recipe = field(default="adam", converter=OPTIMIZERS.read, hash=False)
+    lr: schedules.Schedule = field(default=LR, validator=rule(schedules.check))
+    steps: int = field(default=STEPS, validator=rule(count))
     batch_size: int | None = field(default=None, validator=rule(count, optional=True))
     decay: float = field(default=0.0, validator=rule(non_negative))
     init: str = field(default="default", validator=rule(one_of, "default", "uniform"))
     standardize: bool = field(default=True, validator=rule(flag))
+    epochs: int | None = field(default=None, validator=rule(count, optional=True), kw_only=True)
+    scheduler: Recipe | None = field(
+        default=None, converter=converters.optional(SCHEDULERS.read), hash=False, kw_only=True
+    )
+    scheduler_every: str = field(
+        default="step", validator=rule(one_of, "step", "round"), kw_only=True
+    )
+    ramp: int = field(default=0, validator=rule(count, 0), kw_only=True)
+    average: float = field(default=0.0, validator=rule(non_negative), kw_only=True)
 
     needs = (Trainable,)
 
+    def __attrs_post_init__(self) -> None:
+        if self.average > 1:
+            raise ValueError(f"average must be from 0 to 1, not {self.average!r}")
+        if self.epochs and self.steps != STEPS:
+            raise ValueError("give steps or epochs, not both")
+        if self.scheduler and (callable(self.lr) or self.decay):
+            raise ValueError("a scheduler sets the step size, so give it a number as lr, no decay")
+        if isinstance(self.optimizer, dict) and "lr" in self.optimizer and self.lr != LR:
+            raise ValueError("lr is given twice: to SGD, and to its optimizer")
+
     def start(self, view: View[Trainable]) -> Move | None:
-        zeros = torch.zeros_like(view.last.vector, dtype=view.game.dtype)
-        view.state.update(step=0, queue=zeros.new_empty(0, dtype=torch.long))
-        if self.optimizer == "adam":
-            view.state.update(mean=zeros, square=zeros.clone())
-        offered = self.standardize and view.game.offers(view.role, Standardisable)
-        if scaling := offered and cast(Standardisable, view.game).scaling():
-            view.state["scaling"] = scaling
+        game, state = view.game, view.state
+        if self.ramp:
+            game.require(view.role, "SGD with a ramp", AdversariallyTrainable)
+        zeros = torch.zeros_like(view.last.vector, dtype=game.dtype)
+        state.update(step=0, queue=zeros.new_empty(0, dtype=torch.long))
+        if self.scheduler or self.optimizer not in ("adam", "sgd"):
+            self._make_optimizer(view)
+        elif self.optimizer == "adam":
+            state.update(mean=zeros, square=zeros.clone())
+        offered = self.standardize and game.offers(view.role, Standardisable)
+        if scaling := offered and cast(Standardisable, game).scaling():
+            state["scaling"] = scaling
         if self.init == "default":
             return None
-        model = view.game.random_model(view.rng)
+        model = game.random_model(view.rng)
         if not scaling:
             return model
-        return _to_raw(view.game.admit(view.role, model).vector.to(zeros), *scaling)
+        return Scaling(*scaling).raw(game.admit(view.role, model).vector.to(zeros))
 
     def move(self, view: View[Trainable]) -> Tensor:
         return self.descend(view.game.objective(view.opponent), view)
 
     def descend(self, objective: Objective, view: View[Trainable]) -> Tensor:
         """This round's steps on any objective."""
-        dtype = view.game.dtype
+        dtype, state = view.game.dtype, view.state
         theta, objective = view.last.vector.to(dtype, copy=True), objective.to(dtype)
-        with objective.seeded(view.rng):
-            for batch in self._batches(view):
-                gradient = objective.gradient(theta, batch)
-                if scaling := view.state.get("scaling"):
-                    step = torch.zeros_like(theta)
-                    self._step(step, _standardised(gradient, *scaling), view.state)
-                    theta += _to_raw(step, *scaling)
-                else:
-                    self._step(theta, gradient, view.state)
-        return theta
+        if scaling := "scaling" in state and Scaling(*state["scaling"]):
+            theta, objective = scaling.standard(theta), Standardised(objective, scaling)
+        theta = self._train(theta, objective, view)
+        return scaling.raw(theta) if scaling else theta
 
-    def _step(self, theta: Tensor, gradient: Tensor, state: State) -> None:
-        state["step"] = t = state["step"] + 1
-        rate = float(schedules.size(self.lr, t)) / t**self.decay
-        if self.optimizer == "sgd":
-            theta.sub_(gradient, alpha=rate)
-            return
-        mean = state["mean"].lerp_(gradient, 1 - BETA1)
-        square = state["square"].lerp_(gradient.square_(), 1 - BETA2)
-        unbias = math.sqrt(1 - BETA2**t)
-        spread = square.sqrt().add_(EPSILON * unbias)
-        theta.addcdiv_(mean, spread, value=-rate * unbias / (1 - BETA1**t))
+    def _train(self, played: Tensor, objective: Objective, view: View[Trainable]) -> Tensor:
+        state, batches = view.state, self._batches(view)
+        theta = state.setdefault("iterate", played.clone()) if self.average else played
+        optimiser = self._optimiser(theta, view)
+        if view.game.offers(view.role, Streaming):
+            batches = cast(NetworkObjective, objective).prefetch(batches)
+        with objective.seeded(view.rng):
+            for batch in batches:
+                state["step"] = t = state["step"] + 1
+                if t <= self.ramp:
+                    cast(NetworkObjective, objective).ramp(t / self.ramp)
+                size = float(schedules.size(self.lr, t)) if callable(self.lr) else 1.0
+                optimiser.step(objective, batch, size / t**self.decay)
+                if kept := self.average:
+                    played.lerp_(theta, 1 / t if kept == 1 else (1 - kept) / (1 - kept**t))
+        optimiser.finish()
+        return played
+
+    @property
+    def _base_lr(self) -> float:
+        """What a schedule and the decay multiply."""
+        return 1.0 if callable(self.lr) else float(self.lr)
+
+    def _make_optimizer(self, view: View[Trainable]) -> None:
+        parts = _splitter(view)(view.last.vector.to(view.game.dtype))
+        tensors = [torch.nn.Parameter(part.contiguous().clone()) for part in parts]
+        optimizer = OPTIMIZERS.make(self.optimizer, list(tensors), lr=self._base_lr)
+        if not isinstance(optimizer, torch.optim.Optimizer):
+            raise TypeError(f"optimizer must make an Optimizer, not a {type(optimizer).__name__}")
+        scheduler = self.scheduler and SCHEDULERS.make(self.scheduler, optimizer)
+        view.state.update(tensors=tensors, optimizer=optimizer, scheduler=scheduler)
+
+    def _optimiser(self, theta: Tensor, view: View[Trainable]) -> Plain | Optimised:
+        state = view.state
+        if "optimizer" not in state:
+            return Plain(theta, state, self._base_lr)
+        parts = state["tensors"], state["optimizer"], state["scheduler"]
+        return Optimised(theta, _splitter(view), *parts, self.scheduler_every)
 
     def _batches(self, view: View[Trainable]) -> Iterator[Tensor | None]:
-        state, rows, size = view.state, view.game.shape[0], self.batch_size
-        for _ in range(self.steps):
-            if size is None or size >= rows:
-                yield None
-                continue
+        game, state, size = view.game, view.state, self.batch_size
+        streaming = cast(Streaming, game) if game.offers(view.role, Streaming) else None
+        loaded = streaming and streaming.loader_batch
+        size, rows = size or loaded, game.shape[0]
+        if size is None or (size >= rows and not loaded):
+            yield from itertools.repeat(None, self.epochs or self.steps)
+            return
+        left = self.epochs or self.steps
+        while left:
             if not len(state["queue"]):
-                order = torch.from_numpy(view.rng.permutation(rows))
-                state["queue"] = order.to(view.game.device, non_blocking=True)
+                order = streaming.epoch(view.rng) if streaming else view.rng.permutation(rows)
+                state["queue"] = torch.from_numpy(order).to(game.device, non_blocking=True)
             # An epoch is cut evenly: a last batch of a few rows would take a full, wild step.
             queue = state["queue"]
             taken = math.ceil(len(queue) / math.ceil(len(queue) / size))
             batch, state["queue"] = queue[:taken], queue[taken:]
+            left -= not (self.epochs and len(state["queue"]))
             yield batch
 
 
-def _to_raw(theta: Tensor, centre: Tensor, spread: Tensor) -> Tensor:
-    """A model of the rows (x - centre) / spread, as one of the rows x. It overwrites θ."""
-    theta[-1] -= centre @ theta[:-1].div_(spread)
-    return theta
-
-
-def _standardised(gradient: Tensor, centre: Tensor, spread: Tensor) -> Tensor:
-    """The gradient in the model of the standardised rows. It overwrites the one given."""
-    gradient[:-1].sub_(centre * gradient[-1]).div_(spread)
-    return gradient
+def _splitter(view: View[Trainable]) -> Callable[[Tensor], list[Tensor]]:
+    if view.game.offers(view.role, Layered):
+        return partial(cast(Layered, view.game).parameters, view.role)
+    return lambda theta: [theta]

@@ -122,10 +122,15 @@ class Network:
         parts = [t.detach().reshape(-1).to(self.device, self.dtype) for t in tensors]
         return torch.cat(parts) if parts else torch.empty(0, dtype=self.dtype, device=self.device)
 
+    def split(self, theta: Tensor) -> list[Tensor]:
+        """Views of θ in the shapes of `tensors`."""
+        parts = zip(theta.split(self.sizes), self.shapes.values(), strict=True)
+        return [part.view(shape) for part, shape in parts]
+
     @torch.no_grad()
     def write(self, tensors: list[Tensor], theta: Tensor) -> None:
-        for tensor, part in zip(tensors, theta.split(self.sizes), strict=True):
-            tensor.copy_(part.view(tensor.shape))
+        for tensor, part in zip(tensors, self.split(theta), strict=True):
+            tensor.copy_(part)
 
     @differentiable()
     def build(self, theta: Tensor, trainable: bool = False) -> nn.Module:

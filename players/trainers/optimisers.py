@@ -1,0 +1,114 @@
+"""The two ways in which `SGD` has torch update θ. Each serves for one round."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from statistics import fmean
+
+import torch
+from attrs import Factory, define
+from torch import Tensor
+from torch.optim.adam import adam
+from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
+
+from gamekit.view import State
+from games.abilities import Objective
+
+#: The defaults of torch.optim.Adam, which its functional form asks for.
+ADAM = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0}
+
+
+@define(eq=False, slots=False)
+class Plain:
+    """Adam, or bare steps, on θ whole. Making a torch.optim object takes a second of imports.
+
+    The state has Adam's `mean` and `square` of the gradient, or neither.
+    """
+
+    theta: Tensor
+    state: State
+    lr: float
+
+    def __attrs_post_init__(self) -> None:
+        self.count = self.theta.new_full((), self.state["step"], dtype=torch.float32)
+
+    def step(self, objective: Objective, batch: Tensor | None, factor: float) -> None:
+        theta, state, lr = self.theta, self.state, self.lr * factor
+        gradient = objective.gradient(theta, batch).to(theta).contiguous()
+        if "mean" not in state:
+            theta.sub_(gradient, alpha=lr)
+            return
+        tensors = [theta], [gradient], [state["mean"]], [state["square"]], [], [self.count]
+        adam(*tensors, fused=True, amsgrad=False, maximize=False, lr=lr, **ADAM)  # type: ignore[arg-type]
+
+    def finish(self) -> None:
+        """Nothing happens at the end of a round."""
+
+
+@define(eq=False, slots=False)
+class Optimised:
+    """Any optimiser, with its scheduler. It owns `tensors`, which mirror the trainable parts of θ.
+
+    split: from θ, or its gradient, to views of those parts.
+    """
+
+    theta: Tensor
+    split: Callable[[Tensor], list[Tensor]]
+    tensors: list[Tensor]
+    optimizer: torch.optim.Optimizer
+    scheduler: LRScheduler | None
+    scheduler_every: str
+    #: Since the scheduler's last step.
+    losses: list[Tensor] = Factory(list)
+
+    def __attrs_post_init__(self) -> None:
+        self.parts = self.split(self.theta)
+        _copy(self.parts, self.tensors)
+        closure = inspect.signature(type(self.optimizer).step).parameters.get("closure")
+        #: Whether it evaluates the loss for itself, as L-BFGS does.
+        self.searches = closure is not None and closure.default is closure.empty
+
+    def step(self, objective: Objective, batch: Tensor | None, factor: float) -> None:
+        def evaluate() -> Tensor:
+            value, gradient = objective.value_and_gradient(self.theta, batch)
+            for tensor, slope in zip(
+                self.tensors, self.split(gradient.to(self.theta)), strict=True
+            ):
+                tensor.grad = slope.contiguous()
+            return value
+
+        def closure() -> Tensor:
+            _copy(self.tensors, self.parts)
+            return evaluate()
+
+        for group in self.optimizer.param_groups if self.scheduler is None else ():
+            if factor != 1 or "initial_lr" in group:
+                group["lr"] = group.setdefault("initial_lr", group["lr"]) * factor
+        if self.searches:
+            self.losses.append(self.optimizer.step(closure))  # type: ignore[arg-type]
+        else:
+            self.losses.append(evaluate())
+            self.optimizer.step()
+        _copy(self.tensors, self.parts)
+        if self.scheduler_every == "step":
+            self._schedule()
+
+    def finish(self) -> None:
+        if self.scheduler_every == "round":
+            self._schedule()
+        for tensor in self.tensors:
+            tensor.grad = None
+
+    def _schedule(self) -> None:
+        if isinstance(self.scheduler, ReduceLROnPlateau):
+            self.scheduler.step(fmean(map(float, self.losses)))
+        elif self.scheduler is not None:
+            self.scheduler.step()
+        self.losses.clear()
+
+
+@torch.no_grad()
+def _copy(sources: list[Tensor], targets: list[Tensor]) -> None:
+    for source, target in zip(sources, targets, strict=True):
+        target.copy_(source)
