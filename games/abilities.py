@@ -13,7 +13,7 @@ from torch import Tensor
 from gamekit.abilities import Responsive, Rules
 from gamekit.strategies import Move, Role, Strategy
 from gamekit.view import State
-from games.budget import Budget
+from games.budget import Region
 
 
 class Objective(Protocol):
@@ -96,7 +96,7 @@ class Fittable(Rules, Protocol):
 class Budgeted(Rules, Protocol):
     """The adversary moves rows within a budget, and its opening move leaves them as they are."""
 
-    budget: Budget
+    budget: Region
 
 
 class Shiftable(Budgeted, Responsive, Protocol):

@@ -10,7 +10,7 @@ from attrs import evolve
 from torch import Tensor
 
 from games.arguments import alignment, inputs
-from games.budget import Budget, with_rounding
+from games.budget import Budget, Region, with_rounding
 
 #: Inputs need float64 if float32 would round a feature by this share of its range or its budget.
 ROUNDING = 1e-3
@@ -79,7 +79,7 @@ def read_budget(
     shape: torch.Size,
     device: torch.device,
     names: alignment.Names,
-) -> Budget:
+) -> Region:
     """The budget for flattened inputs. Unlike a linear game's, it may have bounds in any norm."""
     width = shape.numel()
 
@@ -97,15 +97,23 @@ def read_budget(
                 f"shape, {tuple(shape)}"
             ) from None
 
-    ball = Budget.of(flat(eps, "eps"), norm, None, width, device, names)
+    eps = eps if isinstance(eps, Budget) else Budget(eps)
+    parts = {name: getattr(eps, name) for name in ("eps", "down", "up")}
+    eps = evolve(eps, **{name: flat(x, name) for name, x in parts.items() if x is not None})
+    ball = Region.of(eps, norm, None, width, device, names)
+    if not ball.even:
+        raise ValueError(
+            "a neural game moves every class, and each entry as far down as up: only a LinearGame "
+            "takes a Budget with `classes`, or with `down` other than `up`"
+        )
     if bounds is None:
         return ball
     if alignment.names_of(bounds) is None and hasattr(bounds, "__len__"):
         bounds = [flat(end, "a bound") for end in bounds]
-    return evolve(ball, bounds=Budget.of(0, "inf", bounds, width, device, names).bounds)
+    return evolve(ball, bounds=Region.of(0, "inf", bounds, width, device, names).bounds)
 
 
-def require_within(budget: Budget, data: Tensor, roundoff: float, name: str) -> None:
+def require_within(budget: Region, data: Tensor, roundoff: float, name: str) -> None:
     """Refuse inputs that lie further outside the bounds than their rounding explains."""
     if budget.bounds is None:
         return

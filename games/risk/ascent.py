@@ -63,10 +63,9 @@ class RespectingAscent(NeuralAscent):
         super().__attrs_post_init__()
         self.box, self.longest_step, self.exact = False, DIAMETER, self.linear_pair
 
-    def direction(self, v: Tensor) -> Tensor:
-        gain = self.gradient(v)[1] * self.eps
-        values, gradient = evolve(self, score=self.constraint).gradient(v)
-        cost = gradient * self.eps
+    def steepest(self, v: Tensor, gradient: Tensor) -> Tensor:
+        values, normal = evolve(self, score=self.constraint).gradient(v)
+        gain, cost = gradient * self.eps, normal * self.eps
         slack = ((cost * v).sum(1) - values - self.floor)[:, None]
         halvings = EXACT_HALVINGS[v.dtype] if self.exact else HALVINGS
         return (best_within(gain, cost, slack, self.vertex, halvings) - v) / DIAMETER
