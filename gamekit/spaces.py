@@ -9,14 +9,18 @@ import numpy as np
 from attrs import field, frozen
 from numpy.typing import ArrayLike
 
-from gamekit.base import arrays
+from gamekit.base import arrays, validate
 from gamekit.base.arrays import Array, Scalar
+from gamekit.base.errors import Unsupported
 from gamekit.base.schema import stored
 from gamekit.strategies import Move
 
+#: The distance that default steps expect to travel in a set without bounds.
+TRAVEL = 1.0
+
 
 class Space(ABC):
-    """A side's moves as the points of a bounded convex set.
+    """A side's moves as the points of a closed convex set.
 
     A point is a flat float64 array. In a batch of matches, points and slopes are (..., d).
     """
@@ -27,7 +31,7 @@ class Space(ABC):
     @property
     @abstractmethod
     def diameter(self) -> float:
-        """The greatest Euclidean distance between two points."""
+        """The greatest Euclidean distance between two points. It may be infinite."""
 
     @property
     def curvature(self) -> float | np.ndarray:
@@ -51,8 +55,13 @@ class Space(ABC):
 
         `root` is √V, the root of the summed squared lengths of the slopes of so many `rounds`.
         """
-        rate = arrays.ratio(self.diameter / math.sqrt(2), root)
+        distance = self.diameter / math.sqrt(2)
+        rate = arrays.ratio(distance if distance < math.inf else TRAVEL, root)
         return self.project(x - slope * (rate / (1 + rate * rounds * self.curvature)))
+
+    def projected_slope(self, x: Array, slope: Array) -> Array:
+        """x - Π(x - slope), which is zero exactly where no move within the set goes downhill."""
+        return x - self.project(x - slope)
 
     def point(self, move: Move) -> Array:
         """The coordinates of a move."""
@@ -92,22 +101,25 @@ class Simplex(Space):
         return gradient - arrays.total(gradient) / gradient.shape[-1]
 
 
-def _corner(values: ArrayLike) -> np.ndarray:
+def _vector(values: ArrayLike) -> np.ndarray:
     return np.array(values, dtype=float, ndmin=1)
 
 
 @stored("box", "low", "high")
 @frozen(eq=False)
 class Box(Space):
-    """The vectors between `low` and `high`, each of which has one entry per coordinate."""
+    """The vectors between `low` and `high`, each of which has one entry per coordinate.
 
-    low: np.ndarray = field(converter=_corner)
-    high: np.ndarray = field(converter=_corner)
+    An open side is -inf or inf.
+    """
+
+    low: np.ndarray = field(converter=_vector)
+    high: np.ndarray = field(converter=_vector)
 
     def __attrs_post_init__(self) -> None:
-        alike = self.low.shape == self.high.shape
-        if not (alike and (self.low <= self.high).all() and math.isfinite(self.diameter)):
-            raise ValueError("a box needs finite corners of one shape, with low ≤ high")
+        low, high = self.low, self.high
+        if low.shape != high.shape or not ((low <= high) & (low < np.inf) & (high > -np.inf)).all():
+            raise ValueError("a box needs corners of one shape, with low ≤ high")
 
     @property
     def diameter(self) -> float:
@@ -116,6 +128,38 @@ class Box(Space):
     def project(self, x: Array) -> Array:
         return x.clip(arrays.like(x, self.low), arrays.like(x, self.high))
 
+    def projected_slope(self, x: Array, slope: Array) -> Array:
+        # So that a distant x takes no digits from the slope.
+        return slope.clip(x - arrays.like(x, self.high), x - arrays.like(x, self.low))
+
     def lowest(self, slope: Array) -> Array:
+        if self.diameter == math.inf:
+            raise Unsupported("a box with an open side has no lowest point")
         low, high = arrays.like(slope, self.low), arrays.like(slope, self.high)
         return arrays.namespace(slope).where(slope > 0, low, high)
+
+
+@stored("ball", "radius", "centre")
+@frozen(eq=False)
+class Ball(Space):
+    """The vectors within a Euclidean distance of `radius` from `centre`."""
+
+    radius: float = field(default=1.0, validator=validate.rule(validate.positive))
+    centre: np.ndarray = field(default=0.0, converter=_vector)
+
+    def __attrs_post_init__(self) -> None:
+        if not np.isfinite(self.centre).all():
+            raise ValueError("the centre of a ball must be finite")
+
+    @property
+    def diameter(self) -> float:
+        return 2.0 * self.radius
+
+    def project(self, x: Array) -> Array:
+        centre = arrays.like(x, self.centre)
+        excess = arrays.nonnegative(arrays.length(x - centre) / self.radius - 1)
+        return centre + (x - centre) / (1 + excess)
+
+    def lowest(self, slope: Array) -> Array:
+        direction = arrays.ratio(slope, arrays.length(slope))
+        return arrays.like(slope, self.centre) - self.radius * direction

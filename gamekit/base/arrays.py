@@ -120,7 +120,7 @@ def ratio(x: Scalar, y: Scalar, otherwise: Scalar = 0.0) -> Scalar:
 def hypot(x: Scalar, y: Scalar) -> Scalar:
     """√(x² + y²), also where the squares would overflow or vanish."""
     if isinstance(y, float):
-        return math.hypot(x, y)
+        return math.hypot(x, y) if isinstance(x, float | int) else hypot(y, x)
     if isinstance(y, np.ndarray):  # The plain formula is ten times as quick, where it is safe.
         with np.errstate(over="ignore"):
             root = np.sqrt(x * x + y * y)

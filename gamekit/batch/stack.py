@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -17,11 +17,13 @@ from gamekit.game import Game
 from gamekit.match import Match
 from gamekit.player import Player
 from gamekit.result import Result
-from gamekit.runner import Log, verdicts
+from gamekit.runner import Log
 from gamekit.strategies import ADVERSARY, Role
+from gamekit.verdicts.judging import Assessing, assess
 from gamekit.verdicts.motion import motions
 from gamekit.verdicts.orbit import Orbit
-from gamekit.verdicts.verdict import Verdict
+from gamekit.verdicts.verdict import Assessment, Verdict, verdicts_of
+from gamekit.view import State
 
 
 class Run(NamedTuple):
@@ -64,36 +66,50 @@ class Played:
 
     @cached_property
     def verdicts(self) -> list[Verdict]:
-        outcome = self.outcome
-        sides = [
-            [taken(side, number, len(self.runs)) for number in range(len(self.runs))]
-            for side in (outcome.adversary, outcome.defender)
-        ]
-        ends = list(zip((run.game for run in self.runs), *sides, strict=True))
         rounds, kept = self.match.orbit.rounds(self.match.played), len(self.match.orbit.latest)
         # The earlier rounds that are among the latest too stand there a second time.
         samples = np.r_[: len(rounds) - kept, -kept:0]
         moves = motions(rounds, [side.take(samples, 1).mT.copy() for side in self._signatures])
-        return verdicts(ends, self.match.dynamics, self.columns, moves)
+        averaged = self.match.dynamics.outcome != "last"
+        return verdicts_of(self.columns, self._assessments, averaged, moves)
 
     def result(self, number: int) -> Result:
         """An ordinary result, which can be resumed and saved."""
         run, runs = self.runs[number], len(self.runs)
         values = zip(*(column[number].tolist() for column in self.columns.values()), strict=True)
         rows = [dict(zip(self.columns, row, strict=True)) for row in values]
-        state = taken(self._state, number, runs) | {
+        state, outcome = taken(self._state, number, runs), taken(self.outcome, number, runs)
+        if self._single_coordinate:
+            whole = partial(taken, run=number, runs=runs, scalars=False)
+            ledger = self._state["ledger"]
+            state["players"] = whole(self._state["players"])
+            state["ledger"] |= {name: whole(ledger[name]) for name in (*map(str, Role), "notes")}
+            moves = whole((self.outcome.adversary, self.outcome.defender))
+            outcome.adversary, outcome.defender = moves
+        state |= {
             "orbit": self._orbit(number),
             "row": {} if self.match.played % self.log.measure_every else rows[-1],
             "rngs": tuple(copy.deepcopy(rng.of(run.seed)) for rng in self.rngs),
         }
         match = Match(*run, self.match.record).restore(state)
         paths = self.log.paths and {name: path[number] for name, path in self.log.paths.items()}
-        return Log(self.log.measure_every, rows, paths).judge(
-            match, taken(self.outcome, number, runs)
-        )
+        return Log(self.log.measure_every, rows, paths).judge(match, outcome)
 
     @cached_property
-    def _state(self) -> dict[str, object]:
+    def _assessments(self) -> list[Assessment]:
+        ends = self.outcome.adversary, self.outcome.defender
+        if self.game.offers(ADVERSARY, Assessing):
+            return cast(Assessing, self.game).assessments(*ends)
+        runs = self.runs
+        return [assess(run.game, *taken(ends, n, len(runs))) for n, run in enumerate(runs)]
+
+    @cached_property
+    def _single_coordinate(self) -> bool:
+        """Whether a side's moves are (runs, 1), the shape of a number for each run."""
+        return any(history.last.shape[-1] == 1 for history in self.match.ledger.histories)
+
+    @cached_property
+    def _state(self) -> State:
         state = self.match.state()
         return {name: state[name] for name in state.keys() - {"orbit", "row", "rngs"}}
 

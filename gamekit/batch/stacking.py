@@ -71,12 +71,15 @@ def stacked(parts: Sequence[P], like: arrays.Array) -> P:
     return one
 
 
-def taken(value: Move, run: int, runs: int) -> Move:
-    """One run's part of a batch's state. An array of two or more axes has the runs on its first."""
-    take = partial(taken, run=run, runs=runs)
+def taken(value: Move, run: int, runs: int, scalars: bool = True) -> Move:
+    """One run's part of a batch's state. An array of two or more axes has the runs on its first.
+
+    scalars: whether a part with one entry becomes a float.
+    """
+    take = partial(taken, run=run, runs=runs, scalars=scalars)
     if hasattr(value, "ndim") and value.ndim > 1 and len(value) == runs:
         own = np.array(arrays.on_host(value[run]))
-        return own.item() if own.shape == (1,) else own
+        return own.item() if scalars and own.shape == (1,) else own
     if isinstance(value, dict):
         return {name: take(part) for name, part in value.items()}
     if isinstance(value, deque):

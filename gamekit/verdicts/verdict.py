@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from attrs import frozen
@@ -17,7 +17,7 @@ TOLERANCE = 1e-4
 #: An average's gap has levelled off if it stays above this share of its peak.
 LEVEL = 0.75
 
-Kind = Literal["converged", "cycle", "oscillating", "diverged", "undecided"]
+Kind = Literal["converged", "stationary", "cycle", "oscillating", "diverged", "undecided"]
 
 _MOVES = {
     "still": "the moves stand still",
@@ -30,7 +30,10 @@ _MOVES = {
 
 @frozen
 class Verdict:
-    """What the outcome of a match did. Only a certified gap within `threshold` is "converged"."""
+    """What the outcome of a match did. Only a certified gap within `threshold` is "converged".
+
+    Short of that, an outcome at which both sides' gradients vanish is "stationary".
+    """
 
     kind: Kind
     #: Of a "cycle", or the latest of an "oscillating" match.
@@ -43,8 +46,12 @@ class Verdict:
     moves: str = "moving"
     moves_period: int | None = None
     #: A falling gap goes as t ** rate or, if it falls geometrically, by this factor in each round.
+    #: In a game without a gap, the two describe the gradient norm.
     rate: float | None = None
     factor: float | None = None
+    gradient_norm: float | None = None
+    #: Where the gradients vanish: whether no side was found to gain by a small step of its own.
+    local_equilibrium: bool | None = None
 
     def __str__(self) -> str:
         kind = {
@@ -53,7 +60,8 @@ class Verdict:
         }.get(self.kind, self.kind)
         gap = f"{'certified' if self.certified else 'estimated'} gap {self.gap:.3g}"
         if math.isnan(self.gap):
-            gap = "this game has no gap"
+            norm = self.gradient_norm
+            gap = "this game has no gap" if norm is None else f"gradient norm {norm:.3g}"
         if self.kind == "undecided" and self.rate is not None:
             gap += f", falling as t^{self.rate:.2f}"
         if self.kind == "undecided" and self.factor is not None:
@@ -61,6 +69,8 @@ class Verdict:
         # Moves that spiral in, or that stand at an equilibrium, are no news.
         news = self.kind == "undecided" or (self.kind == "converged" and self.moves == "cycle")
         moves = _MOVES.get(self.moves, "").format(self.moves_period) if news else ""
+        if self.kind == "stationary":
+            moves = f"{'a' if self.local_equilibrium else 'not a'} local equilibrium"
         return f"{kind} ({gap}){'; ' if moves else ''}{moves}"
 
 
@@ -70,8 +80,67 @@ def residual(row: Mapping[str, float]) -> float:
     return mismatch if mismatch > row["gap"] else row["gap"]
 
 
-#: The metrics that `decide` reads, of those that a game measures.
-JUDGED = "round", "gap", "utility", "payoff_mismatch"
+class Assessment(NamedTuple):
+    """What a game says of the strategies with which a run ended."""
+
+    scale: float
+    certified: bool
+    #: None unless the gradients vanish there.
+    local_equilibrium: bool | None = None
+
+
+#: The metrics that `verdicts_of` reads, of those that a game measures.
+JUDGED = "round", "gap", "utility", "payoff_mismatch", "gradient_norm"
+
+
+def verdicts_of(
+    columns: Mapping[str, np.ndarray],
+    assessments: Sequence[Assessment],
+    averaged: bool,
+    motions: Sequence[Motion],
+    target: float | None = None,
+) -> list[Verdict]:
+    """Judge each run by its (runs, measured rounds) metrics and by what its moves do.
+
+    target: the gap that counts as converged, in place of a share of the game's scale.
+    """
+    rounds, gaps, norms = columns["round"][0], columns["gap"], columns.get("gradient_norm")
+    mismatch, distances = columns.get("payoff_mismatch"), gaps
+    if norms is not None and np.isnan(gaps).all():
+        mismatch, distances = None, norms
+    residuals, envelopes = distances, trend.envelopes(rounds, distances)
+    of_residuals = envelopes
+    if mismatch is not None:
+        residuals = np.where(mismatch > gaps, mismatch, gaps)
+        of_residuals = trend.envelopes(rounds, residuals)
+    # Moves can go round while their average converges. So an average goes round only once its
+    # gap is seen to have levelled off, which takes three measurements after the first quarter.
+    later = residuals[:, len(rounds) // 4 :]
+    unsettled = averaged & ((later.shape[1] < 3) | (later.min(1) < LEVEL * later.max(1)))
+    verdicts = []
+    for run, ((scale, proven, local), moves) in enumerate(zip(assessments, motions, strict=True)):
+        gap, falling = float(gaps[run, -1]), trend.falling(of_residuals[run])
+        threshold = TOLERANCE * scale if target is None else target
+        certified = proven and not math.isnan(gap)
+        kind: Kind = "undecided"
+        if certified and residuals[run, -1] <= threshold:
+            kind = "converged"
+        elif local is not None:
+            kind = "stationary"
+        elif moves.kind == "diverging":
+            overflowed = not math.isfinite(columns["utility"][run, -1])
+            if overflowed or (math.isnan(gap) and not falling) or trend.rising(envelopes[run]):
+                kind = "diverged"
+        elif moves.kind == "cycle" and not unsettled[run]:
+            kind = "cycle"
+        elif moves.kind == "oscillating" and not (unsettled[run] or falling):
+            kind = "oscillating"
+        period = moves.period if kind in ("cycle", "oscillating") else None
+        fitted = trend.falling(envelopes[run]) if falling and mismatch is not None else falling
+        norm = None if norms is None else float(norms[run, -1])
+        details = *moves, *(fitted or trend.Trend()), norm, local
+        verdicts.append(Verdict(kind, period, gap, threshold, certified, *details))
+    return verdicts
 
 
 def decide(
@@ -81,33 +150,5 @@ def decide(
     averaged: bool,
     motions: Sequence[Motion],
 ) -> list[Verdict]:
-    """Judge each run by its (runs, measured rounds) metrics and by what its moves do."""
-    rounds, gaps = columns["round"][0], columns["gap"]
-    residuals, envelopes = gaps, trend.envelopes(rounds, gaps)
-    of_residuals = envelopes
-    if (mismatch := columns.get("payoff_mismatch")) is not None:
-        residuals = np.where(mismatch > gaps, mismatch, gaps)
-        of_residuals = trend.envelopes(rounds, residuals)
-    # Moves can go round while their average converges. So an average goes round only once its
-    # gap is seen to have levelled off, which takes three measurements after the first quarter.
-    later = residuals[:, len(rounds) // 4 :]
-    unsettled = averaged & ((later.shape[1] < 3) | (later.min(1) < LEVEL * later.max(1)))
-    verdicts = []
-    for run, (threshold, moves) in enumerate(zip(thresholds, motions, strict=True)):
-        gap, falling = float(gaps[run, -1]), trend.falling(of_residuals[run])
-        certified = certificates[run] and not math.isnan(gap)
-        kind: Kind = "undecided"
-        if certified and residuals[run, -1] <= threshold:
-            kind = "converged"
-        elif moves.kind == "diverging":
-            overflowed = not math.isfinite(columns["utility"][run, -1])
-            if overflowed or math.isnan(gap) or trend.rising(envelopes[run]):
-                kind = "diverged"
-        elif moves.kind == "cycle" and not unsettled[run]:
-            kind = "cycle"
-        elif moves.kind == "oscillating" and not (unsettled[run] or falling):
-            kind = "oscillating"
-        period = moves.period if kind in ("cycle", "oscillating") else None
-        fitted = trend.falling(envelopes[run]) if falling and mismatch is not None else falling
-        verdicts.append(Verdict(kind, period, gap, threshold, certified, *moves, *(fitted or ())))
-    return verdicts
+    """The same for one run with a given threshold."""
+    return verdicts_of(columns, [Assessment(0, certificates[0])], averaged, motions, thresholds[0])

@@ -3,6 +3,7 @@
 D is the set's diameter, and V the sum of the squared lengths of the slopes met so far. Steps of
 about D / √V need no tuning, and do not depend on the scale of the payoffs. A set whose coordinates
 have units of their own, as a linear model's weights do, measures these steps in its own way.
+A set without bounds takes √2 for D.
 """
 
 from __future__ import annotations
@@ -121,6 +122,11 @@ class FollowPerturbedLeader(Learner[LeaderState]):
             raise Unsupported(
                 f"FollowPerturbedLeader plays only extreme points, and the {view.role}'s loss in "
                 f"this {type(view.game).__name__} is curved: use FollowRegularisedLeader"
+            )
+        if view.game.space(view.role).diameter == np.inf:
+            raise Unsupported(
+                f"FollowPerturbedLeader plays only extreme points, and the {view.role}'s moves in "
+                f"this {type(view.game).__name__} have no bounds: use FollowRegularisedLeader"
             )
         return super().start(view)
 

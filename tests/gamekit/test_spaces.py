@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from gamekit import ADVERSARY, DEFENDER, Box, Simplex
+from gamekit.spaces import Ball
 from games import LinearGame
 
 RNG = np.random.default_rng(0)
@@ -18,6 +19,7 @@ MODELS = LinearGame(X[:, :3], Y, 0.1, lam=1).space(DEFENDER)
 SPACES = {
     "simplex": (Simplex(), lambda x: [x >= 0, cp.sum(x) == 1]),
     "box": (Box(-EPS, 2 * EPS), lambda x: [x >= -EPS, x <= 2 * EPS]),
+    "ball": (Ball(2, EPS), lambda x: [cp.norm(x - EPS) <= 2]),
     "models": (MODELS, lambda x: [cp.norm(x[:3]) <= MODELS.radius, cp.abs(x[3]) <= MODELS.limit]),
     **{f"L{p}": (shifts(p), lambda x, p=p: [cp.norm(x, p) <= 1]) for p in ("inf", 2, 1)},
 }
@@ -59,7 +61,7 @@ def test_the_models_hold_every_best_response(loss, offset):
         np.testing.assert_array_equal(game.space(DEFENDER).project(best), best)
 
 
-@pytest.mark.parametrize("corners", [(1, 0), (0, np.inf), ([0, 0], [1])])
+@pytest.mark.parametrize("corners", [(1, 0), (0, np.nan), (np.inf, np.inf), ([0, 0], [1])])
 def test_bad_boxes(corners):
     with pytest.raises(ValueError, match="a box needs"):
         Box(*corners)
