@@ -8,24 +8,23 @@ import threading
 
 import numpy as np
 
-from gamekit.equilibria.lemke_howson import lemke_howson
+from gamekit.equilibria.lemke_howson import ACCURACY, MAX_EXACT, ROUNDING, lemke_howson
+from gamekit.equilibria.tableau import Pair
 
-Pair = tuple[np.ndarray, np.ndarray]
-
-#: What float64 may lose in an expected payoff, as a share of the terms that it sums.
-ROUNDING = 1e-14
-#: The gap that a linear programme may leave, as a share of the payoffs that are in play.
-ACCURACY = 1e-9
-#: The most actions on a side that exact arithmetic takes on. Its cost grows as their fifth power.
-MAX_EXACT = 64
 #: A programme of this many payoffs takes seconds, during which HiGHS does not notice Ctrl-C.
 LONG = 500_000
 
 
 def spread(payoffs: np.ndarray) -> float:
     """The typical distance of a payoff from the median, which a few huge ones do not inflate."""
-    distances = np.abs(payoffs - np.median(payoffs))
+    distances = np.abs(payoffs - _median(payoffs))
     return typical(distances[distances > ROUNDING * np.abs(payoffs)])
+
+
+def _median(values: np.ndarray) -> float:
+    """NumPy's own selects three ranks, which takes several times as long as one."""
+    ordered = np.partition(values, middle := values.size // 2, None)
+    return (ordered[: values.size - middle].max() + ordered[middle]) / 2
 
 
 def typical(sizes: np.ndarray) -> float:

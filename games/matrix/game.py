@@ -16,12 +16,15 @@ from gamekit.base import memory
 from gamekit.base.arrays import Array, Scalar
 from gamekit.base.errors import ConvergenceWarning, Unsupported
 from gamekit.equilibria import simplex
-from gamekit.equilibria.minimax import minimax, optimal, spread, typical
+from gamekit.equilibria.correlated import CorrelatedEquilibrium, best_joint, deviations
+from gamekit.equilibria.enumeration import extreme_equilibria
+from gamekit.equilibria.lemke_howson import is_equilibrium, nash
+from gamekit.equilibria.minimax import minimax, spread, typical
 from gamekit.game import Game
 from gamekit.measure.ledger import Ledger
 from gamekit.spaces import Simplex
 from gamekit.strategies import ADVERSARY, DEFENDER, Equilibrium, Move, Role, Strategy
-from games.matrix import tables
+from games.matrix import foreign, tables
 from games.matrix.meters import gain, matrix_ledger
 from games.matrix.moves import Actions, expected, read_only
 from games.matrix.stack import MatrixStack, stack_size
@@ -38,7 +41,8 @@ _SIMPLEX = Simplex()
 class MatrixGame(Game):
     """The adversary picks a row and the defender a column. Strategies are probability vectors.
 
-    A: (m, n) payoffs to the adversary, who maximises them.
+    A: (m, n) payoffs to the adversary, who maximises them. Or a whole game of Nashpy, QuantEcon
+        or OpenSpiel.
     B: (m, n) payoffs to the defender, who maximises them. By default -A: the game is zero-sum.
     rows, columns: names for the actions. By default a DataFrame's labels, or "0", "1", ...
     title: a name for the game.
@@ -60,6 +64,13 @@ class MatrixGame(Game):
         columns: Iterable[object] | None = None,
         title: str = "",
     ) -> None:
+        if foreign.package(A):
+            if B is not None:
+                raise ValueError("A is a whole game, with both sides' payoffs, so leave out B")
+            whole = foreign.parts(A)
+            A, B, title = whole.A, whole.B, title or whole.title
+            rows = whole.rows if rows is None else rows
+            columns = whole.columns if columns is None else columns
         a, labelled = tables.payoffs(A, "A"), hasattr(A, "columns")
         if labelled:
             B = tables.aligned(B, tuple(map(str, A.index)), tuple(map(str, A.columns)), "B")
@@ -125,34 +136,64 @@ class MatrixGame(Game):
     def actions(self, role: Role) -> tuple[str, ...]:
         return self._actions[role].names
 
-    def solve(self) -> Equilibrium:
-        """An exact equilibrium of a zero-sum or constant-sum game, by linear programming."""
-        if not self.zero_sum:
-            raise Unsupported(
-                "solve() needs a zero-sum game, and here A + B is not constant: "
-                "play the game, or measure given strategies with gap() and gains()"
-            )
-        if not self._bilinear:
-            raise Unsupported(
-                f"solve() needs payoffs that are linear in each side's probabilities, and the "
-                f"{self._redefined} of {type(self).__name__} is not: write it as a Game"
-            )
-        what = f"the linear programme of {self!r}"
-        memory.require(250 * self.A.size, what, "play the game, or use DoubleOracle")
-        table = self._table(ADVERSARY)
-        x, y = map(self.admit, Role, minimax(table))
-        gap, allowed = self.gap(x, y), TOLERANCE * self.scale(x, y)
-        converged = gap <= allowed or (not self._redefined and optimal(table, x, y))
-        if not converged:
-            message = f"no exact equilibrium was found: the gap is {gap:.3g}"
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        return Equilibrium(x, y, gap, self.utility(x, y), converged)
-
     def _offers(self, role: Role, name: str) -> bool:
         from_pure_actions = name in ("solve", "gradient") and not overrides(self, MatrixGame, name)
-        if from_pure_actions and not self._bilinear:
-            return False
-        return self.zero_sum if name == "solve" else hasattr(self, name)
+        return self._bilinear if from_pure_actions else hasattr(self, name)
+
+    # Solving
+
+    def payoff_tables(self) -> tuple[np.ndarray, np.ndarray]:
+        """`A` and `B`, or the payoffs of the pure actions if a subclass has changed them."""
+        if not self._bilinear:
+            raise Unsupported(
+                f"solving or writing a game needs payoffs that are linear in each side's "
+                f"probabilities, and the {self._redefined} of {type(self).__name__} is not: "
+                "write it as a Game"
+            )
+        return self._table(ADVERSARY), self._table(DEFENDER)
+
+    def solve(self) -> Equilibrium:
+        """One Nash equilibrium: by linear programming if zero-sum, and else by Lemke-Howson."""
+        A, B = self.payoff_tables()
+        memory.require(250 * A.size, f"solving {self!r}", "play the game, or use DoubleOracle")
+        found = self._equilibrium(*(minimax(A) if self.zero_sum else nash(A, B)))
+        if not found.converged:
+            message = f"no exact equilibrium was found: the gap is {found.gap:.3g}"
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return found
+
+    def equilibria(self) -> list[Equilibrium]:
+        """Every extreme Nash equilibrium, from those with the fewest actions in play.
+
+        In a degenerate game there are others, each of which is a mixture of some of these.
+        """
+        A, B = self.payoff_tables()
+        pairs = extreme_equilibria(A, -A if self.zero_sum else B)
+        return [self._equilibrium(x, y, exact=True) for x, y in pairs]
+
+    def correlated_equilibrium(
+        self, maximise: Any = None, *, coarse: bool = False
+    ) -> CorrelatedEquilibrium:
+        """The correlated equilibrium with the largest sum of payoffs, by linear programming.
+
+        maximise: (m, n) values whose mean is maximised instead, such as `game.A`.
+        coarse: choose among all the coarse correlated equilibria.
+        """
+        A, B = self.payoff_tables()
+        objective = A + B if maximise is None else self._by_cell(maximise, "maximise")
+        joint = read_only(best_joint(A, B, objective, coarse))
+        gap = self.correlated_gap(joint) if coarse else self.swap_gap(joint)
+        return CorrelatedEquilibrium(
+            joint, gap, (float(np.vdot(joint, A)), float(np.vdot(joint, B)))
+        )
+
+    def _equilibrium(self, x: np.ndarray, y: np.ndarray, exact: bool = False) -> Equilibrium:
+        x, y = self.admit(ADVERSARY, x), self.admit(DEFENDER, y)
+        gap = self.gap(x, y)
+        converged = exact or gap <= TOLERANCE * self.scale(x, y)
+        if not (converged or self._redefined):  # Rounding may be all that there is to the gap.
+            converged = is_equilibrium(self.A, -self.A if self.zero_sum else self.B, x, y)
+        return Equilibrium(x, y, gap, self.utility(x, y), converged)
 
     # Measuring
 
@@ -173,13 +214,14 @@ class MatrixGame(Game):
 
         It is the sum of what each side gains, if anything, by leaving them for one fixed action.
         """
-        p = tables.payoffs(tables.aligned(joint, self.rows, self.columns, "joint"), "joint")
-        if p.shape != self.shape or p.min() < 0 or abs(p.sum() - 1) > TOLERANCE:
-            raise ValueError(f"joint must be probabilities of shape {self.shape} that sum to 1")
-        # For each side, the probabilities and its payoffs, with a row for each opposing action.
-        sides = [(p.T, self._table(ADVERSARY).T), (p, self._table(DEFENDER))]
-        sides = [(q, t - tables.common(t)) for q, t in sides]
-        return sum(max(float((q.sum(1) @ t).max() - (q * t).sum()), 0.0) for q, t in sides)
+        return sum(max(float(gains.sum(0).max()), 0.0) for gains in self._deviations(joint))
+
+    def swap_gap(self, joint: Any) -> float:
+        """How far (m, n) probabilities of joint play are from a correlated equilibrium.
+
+        It is the sum of what each side gains by replacing each of its actions with the best one.
+        """
+        return sum(float(gains.max(1).sum()) for gains in self._deviations(joint))
 
     def scale(self, adversary: Strategy, defender: Strategy) -> float:
         """The typical distance of a payoff from the median, on the side where that is less.
@@ -191,7 +233,7 @@ class MatrixGame(Game):
         for role in Role:
             answer = self._actions[role].best(self._losses(role, strategies[role.other]))
             live.append(strategies[role] + answer >= IN_PLAY * strategies[role].max())
-        return min(self._scale, self._spread(np.ix_(*live)) or math.inf)
+        return min(self._scale, self._spread(*live) or math.inf)
 
     def signature(self, role: Role, move: np.ndarray) -> np.ndarray:
         return move
@@ -266,6 +308,18 @@ class MatrixGame(Game):
             return np.array([self.loss(role, own, other) for own in self._actions[role].vectors])
         return expected(other, self._relative[1][role.other])
 
+    def _deviations(self, joint: Any) -> tuple[np.ndarray, np.ndarray]:
+        p = self._by_cell(joint, "joint")
+        if p.min() < 0 or abs(p.sum() - 1) > TOLERANCE:
+            raise ValueError(f"joint must be probabilities of shape {self.shape} that sum to 1")
+        return deviations(p, self._table(ADVERSARY)), deviations(p.T, self._table(DEFENDER).T)
+
+    def _by_cell(self, values: Any, name: str) -> np.ndarray:
+        table = tables.payoffs(tables.aligned(values, self.rows, self.columns, name), name)
+        if table.shape != self.shape:
+            raise ValueError(f"{name} must have the game's shape {self.shape}, not {table.shape}")
+        return table
+
     def _table(self, role: Role) -> np.ndarray:
         """(m, n) payoffs to one side."""
         if not self._redefined:
@@ -275,13 +329,14 @@ class MatrixGame(Game):
 
     @cached_property
     def _scale(self) -> float:
-        return self._spread(np.ix_(*map(np.arange, self.shape))) or 1.0
+        return self._spread(*(np.ones(size, bool) for size in self.shape)) or 1.0
 
-    def _spread(self, part: tuple[np.ndarray, ...]) -> float:
-        sizes = [spread(self._table(ADVERSARY)[part])]
+    def _spread(self, rows: np.ndarray, columns: np.ndarray) -> float:
+        roles = [ADVERSARY] if self.zero_sum else Role
+        parts = [self._table(role)[rows].compress(columns, 1) for role in roles]
+        sizes = list(map(spread, parts))
         if not self.zero_sum:
-            sizes.append(spread(self._table(DEFENDER)[part]))
             # What only the opponent decides, however large, is no measure of a side's own choice.
-            stakes = [np.ptp(self._table(role)[part], axis=role) for role in Role]
+            stakes = [np.ptp(parts[role], axis=role) for role in Role]
             sizes += [typical(stake[stake > 0]) for stake in stakes]
         return min(filter(None, sizes), default=0.0)

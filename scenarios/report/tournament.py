@@ -12,7 +12,6 @@ from attrs import frozen
 from matplotlib.figure import Figure
 
 from gamekit import Equilibrium, graphs, plots
-from gamekit.equilibria.lemke_howson import lemke_howson
 from games import MatrixGame
 from scenarios.report import cross_play, tables
 from scenarios.report.page import Captioned, Findings
@@ -98,11 +97,7 @@ class Tournament:
     @cached_property
     def equilibrium(self) -> Equilibrium:
         """An equilibrium of the meta-game. A general-sum one may have others."""
-        game = self.meta_game
-        if game.zero_sum:
-            return game.solve()
-        x, y = lemke_howson(game.A, game.B)
-        return Equilibrium(x, y, game.gap(x, y), game.utility(x, y), True)
+        return self.meta_game.solve()
 
     @cached_property
     def graph(self) -> nx.DiGraph:

@@ -5,9 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from gamekit import ADVERSARY, FictitiousPlay, Mixture, NoRegret, Player, Unsupported, play
+from gamekit import ADVERSARY, FictitiousPlay, Mixture, NoRegret, Player, play
 from games import MatrixGame, matching_pennies, prisoners_dilemma, rock_paper_scissors, shapley
-from players import BestResponse, Nash, RegretMatching
+from players import BestResponse, RegretMatching
 
 
 @pytest.mark.parametrize(
@@ -41,13 +41,9 @@ def test_values_agree_with_cvxpy_at_any_scale_and_offset(seed):
         assert (found.value - offset) / scale == pytest.approx(value, abs=1e-6)
 
 
-def test_constant_sum_is_solved_and_general_sum_is_refused():
+def test_constant_sum_is_solved():
     A = np.array([[0.7, 0.1], [0.2, 0.3]])
     assert MatrixGame(A, 1 - A).solve().value == pytest.approx(0.19 / 0.7)
-    with pytest.raises(Unsupported, match="needs a zero-sum game"):
-        prisoners_dilemma().solve()
-    with pytest.raises(Unsupported, match="Nash needs `solve`"):
-        play(shapley(), Nash(), Nash(), NoRegret())
 
 
 def test_gains_and_the_correlated_gap():
