@@ -1,0 +1,50 @@
+"""What the two sides are called in tables and figures."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+_ROLES = "adversary", "defender"
+_IN_COLUMN = re.compile(r"(adversary|defender)(?![a-zA-Z])[_-]?(.*)", re.DOTALL)
+_IN_PROSE = re.compile(r"\b(?:[Tt]he )?(adversary|defender)\b")
+
+
+class SideNames(NamedTuple):
+    """A role indexes it. The names are for people: a column's own name never changes."""
+
+    adversary: str = "adversary"
+    defender: str = "defender"
+
+    @classmethod
+    def of(cls, names: Iterable[str]) -> SideNames:
+        given = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else []
+        texts = {name for name in given if isinstance(name, str) and name.strip()}
+        if not len(given) == len(texts) == 2:
+            raise ValueError(
+                f"the sides need two different names, such as 'firm 1' and 'firm 2', not {names!r}"
+            )
+        return cls(*given)
+
+    def heading(self, column: str) -> str:
+        """A column as people read it: "defender_regret" is "firm 2 regret"."""
+        if self != _ROLES and column == "utility":
+            column = "adversary_utility"
+        if not (found := _IN_COLUMN.fullmatch(column)):
+            return column.replace("_", " ")
+        name, rest = self[_ROLES.index(found[1])], found[2].replace("_", " ")
+        return f"{name} {rest}" if rest[:1].isalnum() else name + rest
+
+    def column(self, column: str) -> str:
+        """The `heading` of a column that is a named side's, and any other as it is."""
+        return column if (shown := self.heading(column)) == UNNAMED.heading(column) else shown
+
+    def prose(self, text: str) -> str:
+        """One of gamekit's own sentences, with the names in place of the roles."""
+        if self == _ROLES:
+            return text
+        return _IN_PROSE.sub(lambda found: self[_ROLES.index(found[1])], text)
+
+
+UNNAMED = SideNames()
