@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -59,6 +59,9 @@ class Match:
         if not isinstance(dynamics, Dynamics):
             raise TypeError(f"dynamics must be an object such as NoRegret(), not {dynamics!r}")
         dynamics.check(game)
+        self._feedback = dynamics.make_feedback()
+        for role in Role:
+            self._feedback.check(game, self.players[role], role)
         validate.count("seed", seed, 0)
         self.ledger = game.ledger(dynamics.keeps_moves, dynamics.outcome == "average")
         if record:
@@ -82,7 +85,7 @@ class Match:
         simultaneous = any(len(turn) > 1 for turn in self.dynamics.turns(1))
         for role, rng, state in zip(Role, self.rngs, self.states, strict=True):
             view = View(self.game, role, defaults[role.other], defaults[role], 0, rng, state)
-            opening = started(self.players[role], view)
+            opening = started(self.players[role], self._feedback.inform(view, self.ledger))
             if opening is not None and simultaneous:
                 self._hidden[role], opening = opening, None
             self.ledger.histories[role].open(defaults[role] if opening is None else opening)
@@ -129,27 +132,60 @@ class Match:
         ledger.measure(outcome, row)
         return outcome, row
 
+    # The steps of a round: see `Scheduler`.
+
+    def take_turns(self, round: int, weight: float) -> None:
+        waiting = [ADVERSARY, DEFENDER]
+        for turn in self.dynamics.turns(round):
+            moves = []  # All are chosen before any is seen.
+            for role in turn:
+                moves.append((role, self.move(self.view(role, round))))
+            for role, move in moves:
+                if role not in waiting:
+                    raise ValueError(f"the dynamics gives the {role} two turns in round {round}")
+                waiting.remove(role)
+                self._add(role, move, weight)
+                self.reveal(role, move, weight)
+        for role in waiting:
+            history = self.ledger.histories[role]
+            history.record(history.last, weight)
+            self.reveal(role, history.last, weight)
+        for meter in self.ledger.meters:
+            meter.update(weight)
+
+    def view(self, role: Role, round: int) -> View:
+        ledger = self.ledger
+        shown = self.dynamics.show(ledger, role)
+        return ledger.view(role, shown, self._shows, round, self.rngs[role], self.states[role])
+
+    def ask(self, view: View) -> Move:
+        player = self.players[view.role]
+        return admitted(player, view, player.move(self._feedback.inform(view, self.ledger)))
+
+    def move(self, view: View) -> Move:
+        return self._hidden[view.role] if view.role in self._hidden else self.ask(view)
+
+    def reveal(self, role: Role, move: Move, weight: float) -> None:
+        self._feedback.observe(self.ledger, role, move, weight, self.rngs[role])
+
+    def enter(self, moves: Sequence[Move], weight: float) -> None:
+        for role, move in zip(Role, moves, strict=True):
+            self._add(role, move, weight)
+        for meter in self.ledger.meters:
+            meter.update(weight)
+
+    def _add(self, role: Role, move: Move, weight: float) -> None:
+        history = self.ledger.histories[role]
+        if role in self._hidden:
+            history.open(self._hidden.pop(role))
+        history.record(move, weight)
+
     def _play_round(self, measure_every: int) -> Round:
         number, ledger, histories = self.played + 1, self.ledger, self.ledger.histories
         weight = self.dynamics.weight(number)
         if not 0 < weight < math.inf:
             raise ValueError(f"round {number} has the weight {weight}: it must be positive")
-        waiting = [ADVERSARY, DEFENDER]
-        for turn in self.dynamics.turns(number):
-            moves = []  # All are chosen before any is seen.
-            for role in turn:
-                moves.append((role, self._ask(role, number)))
-            for role, move in moves:
-                if role not in waiting:
-                    raise ValueError(f"the dynamics gives the {role} two turns in round {number}")
-                waiting.remove(role)
-                if self._hidden and role in self._hidden:
-                    histories[role].open(self._hidden.pop(role))
-                histories[role].record(move, weight)
-        for role in waiting:
-            histories[role].record(histories[role].last, weight)
-        for meter in ledger.meters:
-            meter.update(weight)
+        self.dynamics.play(self, number, weight)
         self.dynamics.update(ledger)
         self.played = number
         attack, defence = histories[ADVERSARY].last, histories[DEFENDER].last
@@ -157,11 +193,3 @@ class Match:
         self.orbit.add(number, (signature(ADVERSARY, attack), signature(DEFENDER, defence)))
         outcome, self.row = (None, {}) if number % measure_every else self.measure(ledger)
         return Round(number, attack, defence, outcome, self.row or {})
-
-    def _ask(self, role: Role, number: int) -> Move:
-        if self._hidden and role in self._hidden:
-            return self._hidden[role]
-        ledger, player = self.ledger, self.players[role]
-        shown = self.dynamics.show(ledger, role)
-        view = ledger.view(role, shown, self._shows, number, self.rngs[role], self.states[role])
-        return admitted(player, view, player.move(view))

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from collections.abc import Sequence
+from typing import ClassVar, Protocol
 
 from attrs import frozen
 
+from gamekit.dynamics.feedback import Feedback
 from gamekit.game import Game
 from gamekit.measure.ledger import Ledger
-from gamekit.strategies import ADVERSARY, DEFENDER, Profile, Role, Strategy
+from gamekit.player import Player
+from gamekit.strategies import ADVERSARY, DEFENDER, Move, Profile, Role, Strategy
+from gamekit.view import View
 
 #: A round is a sequence of turns. The roles in one turn move without seeing each other, and
 #: a role that has no turn stands by its last move.
@@ -20,6 +24,31 @@ ORDERS: dict[str | None, Turns] = {
     "defender": ((ADVERSARY,), (DEFENDER,)),
     "adversary": ((DEFENDER,), (ADVERSARY,)),
 }
+
+
+class Scheduler(Protocol):
+    """The steps of a match, from which a dynamics makes its round."""
+
+    ledger: Ledger
+    players: tuple[Player, Player]
+
+    def take_turns(self, round: int, weight: float) -> None:
+        """Play and record the round by the dynamics' `turns`."""
+
+    def view(self, role: Role, round: int) -> View:
+        """What `role` would know with full feedback."""
+
+    def ask(self, view: View) -> Move:
+        """The player's answer to what its feedback leaves of this view, checked by the game."""
+
+    def move(self, view: View) -> Move:
+        """The player's opening if that is still to be played, and otherwise its answer."""
+
+    def reveal(self, role: Role, move: Move, weight: float) -> None:
+        """Let a move count in the feedback from now on."""
+
+    def enter(self, moves: Sequence[Move], weight: float) -> None:
+        """Enter both sides' moves in the ledger. With no weight they only become the latest."""
 
 
 class Dynamics:
@@ -45,6 +74,14 @@ class Dynamics:
 
     def check(self, game: Game) -> None:
         """Raise Unsupported if this game cannot be played so."""
+
+    def make_feedback(self) -> Feedback:
+        """How much the players see of what `show` gives."""
+        return Feedback()
+
+    def play(self, match: Scheduler, round: int, weight: float) -> None:
+        """Play one round. Override this only for a round that `turns` cannot describe."""
+        match.take_turns(round, weight)
 
     def turns(self, round: int) -> Turns:
         return ORDERS["defender"]
