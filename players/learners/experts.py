@@ -6,7 +6,7 @@ n is the number of actions, and V the sum over rounds of the squared range of th
 from __future__ import annotations
 
 import math
-from typing import ClassVar
+from numbers import Real
 
 import numpy as np
 from attrs import Factory, define, field, frozen
@@ -16,12 +16,17 @@ from gamekit.abilities import Differentiable, Finite
 from gamekit.base import arrays
 from gamekit.base.arrays import Array, Scalar
 from gamekit.base.schema import stored
-from gamekit.base.validate import rule
+from gamekit.base.validate import positive, rule
 from gamekit.schedules import Schedule, number_as_float
 from gamekit.spaces import Space
 from gamekit.strategies import Role
 from gamekit.view import View
 from players.learners.learner import Learner, Stepper, Steps
+
+#: Up to this, round ** power fits a float in the longest match.
+MAX_POWER = 30
+#: The replicator's default time step, over the game's scale. Orbits then take hundreds of rounds.
+TIME_STEP = 0.05
 
 
 @stored("hedge", "log_prior", "losses", "steps")
@@ -57,7 +62,7 @@ class Hedge(Stepper[HedgeState]):
             state.steps.add(slope, _range, self.optimistic)
             rate = arrays.ratio(2 * math.sqrt(math.log(slope.shape[-1])), state.steps.root)
         foreseen = state.losses + slope if self.optimistic else state.losses
-        return _softmin(rate * foreseen - state.log_prior)
+        return softmin(rate * foreseen - state.log_prior)
 
 
 @frozen
@@ -94,8 +99,7 @@ class SmoothedBestResponse(Learner[ResponseState]):
     batched = True
 
     def init(self, point: Array, view: View[Differentiable]) -> ResponseState:
-        scale = view.game.scale(*map(view.game.opening, Role)) if self.temperature is None else 0.0
-        return ResponseState(scale + (scale == 0))
+        return ResponseState(_scale(view) if self.temperature is None else 1.0)
 
     def update(
         self,
@@ -107,14 +111,15 @@ class SmoothedBestResponse(Learner[ResponseState]):
     ) -> Array:
         state.count += 1
         if self.temperature is None:
-            return _softmin(slope * (math.sqrt(state.count) / state.scale))
-        return _softmin(slope / schedules.size(self.temperature, state.count))
+            return softmin(slope * (math.sqrt(state.count) / state.scale))
+        return softmin(slope / schedules.size(self.temperature, state.count))
 
 
-@stored("regret matching", "regrets")
+@stored("regret matching", "regrets", "count")
 @define(eq=False)
 class RegretState:
     regrets: Array
+    count: int = 0  # of the rounds, where they are discounted
 
 
 @frozen
@@ -126,8 +131,6 @@ class RegretMatching(Learner[RegretState]):
 
     needs = (Finite,)
     batched = True
-    #: Whether negative regret is forgotten.
-    forgets: ClassVar[bool] = False
 
     def init(self, point: Array, view: View[Differentiable]) -> RegretState:
         return RegretState(0 * point)
@@ -135,10 +138,13 @@ class RegretMatching(Learner[RegretState]):
     def update(
         self, state: RegretState, point: Array, slope: Array, space: Space, rng: np.random.Generator
     ) -> Array:
-        regrets = state.regrets + (arrays.dot(point, slope) - slope)
-        gains = arrays.nonnegative(regrets)
-        state.regrets = gains if self.forgets else regrets
+        gains = self.accumulate(state, arrays.dot(point, slope) - slope)
         return arrays.ratio(gains, arrays.total(gains), otherwise=point)
+
+    def accumulate(self, state: RegretState, latest: Array) -> Array:
+        """Take in a round's regrets, and give the weights of the next move."""
+        state.regrets = state.regrets + latest
+        return arrays.nonnegative(state.regrets)
 
 
 @frozen
@@ -148,14 +154,107 @@ class RegretMatchingPlus(RegretMatching):
     Under NoRegret(second="defender", recency=2) it is CFR+ on a matrix, with quadratic averaging.
     """
 
-    forgets = batched = True
+    batched = True
+
+    def accumulate(self, state: RegretState, latest: Array) -> Array:
+        state.regrets = arrays.nonnegative(state.regrets + latest)
+        return state.regrets
+
+
+@frozen
+class PredictiveRegretMatchingPlus(RegretMatchingPlus):
+    """RM+ that plays as if the latest regrets will come again (Farina, Kroer and Sandholm).
+
+    Under NoRegret(second="defender", recency=2) it is PCFR+ on a matrix.
+    """
+
+    batched = True
+
+    def accumulate(self, state: RegretState, latest: Array) -> Array:
+        return arrays.nonnegative(super().accumulate(state, latest) + latest)
+
+
+def _power(name: str, value: object) -> None:
+    if not (isinstance(value, Real) and abs(float(value)) <= MAX_POWER):
+        raise ValueError(f"{name} must be a number within ±{MAX_POWER}, not {value!r}")
+
+
+@frozen
+class DiscountedRegretMatching(RegretMatching):
+    """Regret matching in which early rounds fade (Brown and Sandholm).
+
+    Under NoRegret(second="defender", recency=2) it is DCFR on a matrix.
+
+    alpha: after step t, positive regrets are multiplied by t ** alpha / (t ** alpha + 1).
+    beta: the same for negative regrets.
+    """
+
+    alpha: float = field(default=1.5, converter=number_as_float, validator=rule(_power))
+    beta: float = field(default=0.0, converter=number_as_float, validator=rule(_power))
+
+    batched = True
+
+    def accumulate(self, state: RegretState, latest: Array) -> Array:
+        gains = super().accumulate(state, latest)
+        state.count = t = state.count + 1
+        state.regrets = gains / (1 + t**-self.alpha) + (state.regrets - gains) / (1 + t**-self.beta)
+        return gains
+
+
+@stored("replicator", "costs", "rate", "slope")
+@define(eq=False)
+class ReplicatorState:
+    costs: Array  # minus the logarithms of the shares, up to a constant
+    rate: Scalar
+    slope: Array | None = None  # the one before
+
+
+@frozen
+class Replicator(Learner[ReplicatorState]):
+    """Each action's share grows by how far its payoff exceeds the mean (Taylor and Jonker).
+
+    It follows that differential equation by the two-step method of Adams and Bashforth, in the
+    logarithms of the shares. Plain steps, which are Hedge's, would turn closed orbits into spirals.
+
+    rate: the time that passes in a round. By default 0.05 over the game's scale.
+    opening: the shares at time zero.
+    """
+
+    rate: float | None = field(
+        default=None, converter=number_as_float, validator=rule(positive, optional=True)
+    )
+
+    needs = (Finite,)
+    batched = True
+
+    def init(self, point: Array, view: View[Differentiable]) -> ReplicatorState:
+        rate = TIME_STEP / _scale(view) if self.rate is None else self.rate
+        with np.errstate(divide="ignore"):
+            return ReplicatorState(-arrays.namespace(point).log(point), rate)
+
+    def update(
+        self,
+        state: ReplicatorState,
+        point: Array,
+        slope: Array,
+        space: Space,
+        rng: np.random.Generator,
+    ) -> Array:
+        midway = slope if state.slope is None else 1.5 * slope - 0.5 * state.slope
+        state.costs, state.slope = state.costs + state.rate * midway, slope
+        return softmin(state.costs)
+
+
+def _scale(view: View) -> Scalar:
+    scale = view.game.scale(*map(view.game.opening, Role))
+    return scale + (scale == 0)
 
 
 def _range(losses: Array) -> Scalar:
     return arrays.largest(losses) - arrays.smallest(losses)
 
 
-def _softmin(costs: Array) -> Array:
+def softmin(costs: Array) -> Array:
     """Probabilities in proportion to exp(-costs)."""
     weights = arrays.namespace(costs).exp(arrays.smallest(costs) - costs)
     return weights / arrays.total(weights)

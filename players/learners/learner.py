@@ -65,10 +65,14 @@ class Learner(Player, Generic[S]):
         if view.round == 1:
             return view.last
         space = view.game.space(view.role)
-        point, slope = space.point(view.last), space.slope(view.gradient(view.last))
+        point, slope = space.point(view.played), self.slope(view, space)
         if "learner" not in view.state:
-            view.state["learner"] = self.init(point, view)
+            view.state["learner"] = self.init(space.point(view.last), view)
         return space.move(self.update(view.state["learner"], point, slope, space, view.rng))
+
+    def slope(self, view: View[Differentiable], space: Space) -> Array:
+        """The slope of the latest loss, as far as this learner knows it."""
+        return space.slope(view.gradient(view.played))
 
     @abstractmethod
     def init(self, point: Array, view: View[Differentiable]) -> S:
@@ -78,7 +82,7 @@ class Learner(Player, Generic[S]):
     def update(
         self, state: S, point: Array, slope: Array, space: Space, rng: np.random.Generator
     ) -> Array:
-        """The next point, given the last one and the slope of the loss there."""
+        """The next point, given the one that met the latest loss, and the slope there."""
 
 
 @stored("steps", "count", "root", "expected")
