@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Self
 
 import numpy as np
@@ -31,6 +31,12 @@ class Ledger:
     #: Whatever the dynamics carries from round to round.
     notes: State = Factory(dict)
     exact: bool = False
+    #: Meters too costly for every match, by what asks for them: a player's column, or "record".
+    on_request: dict[str, Meter] = Factory(dict)
+
+    def include(self, requests: Container[str]) -> None:
+        """Add the meters that these requests ask for, each once."""
+        self.meters += dict.fromkeys(m for name, m in self.on_request.items() if name in requests)
 
     def certify(self, adversary: Strategy, defender: Strategy) -> Profile:
         """Any pair of strategies, with its gap."""

@@ -39,6 +39,8 @@ class Motion(NamedTuple):
 
 def motions(rounds: np.ndarray, sides: Sequence[np.ndarray]) -> list[Motion]:
     """Each run gets the first description that fits it."""
+    # Most of a large game's actions are never played, and their zeros change no description.
+    sides = [side if (used := side.any((0, 2))).all() else side[:, used] for side in sides]
     peaks = np.array([np.abs(side).max((1, 2), initial=0) for side in sides])
     finite = np.isfinite(peaks).all(0)
     # In units of its own size, so that squares fit a float and neither side drowns the other.
