@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import cast
+from typing import Self, cast
 
 import numpy as np
 
 from gamekit.abilities import Ability, Differentiable, Responsive, Solvable, members, overrides
 from gamekit.base.errors import ConvergenceWarning, Unsupported
+from gamekit.base.sides import UNNAMED, SideNames
 from gamekit.measure import gap, trace
 from gamekit.measure.certificate import Certificate
 from gamekit.measure.history import Histories, History
@@ -69,6 +71,17 @@ class Game(ABC):
     def batch_key(self) -> Hashable:
         """Equal for games that `play_many` can play at once, by `Stackable` or `Sharing`."""
         return None
+
+    @cached_property
+    def side_names(self) -> SideNames:
+        """What tables and figures call the sides. They are no part of the game's `definition`."""
+        return UNNAMED
+
+    def named(self, adversary: str, defender: str) -> Self:
+        """The same game, with these names for its sides, such as "firm 1" and "firm 2"."""
+        game = copy.copy(self)
+        vars(game).update(vars(self), side_names=SideNames.of([adversary, defender]))
+        return game
 
     # Abilities
 
