@@ -14,6 +14,8 @@ from .dynamics.averaged import NoRegret as NoRegret
 from .dynamics.base import AlternatingBestResponse as AlternatingBestResponse
 from .dynamics.base import Dynamics as Dynamics
 from .dynamics.double_oracle import DoubleOracle as DoubleOracle
+from .dynamics.extragradient import Extragradient as Extragradient
+from .dynamics.population import OnePopulation as OnePopulation
 from .game import Game as Game
 from .match import Round as Round
 from .measure.history import History as History

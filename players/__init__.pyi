@@ -4,10 +4,15 @@ from .attacks.baselines import RandomShift as RandomShift
 from .attacks.pgd import PGD as PGD
 from .attacks.shifts import MeanShift as MeanShift
 from .attacks.shifts import WorstCase as WorstCase
+from .learners.bandits import Exp3 as Exp3
+from .learners.bandits import TsallisINF as TsallisINF
+from .learners.experts import DiscountedRegretMatching as DiscountedRegretMatching
 from .learners.experts import Hedge as Hedge
 from .learners.experts import OptimisticHedge as OptimisticHedge
+from .learners.experts import PredictiveRegretMatchingPlus as PredictiveRegretMatchingPlus
 from .learners.experts import RegretMatching as RegretMatching
 from .learners.experts import RegretMatchingPlus as RegretMatchingPlus
+from .learners.experts import Replicator as Replicator
 from .learners.experts import SmoothedBestResponse as SmoothedBestResponse
 from .learners.gradient import FollowPerturbedLeader as FollowPerturbedLeader
 from .learners.gradient import FollowRegularisedLeader as FollowRegularisedLeader
@@ -16,6 +21,7 @@ from .learners.gradient import OptimisticGradientDescent as OptimisticGradientDe
 from .learners.responders import BestResponse as BestResponse
 from .learners.responders import Fixed as Fixed
 from .learners.responders import Nash as Nash
+from .learners.swap import SwapRegret as SwapRegret
 from .trainers.estimator import RobustClassifier as RobustClassifier
 from .trainers.estimator import robust_scorer as robust_scorer
 from .trainers.exact import OAT as OAT
