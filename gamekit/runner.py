@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
 
-import numpy as np
 from attrs import define
 from tqdm import tqdm
 
@@ -17,9 +16,9 @@ from gamekit.measure.paths import Paths, Recorder
 from gamekit.player import Player
 from gamekit.record import Record
 from gamekit.result import Result
-from gamekit.strategies import Profile, Strategy
-from gamekit.verdicts.motion import Motion, motions
-from gamekit.verdicts.verdict import JUDGED, TOLERANCE, Verdict, decide, residual
+from gamekit.strategies import Profile
+from gamekit.verdicts.judging import verdict_of
+from gamekit.verdicts.verdict import residual
 
 Callback = Callable[[Round], object]
 
@@ -153,23 +152,6 @@ class Log:
         return outcome
 
     def judge(self, match: Match, outcome: Profile, threshold: float | None = None) -> Result:
-        names = self.rows[-1].keys() & JUDGED
-        columns = {n: np.array([[row.get(n, np.nan) for row in self.rows]]) for n in names}
-        rounds, sides = match.orbit.samples(match.played)
-        moves = motions(rounds, [np.ascontiguousarray(side.T)[None] for side in sides])
-        ends = [(match.game, outcome.adversary, outcome.defender)]
-        (verdict,) = verdicts(ends, match.dynamics, columns, moves, threshold)
+        averaged = match.dynamics.outcome != "last"
+        verdict = verdict_of(match.game, outcome, self.rows, match.orbit, averaged, threshold)
         return Result(match, self.rows, self.measure_every, outcome, verdict, self.paths)
-
-
-def verdicts(
-    ends: Sequence[tuple[Game, Strategy, Strategy]],
-    dynamics: Dynamics,
-    columns: Mapping[str, np.ndarray],
-    moves: Sequence[Motion],
-    threshold: float | None = None,
-) -> list[Verdict]:
-    """The verdict of each run, given its game and the two strategies of its outcome."""
-    thresholds = [TOLERANCE * g.scale(x, y) if threshold is None else threshold for g, x, y in ends]
-    certificates = [game.certifies(x, y) for game, x, y in ends]
-    return decide(columns, thresholds, certificates, dynamics.outcome != "last", moves)
