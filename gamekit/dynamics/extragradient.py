@@ -8,7 +8,6 @@ from gamekit.copying import copied
 from gamekit.dynamics.averaged import Learning, outcomes
 from gamekit.dynamics.base import Scheduler
 from gamekit.strategies import Role
-from gamekit.view import View
 
 
 @frozen(kw_only=True)
@@ -40,7 +39,8 @@ class Extragradient(Learning):
         ledger.notes["ahead"] = ahead = []
         for role, view in zip(Role, views, strict=True):
             state = copied(view.state, kept=(game, *match.players))
-            trial = View(game, role, moves[role.other], moves[role], round + 1, view.rng, state)
+            trial = ledger.view(role, moves[role.other], None, round + 1, view.rng, state)
+            trial.last = moves[role]
             ahead.append(match.ask(trial))
         for role in Role:
             match.reveal(role, ahead[role], weight)
