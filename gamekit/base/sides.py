@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import NamedTuple
 
 _ROLES = "adversary", "defender"
-_IN_COLUMN = re.compile(r"(adversary|defender)(?![a-zA-Z])[_-]?(.*)", re.DOTALL)
+_IN_COLUMN = re.compile(r"(adversary|defender)([_. ].*|)", re.DOTALL)
 _IN_PROSE = re.compile(r"\b(?:[Tt]he )?(adversary|defender)\b")
 
 
@@ -25,6 +26,8 @@ class SideNames(NamedTuple):
             raise ValueError(
                 f"the sides need two different names, such as 'firm 1' and 'firm 2', not {names!r}"
             )
+        if any(unicodedata.category(letter) == "Cc" for letter in "".join(given)):
+            raise ValueError(f"a side's name is one line without control characters, not {names!r}")
         return cls(*given)
 
     def heading(self, column: str) -> str:
@@ -33,8 +36,7 @@ class SideNames(NamedTuple):
             column = "adversary_utility"
         if not (found := _IN_COLUMN.fullmatch(column)):
             return column.replace("_", " ")
-        name, rest = self[_ROLES.index(found[1])], found[2].replace("_", " ")
-        return f"{name} {rest}" if rest[:1].isalnum() else name + rest
+        return self[_ROLES.index(found[1])] + found[2].replace("_", " ")
 
     def column(self, column: str) -> str:
         """The `heading` of a column that is a named side's, and any other as it is."""

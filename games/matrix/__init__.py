@@ -8,7 +8,7 @@ from games.matrix.classics import (
     shapley,
 )
 from games.matrix.game import MatrixGame
-from games.matrix.nfg import read_nfg
+from games.matrix.nfg import read_nfg, write_nfg
 
 __all__ = [
     "MatrixGame",
@@ -18,4 +18,5 @@ __all__ = [
     "read_nfg",
     "rock_paper_scissors",
     "shapley",
+    "write_nfg",
 ]

@@ -19,11 +19,15 @@ from gamekit.base.schema import stored
 from gamekit.game import Game
 from gamekit.measure.certificate import Certificate
 from gamekit.measure.history import History
+from gamekit.measure.joint import Earnings, JointPlay
 from gamekit.measure.ledger import Ledger
 from gamekit.measure.meters import Meter, Metrics, Row, mismatch, of_outcome
 from gamekit.strategies import ADVERSARY, DEFENDER, Profile, Role, Strategy
 from gamekit.view import State, View
 from games.matrix.moves import Actions, expected, read_only
+
+#: With up to this many actions a side, `record=True` measures swap regret in a general-sum game.
+FEW_SWAPS = 64
 
 
 def paid(strategy: Array, losses: Array) -> Scalar:
@@ -101,7 +105,7 @@ def _profile(x: Array, y: Array, first: Scalar, second: Scalar, worst: Scalar | 
 
 @stored("payoffs", "latest", "paid")
 @define(eq=False)
-class Payoffs(Meter):
+class Payoffs(Earnings):
     """The round's utility, the gap, and each side's exact regret."""
 
     histories: Tallies
@@ -125,6 +129,10 @@ class Payoffs(Meter):
         (x, y), (first, second) = self.histories, self.paid
         return (first - y.least) / y.total, (second - x.least) / x.total
 
+    def mean_payoffs(self) -> tuple[Scalar, Scalar]:
+        (first, second), total = self.paid, self.histories[ADVERSARY].total
+        return 0 - first / total - self.floors[0], 0 - second / total - self.floors[1]
+
     def read(self, outcome: Profile, exact: bool) -> Row:
         row = of_outcome(0 - self.latest[0] - self.floors[0], outcome)
         row["adversary_regret"], row["defender_regret"] = self.regrets()
@@ -141,11 +149,34 @@ class GeneralSum(Meter):
     def read(self, outcome: Profile, exact: bool) -> Row:
         payoffs, (x, y) = self.payoffs, self.payoffs.histories
         row = {"defender_utility": 0 - payoffs.latest[DEFENDER] - payoffs.floors[DEFENDER]}
+        row["adversary_mean_payoff"], row["defender_mean_payoff"] = payoffs.mean_payoffs()
         row["correlated_gap"] = sum(map(nonnegative, payoffs.regrets()))
         if self.averaged:
             averaged = dot(x.mean, y.sums), dot(y.mean, x.sums)
             row |= mismatch(payoffs.paid, averaged, x.total)
         return row
+
+
+@stored("swap regret")
+@define(eq=False)
+class SwapGap(JointPlay):
+    """Each side's swap regret. It takes O(mn(m + n)) to read, so it is measured on request."""
+
+    histories: Tallies = field(kw_only=True)
+
+    def read(self, outcome: Profile, exact: bool) -> Row:
+        if self.counts is None or not self.complete:
+            return {}
+        x, y = self.histories
+        first = _swap_regret(self.counts @ y.table) / self.total
+        second = _swap_regret(self.counts.mT @ x.table) / self.total
+        regrets = {"adversary_swap_regret": first, "defender_swap_regret": second}
+        return {"swap_gap": first + second} | regrets
+
+
+def _swap_regret(losses: Array) -> Scalar:
+    """At [..., i, k] is what action k would have lost in the rounds in which i was played."""
+    return arrays.total(losses.diagonal(0, -2, -1) - arrays.namespace(losses).amin(losses, -1))
 
 
 class MatrixView(View):
@@ -217,6 +248,12 @@ def matrix_ledger(
         meters.append(Metrics(game.metrics))
     floor = floors[ADVERSARY] if game.zero_sum else None
     parts = game, (x, y), MatrixCertificate((x, y), game.profile, floor), meters
+    swaps = SwapGap(histories=(x, y))
+    on_request: dict[str, Meter] = {"swap_gap": swaps}
+    if not game.zero_sum and max(x.table.shape[-2:]) <= FEW_SWAPS:
+        on_request["record"] = swaps
     if actions is None:
-        return Ledger(*parts)
-    return MatrixLedger(*parts, floors=floors, actions=actions, tallies=(x, y))
+        return Ledger(*parts, on_request=on_request)
+    return MatrixLedger(
+        *parts, on_request=on_request, floors=floors, actions=actions, tallies=(x, y)
+    )

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Iterable
+from fractions import Fraction
 from os import PathLike
 from pathlib import Path
 from typing import TypeAlias, TypeVar
 
 import numpy as np
 
+from gamekit.equilibria.enumeration import DENOMINATOR
+from games.matrix.foreign import distinct
 from games.matrix.game import MatrixGame
 
 #: The largest file. Its tokens take up to forty times as much memory.
 MAX_BYTES = 2**26
 #: A quoted text, a brace or a bare word. Commas only separate.
 TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[{}"]|[^\s{}",]+', re.DOTALL)
+#: What files call a player who has no name.
+NAMELESS = re.compile(r"\s*(player)?\s*\d*\s*", re.IGNORECASE)
 
 Token: TypeAlias = "str | list[Token]"
 Item = TypeVar("Item")
@@ -34,6 +40,33 @@ def read_nfg(path: str | PathLike[str]) -> MatrixGame:
         raise ValueError(f"{path} is not UTF-8 text: save it as UTF-8") from cause
     except ValueError as cause:
         raise ValueError(f"{path}: {cause}") from cause
+
+
+def write_nfg(game: MatrixGame, path: str | PathLike[str]) -> None:
+    """Write a game as a Gambit file, from which `read_nfg` gets the same payoffs and names."""
+    if not isinstance(game, MatrixGame):
+        raise TypeError(f"write_nfg takes a MatrixGame and then a path, not {type(game).__name__}")
+    A, B = game.payoff_tables()
+    players = _group(game.side_names)
+    lines = [f"NFG 1 R {_quoted(game.title)} {players}"]
+    lines += [f"{{ {_group(game.rows)} {_group(game.columns)} }}", ""]
+    lines += [" ".join(map(_written, column.flat)) for column in np.array([A, B]).T]
+    Path(path).write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+
+def _group(names: Iterable[str]) -> str:
+    return f"{{ {' '.join(map(_quoted, names))} }}"
+
+
+def _quoted(text: str) -> str:
+    return '"' + re.sub(r'(["\\])', r"\\\1", text) + '"'
+
+
+def _written(payoff: float) -> str:
+    """Gambit reads numbers exactly, so a third is written 1/3 and not 0.3333333333333333."""
+    decimal = np.format_float_positional(payoff + 0.0, trim="-")
+    simple = Fraction(payoff).limit_denominator(DENOMINATOR)
+    return min(decimal, str(simple), key=len) if float(simple) == payoff else decimal
 
 
 def _nest(text: str) -> list[Token]:
@@ -80,7 +113,10 @@ def _game(tokens: list[Token]) -> MatrixGame:
     # Player 1's strategy varies fastest.
     A, B = np.reshape(cells, (n, m, 2)).T
     rows, columns = map(_names, strategies, (m, n))
-    return MatrixGame(A, B, rows=rows, columns=columns, title=_text(title))
+    game = MatrixGame(A, B, rows=rows, columns=columns, title=_text(title))
+    first, second = (_text(str(player)) for player in players)
+    nameless = first == second or NAMELESS.fullmatch(first) or NAMELESS.fullmatch(second)
+    return game if nameless else game.named(first, second)
 
 
 def _counted(tokens: list[Item], count: int, what: str) -> list[Item]:
@@ -126,6 +162,4 @@ def _text(token: str) -> str:
 def _names(side: Token, count: int) -> list[str]:
     """Gambit counts from 1, and lets names be blank or repeat."""
     names = [_text(str(name)) for name in side] if isinstance(side, list) else [""] * count
-    if all(names) and len(set(names)) == count:
-        return names
-    return [f"{number} {name}".strip() for number, name in enumerate(names, 1)]
+    return distinct(names)

@@ -82,6 +82,8 @@ def test_every_column_agrees_with_brute_force(dynamics):
                 "round": latest.number,
                 "utility": latest.adversary @ A @ latest.defender,
                 "defender_utility": latest.adversary @ B @ latest.defender,
+                "adversary_mean_payoff": (p * A).sum(),
+                "defender_mean_payoff": (p * B).sum(),
                 "gap": sum(gains),
                 "adversary_gain": gains[0],
                 "defender_gain": gains[1],
