@@ -13,6 +13,7 @@ import numpy as np
 
 from gamekit.base import arrays
 from gamekit.base.errors import Unsupported
+from gamekit.copying import is_tensor
 from gamekit.match import generators
 from gamekit.schedules import Decay
 from gamekit.strategies import Move, PerRun, Role
@@ -37,13 +38,17 @@ def _options(part: object) -> dict[str, Move]:
 
 
 def key(part: object, floats_vary: bool = True) -> Hashable:
-    """Equal for players, or dynamics, that one object can stand for."""
+    """Equal for players, or dynamics, that one object can stand for.
+
+    A player whose rule cannot take a float for each run says `floats_vary = False`.
+    """
     found: list[Hashable] = [type(part)]
+    floats_vary = floats_vary and getattr(part, "floats_vary", True)
     for name, value in _options(part).items():
         if floats_vary and (isinstance(value, float) or (name in MOVES and value is not None)):
             found.append(float)
         elif type(value) is Decay:
-            found.append(key(value))
+            found.append(key(value, floats_vary))
         else:
             # An array among the options cannot be hashed, so only its owner is like it.
             found.append(value if isinstance(value, int | float | str | None) else _Same(value))
@@ -78,6 +83,8 @@ def taken(value: Move, run: int, runs: int, scalars: bool = True) -> Move:
     """
     take = partial(taken, run=run, runs=runs, scalars=scalars)
     if hasattr(value, "ndim") and value.ndim > 1 and len(value) == runs:
+        if is_tensor(value) and value.is_cpu:  # Only on a card does a tensor stand for an array.
+            return value[run].clone()
         own = np.array(arrays.on_host(value[run]))
         return own.item() if scalars and own.shape == (1,) else own
     if isinstance(value, dict):
