@@ -1,4 +1,4 @@
-"""Learning dynamics on matrix games, against QuantEcon, Nashpy and OpenSpiel."""
+"""Playing and solving matrix games, against QuantEcon, Nashpy, OpenSpiel, noregret and HiGHS."""
 
 from __future__ import annotations
 
@@ -11,16 +11,18 @@ from functools import partial
 import nashpy
 import numpy as np
 import pyspiel
+from noregret import regret_minimizers as minimizers
 from open_spiel.python.algorithms import regret_matching
 from quantecon import game_theory
+from scipy.optimize import linprog
 
 from benchmarks.harness import Comparison, in_turns, timed
 from gamekit import FictitiousPlay, NoRegret, play, stream
 from games import MatrixGame, random_zero_sum
 from players import BestResponse, RegretMatchingPlus
 
-GAP = 1e-4
-#: The seconds that each peer is given to reach it.
+GAP, FINE_GAP = 1e-4, 1e-6
+#: The seconds that each peer is given to reach a gap.
 CAP = 10.0
 #: Stretches of a peer's play: the seconds that each took, and the average strategies after it.
 Progress = Iterator[tuple[float, tuple[np.ndarray, ...]]]
@@ -30,6 +32,7 @@ def cases() -> Iterator[Comparison]:
     yield from fictitious_play(3, 10_000)
     yield from fictitious_play(1000, 2000)
     yield from time_to_gap(random_zero_sum(500, 500))
+    yield from solving(random_zero_sum(1000, 1000))
     yield late_rounds(random_zero_sum(100, 100))
 
 
@@ -64,15 +67,36 @@ def time_to_gap(game: MatrixGame) -> Iterator[Comparison]:
     }
     title = f"Learning to a gap of {GAP:g}, {game.shape[0]} × {game.shape[1]}"
     for peer, run in peers.items():
-        spent, note = 0.0, ""
-        for seconds, strategies in run(game):
-            spent += seconds
-            if (gap := _gap(game, *strategies)) <= GAP:
-                break
-            if spent > CAP:
-                note = f"the peer was stopped at a gap of {gap:.2g}"
-                break
-        yield Comparison(title, peer, ours, spent, note, finished=gap <= GAP)
+        yield _race(title, peer, ours, game, run(game), GAP)
+
+
+def solving(game: MatrixGame) -> Iterator[Comparison]:
+    """The learners alternate and average quadratically, which suits them best."""
+    ours, found = timed(lambda: MatrixGame(game.A).solve())
+    assert _gap(game, found.adversary, found.defender) <= FINE_GAP
+    title = f"Solving to a gap of {FINE_GAP:g}, {game.shape[0]} × {game.shape[1]}"
+    peers = {
+        "HiGHS, interior point": _highs,
+        "noregret RM+": partial(_noregret, minimizers.RegretMatchingPlus),
+        "noregret predictive RM+": partial(_noregret, minimizers.RegretMatchingPlus, predict=True),
+        "noregret discounted RM": partial(
+            _noregret, partial(minimizers.DiscountedRegretMatching, alpha=1.5)
+        ),
+    }
+    for peer, run in peers.items():
+        yield _race(title, peer, ours, game, run(game), FINE_GAP)
+
+
+def _race(
+    title: str, peer: str, ours: float, game: MatrixGame, progress: Progress, target: float
+) -> Comparison:
+    spent = 0.0
+    for seconds, strategies in progress:
+        spent += seconds
+        if (gap := _gap(game, *strategies)) <= target or spent > CAP:
+            break
+    note = "" if gap <= target else f"the peer was stopped at a gap of {gap:.2g}"
+    return Comparison(title, peer, ours, spent, note, finished=gap <= target)
 
 
 def late_rounds(game: MatrixGame, stretch: int = 10_000) -> Comparison:
@@ -146,3 +170,23 @@ def _nashpy_play(game: MatrixGame) -> Progress:
     while True:
         seconds, (counts,) = _clock(deque, itertools.islice(rounds, 1000), 1)
         yield seconds, counts
+
+
+def _highs(game: MatrixGame) -> Progress:
+    """The textbook programme: maximise Σy with Ay ≤ 1, for payoffs that were made positive."""
+    (m, n), table = game.shape, game.A - game.A.min() + 1
+    seconds, found = _clock(linprog, -np.ones(n), table, np.ones(m), method="highs-ipm")
+    yield seconds, (-found.ineqlin.marginals, found.x)
+
+
+def _noregret(kind, game: MatrixGame, predict: bool = False) -> Progress:
+    rows, columns = (kind(size, gamma=2, is_time_symmetric=True) for size in game.shape)
+    rows.next_strategy(predict)
+
+    def stretch() -> None:
+        for _ in range(50):
+            rows.observe_utility(game.A @ columns.next_strategy(predict))
+            columns.observe_utility(-(rows.next_strategy(predict) @ game.A))
+
+    while True:
+        yield _clock(stretch)[0], (rows.average_strategy, columns.average_strategy)
