@@ -24,6 +24,8 @@ from .player import Adversary as Adversary
 from .player import Defender as Defender
 from .player import Player as Player
 from .player import respond as respond
+from .repeated import RoundRobin as RoundRobin
+from .repeated import round_robin as round_robin
 from .result import Result as Result
 from .result import load as load
 from .runner import play as play

@@ -13,6 +13,7 @@ from .matrix import random_zero_sum as random_zero_sum
 from .matrix import read_nfg as read_nfg
 from .matrix import rock_paper_scissors as rock_paper_scissors
 from .matrix import shapley as shapley
+from .matrix import write_nfg as write_nfg
 from .neural import NeuralGame as NeuralGame
 from .risk import FiniteDomain as FiniteDomain
 from .risk import RiskGame as RiskGame

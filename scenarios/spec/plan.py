@@ -11,6 +11,7 @@ from attrs import evolve, frozen
 
 from gamekit import ADVERSARY, Dynamics, Game, Player, Role
 from gamekit.base import validate
+from gamekit.base.sides import UNNAMED, SideNames
 from gamekit.batch.abilities import Stackable
 from gamekit.batch.stack import Run as Match
 from gamekit.match import MAX_ROUNDS
@@ -87,6 +88,9 @@ class Plan:
         self.runs: list[Run] = []
         #: What each data set says of itself, by its hash.
         self.data: dict[str, str] = {}
+        #: What the report calls the sides: what all the games call them, if they agree.
+        self.side_names = UNNAMED
+        self._named: set[SideNames] = set()
         self._builder = Builder(scenario.folder, data_folder, device)
         self._specs: dict[str, tuple[Part, Part]] = {}
         self._source: tuple[str, Source] = "", None
@@ -94,6 +98,8 @@ class Plan:
         self._grouping = Grouping(scenario.record)
         self._add_runs()
         self.release()
+        if len(self._named) == 1:
+            (self.side_names,) = self._named
         if not self.runs:
             _require_device(None, device)
         if data_folder is not None and not self._builder.reads_files:
@@ -112,7 +118,9 @@ class Plan:
     def game(self, run: Run) -> Game:
         if self._game is None or self._game[0] != run.game.key:
             self.release()
-            self._game = run.game.key, run.game.make(self.source(run))
+            game, names = run.game.make(self.source(run)), self.scenario.side_names
+            named = game.named(*names) if names and isinstance(game, Game) else game
+            self._game = run.game.key, named
         return self._game[1]
 
     def release(self) -> None:
@@ -164,6 +172,7 @@ class Plan:
             alike = (index, source, code, number if shape is None else shape)
             if alike not in groups:
                 self._check(run, setting)
+            self._named.add(built_game.side_names)
             runs = self._from_openings(run, setting)
             if alike not in groups:
                 groups[alike] = None if setting.solved else self._group(runs[0])

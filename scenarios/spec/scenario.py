@@ -16,7 +16,9 @@ from attrs import field, frozen
 
 from gamekit import Decay, Dynamics, Player, plugins, storage
 from gamekit.base.names import unknown
+from gamekit.base.sides import SideNames
 from gamekit.base.validate import count, flag, non_negative, rule
+from games.matrix import MatrixGame, foreign
 from scenarios.builtin import EXPERIMENTS, FILES
 from scenarios.spec.errors import ScenarioError, at, require_known
 
@@ -55,6 +57,9 @@ def part(value: Any) -> Part:
 
 def _source(value: Any) -> Part:
     """Data or a game, which may also be the path of a file."""
+    options = dict(value) if isinstance(value, Mapping) else {"A": value}
+    if foreign.package(options.get("A")):  # It may hide its payoffs, which must make the hash.
+        return part(MatrixGame(**{key: v for key, v in options.items() if key != "name"}))
     if isinstance(value, str) and re.search(r"[./]", value) and not re.search(r":|\.py$", value):
         return {"file": value}
     return {"file": str(value)} if isinstance(value, PurePath) else part(value)
@@ -156,6 +161,11 @@ def or_none(value: Any) -> Any:
     return None if isinstance(value, str) and value.lower() == "none" else value
 
 
+def _side_names(names: Any) -> SideNames | None:
+    with at("side_names"):
+        return None if or_none(names) is None else SideNames.of(names)
+
+
 def _text(name: str, value: Any) -> None:
     if not isinstance(value, str):
         raise ScenarioError(f"{name} must be text, not {value!r}")
@@ -198,6 +208,8 @@ class Scenario:
     threads: int = field(default=1, validator=rule(count))
     data: Part = field(default=None, converter=_source)
     game: Part = field(default=None, converter=_source)
+    #: What tables and figures call the adversary and the defender. By default the game says.
+    side_names: SideNames | None = field(default=None, converter=_side_names)
     #: For self-play: it takes each side that has no name of its own.
     player: Any = field(default=None, converter=_side)
     adversary: Any = field(default=None, converter=_side)

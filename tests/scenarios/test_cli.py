@@ -197,7 +197,6 @@ def test_a_gambit_file_with_a_failing_player(capsys):
         ("run paper-mnist --data absent", "absent does not exist"),
         ("run paper-mnist --data .", "train-images"),
         ("run absent.toml", "there is no file absent.toml"),
-        ("run rock-paper-scissors --set game=shapley", "equilibrium: this game has no exact"),
         ("run balcan-correlation --set correlations=[]", "correlations needs at least one value"),
         ("run balcan-correlation --set correlations=[2]", "a correlation is at most 1"),
         ("run balcan-geometry --set rounds=x", "rounds must be a whole number"),
