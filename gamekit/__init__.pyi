@@ -32,6 +32,7 @@ from .runner import play as play
 from .runner import resume as resume
 from .runner import stream as stream
 from .schedules import Decay as Decay
+from .spaces import Ball as Ball
 from .spaces import Box as Box
 from .spaces import Simplex as Simplex
 from .spaces import Space as Space

@@ -212,7 +212,8 @@ class Game(ABC):
     @property
     def _convex(self) -> bool:
         game = cast(Differentiable, self)
-        return all(self.offers(role, Differentiable) and game.space(role).convex for role in Role)
+        spaces = (game.space(role) if self.offers(role, Differentiable) else None for role in Role)
+        return all(space and space.convex and space.diameter < math.inf for space in spaces)
 
     @property
     def _provable(self) -> bool:

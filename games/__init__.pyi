@@ -2,6 +2,10 @@ from .analysis import RobustModel as RobustModel
 from .analysis import eps_path as eps_path
 from .budget import Budget as Budget
 from .datasets import Dataset as Dataset
+from .differentiable import DifferentiableGame as DifferentiableGame
+from .differentiable import bilinear as bilinear
+from .differentiable import cournot as cournot
+from .differentiable import mixture_gan as mixture_gan
 from .files import read_dataset as read_dataset
 from .linear import LinearGame as LinearGame
 from .linear import LinearModel as LinearModel

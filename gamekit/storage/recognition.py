@@ -20,7 +20,7 @@ TOLERANCE = 1e-4
 CARD_TOLERANCE = 1e-2
 #: The hexadecimal digits kept of each input's SHA-256.
 DIGITS = 32
-#: How closely a probe must repeat. Normalising a small batch magnifies rounding.
+#: How closely a probe in float32 must repeat. Normalising a small batch magnifies rounding.
 PROBE_TOLERANCE = 1e-2
 
 
@@ -90,7 +90,8 @@ def probes(match: Match) -> dict[str, np.ndarray]:
 def require_same_probes(file: object, saved: dict[str, np.ndarray], match: Match) -> None:
     for name, now in probes(match).items() if saved else ():
         was = saved.get(name, now)
-        differs = np.abs(now - was).max() > PROBE_TOLERANCE * np.abs(was).max()
+        tolerance = TOLERANCE if now.dtype == was.dtype == np.float64 else PROBE_TOLERANCE
+        differs = np.abs(now - was).max() > tolerance * np.abs(was).max()
         if differs and np.array_equal(now, probes(match)[name]):
             raise _another(file, f"its {name} gives other numbers")
 

@@ -2,9 +2,10 @@
 
 import inspect
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from types import ModuleType, NoneType
-from typing import Any, get_args, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
 from attrs import define, frozen
 
@@ -23,6 +24,7 @@ from scenarios.spec.scenario import Part, or_none
 FROM_DATA = ("data", "X", "y", "test", "sample_weight")
 
 SCHEDULES = {"Decay": gamekit.Decay}
+SPACES = {"Ball": gamekit.Ball, "Box": gamekit.Box, "Simplex": gamekit.Simplex}
 #: The options of built-in players that take a schedule.
 STEP_SIZES = ("rate", "temperature", "lr")
 
@@ -113,7 +115,7 @@ class Builder:
         else:
             if not game:
                 raise ValueError("it is missing: give its `eps`, or a `name` or a `file`")
-            default = "MatrixGame" if "A" in game else "LinearGame"
+            default = next((_GAMES[key] for key in _GAMES if key in game), "LinearGame")
             maker = self._find(game.get("name", default), Game, games)
             if source is None and "X" in inspect.signature(maker).parameters and "X" not in game:
                 raise ValueError(f'a {maker.__name__} needs data, such as data = "digits"')
@@ -140,7 +142,17 @@ class Builder:
         if name in SCHEDULES or key in STEP_SIZES:
             require_known("schedule", [name], SCHEDULES)
             return SCHEDULES[name]
+        if name in SPACES or key in ("x_space", "y_space"):
+            require_known("space", [name], SPACES)
+            return SPACES[name]
         return self._find(name, Player, players)
+
+    def _functions(self, names: Any) -> Any:
+        """The user's functions, in place of names such as "file.py:payoff"."""
+        if isinstance(names, list):
+            return list(map(self._functions, names))
+        named = isinstance(names, str) and ":" in names
+        return self._find(names, object, players) if named else names
 
     def _build(self, maker: Any, spec: Part) -> Any:
         if _is_maker(maker):
@@ -159,6 +171,9 @@ class Builder:
                     options[key] = self._build(self._find_option(key, value["name"]), value)
             elif or_none(value) is None and key in parameters and _allows_none(maker, key):
                 options[key] = None
+            elif isinstance(value, str | list) and _takes_function(maker, key):
+                with at(key):
+                    options[key] = self._functions(value)
         return options
 
     def _path(self, path: Any) -> Path:
@@ -171,6 +186,8 @@ _FORMS = {
     Dataset: ": give a Dataset, a tuple (X, y), a name or a file",
     Game: ": a matrix goes in game.A, and several games go in the grid",
 }
+#: The game that an option stands for, where no name is given.
+_GAMES = {"A": "MatrixGame", "f": "DifferentiableGame"}
 _EXAMPLES = {"adversary": "WorstCase", "defender": "ExactSVM", "dynamics": "NoRegret"}
 
 
@@ -182,14 +199,23 @@ def _takes_any_option(maker: Callable[..., object]) -> bool:
     return any(p.kind is p.VAR_KEYWORD for p in inspect.signature(maker).parameters.values())
 
 
+@cache
+def _hints(maker: Callable[..., object]) -> dict[str, object] | None:
+    try:
+        return get_type_hints(maker.__init__ if inspect.isclass(maker) else maker)
+    except NameError:
+        return None
+
+
 def _allows_none(maker: Callable[..., object], option: str) -> bool:
     """Elsewhere "none" is text, as in reduction="none"."""
-    try:
-        hints = get_type_hints(maker.__init__ if inspect.isclass(maker) else maker)
-    except NameError:
-        return True
-    default = inspect.signature(maker).parameters[option].default
-    return default is None or NoneType in get_args(hints.get(option))
+    hints, default = _hints(maker), inspect.signature(maker).parameters[option].default
+    return hints is None or default is None or NoneType in get_args(hints.get(option))
+
+
+def _takes_function(maker: Callable[..., object], option: str) -> bool:
+    hint = (_hints(maker) or {}).get(option)
+    return Callable in map(get_origin, (hint, *get_args(hint)))
 
 
 def _replace(game: Game) -> Callable[..., Game]:

@@ -17,6 +17,7 @@ import torch
 from gamekit import Game
 from gamekit.storage import describe, fingerprint
 from gamekit.storage.identity import PACKAGES, Json, fields_of
+from games.differentiable import DifferentiableGame
 
 #: Packages that are not the user's to edit.
 LIBRARIES = {*PACKAGES, "scenarios", *sys.stdlib_module_names}
@@ -27,6 +28,8 @@ Code = type | FunctionType
 
 def identity(thing: object) -> Json:
     """As `describe`, but the same after a release has added options or rewritten a function."""
+    if isinstance(thing, DifferentiableGame):  # Its definition leaves the functions out.
+        return describe(thing) | {"functions": describe(thing.functions)}
     if isinstance(thing, Game):
         return {name: value for name, value in describe(thing).items() if value is not None}
     if isinstance(thing, Mapping):
