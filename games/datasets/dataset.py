@@ -5,11 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+import torch
 from attrs import field, frozen
 from torch import Tensor
 
 from games.arguments import alignment
-from games.budget import read_bounds
+from games.budget import Region, read_bounds
+from games.datasets.coding import Coding
 from games.linear import LinearGame
 
 
@@ -36,6 +38,8 @@ class Dataset:
     name: str = "data"
     #: Each choice that was made in reading the data, as a line of text.
     notes: tuple[str, ...] = ()
+    #: How a table's columns became these features, if any held text or were to be filled.
+    coding: Coding | None = None
 
     @row_numbers.default
     def _all_rows(self) -> np.ndarray:
@@ -49,6 +53,11 @@ class Dataset:
         y = alignment.per_row(self.y, self.X, "y")
         object.__setattr__(self, "y", np.asarray(y.cpu() if isinstance(y, Tensor) else y))
 
+    @property
+    def fixed(self) -> np.ndarray | None:
+        """(d,) mask of the indicators of text, which the adversary cannot change."""
+        return self.coding.indicators if self.coding and self.coding.levels else None
+
     def game(self, eps: Any, lam: float = 0.01, **options: Any) -> LinearGame:
         """The LinearGame on these rows. `options` are LinearGame's, and override what is here.
 
@@ -58,17 +67,19 @@ class Dataset:
         names = options.get("feature_names", self.feature_names) or alignment.names_of(self.X)
         if self.scaling is not None and options.get("bounds") is not None:
             centre, spread = self.scaling
-            ends = read_bounds(options["bounds"], names, len(centre))
+            fixed = None if self.fixed is None else torch.from_numpy(self.fixed)
+            ends = read_bounds(options["bounds"], names, len(centre), fixed)
             options["bounds"] = [(end.numpy(force=True) - centre) / spread for end in ends]
         nonrobust = self.nonrobust
         if self.means is not None:
-            budget = alignment.per_feature(eps, names, len(self.means), "eps")
+            budget = Region.of(eps, "inf", None, len(self.means), torch.device("cpu"), names).eps
             nonrobust = np.abs(self.means) <= budget.numpy(force=True)
         known: dict[str, Any] = {
             "test": self.test,
             "sample_weight": self.sample_weight,
             "nonrobust": nonrobust,
             "feature_names": names,
+            "fixed": self.fixed,
         }
         return LinearGame(self.X, self.y, eps, lam, **(known | options))
 
@@ -78,6 +89,7 @@ class Dataset:
         tally = list(map(counted, classes.tolist(), counts))
         if len(tally) == 2:
             tally = [f"{tally[0]} is -1", f"{tally[1]} is +1"]
+        tally[20:] = [f"and {len(tally) - 20:,} more"] * (len(tally) > 20)
         rows, width = np.shape(self.X)
         size = f"{self.name}: {rows:,} rows, {width:,} features"
         if self.test is not None:

@@ -1,4 +1,4 @@
-"""Readers of CSV, TSV, LIBSVM, .npz and Parquet files."""
+"""Readers of CSV, TSV, .xlsx, LIBSVM, .npz and Parquet files."""
 
 from games.files.reader import read_dataset, read_features
 

@@ -1,4 +1,4 @@
-"""Parquet and .npz files. Neither is ever unpickled."""
+"""Parquet and .npz files, neither of which is ever unpickled, and data frames."""
 
 from __future__ import annotations
 
@@ -6,8 +6,10 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
@@ -20,7 +22,7 @@ DIGEST_BYTES = 32
 
 
 def read_parquet(path: Path, decimal: str | None) -> Table:
-    with path.open("rb") as stream, _reading(path, "Parquet"):
+    with path.open("rb") as stream, reading(path, "Parquet"):
         file = pyarrow.parquet.ParquetFile(stream)
         about = file.metadata
         within(path, about.num_columns, MAX_COLUMNS, "columns")
@@ -33,16 +35,31 @@ def read_parquet(path: Path, decimal: str | None) -> Table:
         levels = (table.schema.pandas_metadata or {}).get("index_columns", [])
         in_index = [name in levels for name in table.column_names]
         table = table.select(np.argsort(in_index, kind="stable").tolist())
-        columns = list(map(_numbers_or_text, table.columns))
-        texts = {j: column for j, column in enumerate(columns) if column.type == pa.string()}
-        decimal = decimal or decimal_mark(list(texts.values()))
-        numbers, words = np.empty(table.shape, order="F"), {}
-        for j, column in enumerate(columns):
-            numbers[:, j], spelled = parse(column, decimal) if j in texts else (column, None)
-            if spelled is not None:
-                words[j] = spelled
-        names = [name.strip() for name in table.column_names]
-    return Table(path, "Parquet", numbers, names, words, decimal, sum(in_index))
+        return _of_arrow(table, path, "Parquet", decimal, sum(in_index))
+
+
+def read_frame(frame: Any, decimal: str | None) -> Table:
+    """A pandas, Polars or Arrow table in memory. A pandas index is left out."""
+    if isinstance(frame, pd.DataFrame):
+        # Arrow has no type for a column of both numbers and words.
+        mixed = (c.astype("string") if c.dtype == object else c for _, c in frame.items())
+        frame = pa.table([*map(pa.array, mixed)], [*map(str, frame.columns)])
+    return _of_arrow(pa.table(frame), Path("the table"), "a data frame", decimal)
+
+
+def _of_arrow(
+    table: pa.Table, path: Path, layout: str, decimal: str | None, index_levels: int = 0
+) -> Table:
+    columns = list(map(_numbers_or_text, table.columns))
+    texts = {j: column for j, column in enumerate(columns) if column.type == pa.string()}
+    decimal = decimal or decimal_mark(list(texts.values()))
+    numbers, words = np.empty(table.shape, order="F"), {}
+    for j, column in enumerate(columns):
+        numbers[:, j], spelled = parse(column, decimal) if j in texts else (column, None)
+        if spelled is not None:
+            words[j] = spelled
+    names = [name.strip() for name in table.column_names]
+    return Table(path, layout, numbers, names, words, decimal, index_levels)
 
 
 def _numbers_or_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -60,14 +77,14 @@ def _numbers_or_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
         return pc.utf8_trim(column.cast(pa.string()).fill_null(""), PADDING)
     except pa.ArrowException:
         if "binary" not in str(kind) or pa.types.is_nested(kind):
-            return pa.chunked_array([pa.repeat(str(kind), len(column))])
+            return pa.chunked_array([pa.repeat(f"⟨{kind}⟩", len(column))])
         starts = pc.binary_slice(column.cast(pa.binary()).fill_null(b""), 0, DIGEST_BYTES)
-        return pa.chunked_array([[f"bytes {start.hex()}" for start in starts.to_numpy()]])
+        return pa.chunked_array([[f"⟨bytes {start.hex()}⟩" for start in starts.to_numpy()]])
 
 
 def read_npz(path: Path) -> Table:
     """Arrays X and y (or X_train and y_train), and optionally X_test, y_test and feature_names."""
-    with path.open("rb") as stream, _reading(path, ".npz"):
+    with path.open("rb") as stream, reading(path, ".npz"):
         size = sum(member.file_size for member in zipfile.ZipFile(stream).infolist())
         within(path, size, 2 * MAX_BYTES, "bytes")
         stream.seek(0)
@@ -113,7 +130,7 @@ def read_npz(path: Path) -> Table:
 
 
 @contextmanager
-def _reading(path: Path, kind: str) -> Iterator[None]:
+def reading(path: Path, kind: str) -> Iterator[None]:
     """A damaged file makes these libraries raise errors of a dozen types."""
     try:
         yield

@@ -80,9 +80,12 @@ def parse(column: pa.ChunkedArray, mark: str | None) -> tuple[np.ndarray, np.nda
     except pa.ArrowInvalid:
         encoded = column.dictionary_encode().combine_chunks()
     cells, rows = encoded.dictionary, encoded.indices.to_numpy()
-    if _match(cells, f"(?i)^({'|'.join(TRUTHS)})$").all():
+    if (truths := _match(cells, f"(?i)^({'|'.join(TRUTHS)})$")).all():
         truth = _match(cells, "(?i)true")[rows]
         return truth.astype(float), truth
+    absent = pc.is_in(pc.utf8_lower(cells), pa.array(MISSING)).to_numpy(False)
+    if (truths | absent).all():
+        return np.where(absent, np.nan, _match(cells, "(?i)true"))[rows], None
     values = _floats(_pointed(cells, mark))
     formatted = np.isnan(values)
     formatted[formatted] = _match(pc.filter(cells, formatted), NUMBER[mark or "."].pattern)
@@ -98,8 +101,6 @@ def parse(column: pa.ChunkedArray, mark: str | None) -> tuple[np.ndarray, np.nda
 def why_not_a_number(cell: str, mark: str | None) -> str:
     """What is wrong with a cell that `parse` did not read as a finite number."""
     marks = [other for other, pattern in NUMBER.items() if pattern.match(cell)]
-    if cell.lower() in MISSING:
-        return "the value is missing"
     if not marks or np.isinf(parse(pa.chunked_array([[cell]]), marks[0])[0][0]):
         return f"{cell[:60]!r} is not a finite number"
     if mark in marks:

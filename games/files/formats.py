@@ -4,43 +4,53 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
 from gamekit.base import validate
-from games.files.binary import read_npz, read_parquet
+from games.files.binary import read_frame, read_npz, read_parquet
 from games.files.delimited import HEAD_BYTES, read_delimited
 from games.files.libsvm import ROW, read_libsvm
 from games.files.table import MAX_BYTES, Table, within
+from games.files.workbook import read_workbook
 
 COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 PARQUET = {".parquet", ".parq", ".pq"}
-UNREAD = re.compile(r"\.(xls[xmb]?|ods|npy|pkl|pickle|zip|xz|tar|jsonl?|arff|feather|h5|mat|rds)")
+WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+UNREAD = re.compile(r"\.(npy|pkl|pickle|zip|xz|tar|jsonl?|arff|feather|h5|mat|rds)")
 
 
 def read_table(
-    path: str | Path,
+    path: Any,
     *,
     header: bool | None = None,
     separator: str | None = None,
     decimal: str | None = None,
     encoding: str = "utf-8",
+    sheet: str | None = None,
 ) -> Table:
-    """The suffix marks .npz, Parquet, CSV and TSV. Other text is LIBSVM if it has such a row."""
+    """A file, or a data frame. A suffix marks the format. Other text is LIBSVM if it looks so."""
     validate.one_of("header", header, None, True, False)
     validate.one_of("decimal", decimal, None, ".", ",")
     if separator is not None and not (
         isinstance(separator, str) and re.fullmatch(r'(?!["\r\n])[\x01-\x7f]', separator)
     ):
         raise ValueError(f"separator must be one ASCII character, not {separator!r}")
+    if hasattr(path, "columns"):
+        return read_frame(path, decimal)
     path = Path(path).expanduser()
     if not path.is_file():
         raise FileNotFoundError(f"{path} is not a file" if path.exists() else f"{path} not found")
     suffixes = [suffix for suffix in map(str.lower, path.suffixes) if suffix not in COMPRESSIONS]
     if UNREAD.fullmatch(suffix := "".join(suffixes[-1:])):
-        raise ValueError(f"{path}: {suffix} files are not read; use CSV, LIBSVM, .npz or Parquet")
+        raise ValueError(
+            f"{path}: {suffix} files are not read; use CSV, .xlsx, LIBSVM, .npz or Parquet"
+        )
     if suffix == ".npz":
         table = read_npz(path)
+    elif suffix in WORKBOOKS:
+        table = read_workbook(path, sheet, header, decimal)
     elif suffix in PARQUET:
         table = read_parquet(path, decimal)
     else:

@@ -19,12 +19,13 @@ def is_title(row: Sequence[str], width: int) -> bool:
 
 def is_header(first: Sequence[str], body: Sequence[Sequence[str]], where: str) -> bool:
     """Whether `first` names the columns of `body`. If it could be either, this raises."""
-    numeric, words, strangers = 0, 0, []
+    numeric, words, recurring, strangers = 0, 0, 0, []
     for j, cell in enumerate(first):
         below = [row[j] for row in body if j < len(row) and row[j].lower() not in MISSING]
         numeric += (holds_numbers := 2 * sum(map(_is_value, below[:9])) > len(below[:9]))
         if cell.lower() in MISSING:
             continue
+        recurring += cell in below
         # A name may look like a number, as "25%" does above plain numbers.
         if holds_numbers and (not _is_value(cell) or _has_unit([cell]) > _has_unit(below[:9])):
             words += 1
@@ -33,7 +34,8 @@ def is_header(first: Sequence[str], body: Sequence[Sequence[str]], where: str) -
             strangers.append(j)  # A column of two classes, and this is neither.
     numbers = [cell.replace(",", ".") for cell in first if is_number(cell)]
     if 2 * words > numeric or not numbers:
-        return words > 0 or not numeric
+        # In a table of text alone, a first row of data has the same words as the rows below.
+        return words > 0 or (not numeric and 2 * recurring <= len(first))
     counts = len(numbers) > 1 and all(np.diff(parse(pa.chunked_array([numbers]), ".")[0]) == 1)
     if counts and (strangers or (not first[0] and numbers[0] == "0")):
         return True

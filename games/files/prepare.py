@@ -1,4 +1,4 @@
-"""Steps between a file's rows and a game's: two classes, a split, standard units."""
+"""Steps between a file's rows and a game's: complete rows, the classes, a split, standard units."""
 
 from __future__ import annotations
 
@@ -12,81 +12,98 @@ from attrs import evolve
 from gamekit.base import validate
 from games.datasets.dataset import Dataset, counted
 from games.files.cells import parse
-from games.files.table import Label, Matrix, Table, some
+from games.files.table import Label, Matrix, Table, folded, some, whole
 
 RAW_UNITS = "units: eps is in the units of the file"
 
 
-def two_classes(
+def complete(
+    table: Table, features: Sequence[int], others: Sequence[int | None], missing: str
+) -> tuple[Table, list[str]]:
+    """The rows to use when cells are `missing`, and notes. Only `features` can be filled."""
+    needed = [j for j in others if j is not None]
+    if missing == "refuse":
+        advice = "use --missing drop to leave out such rows"
+        table.require_filled(features, f"{advice}, or --missing fill to fill such cells")
+        table.require_filled(needed, advice)
+        return table, []
+    lacking = table.gaps([*needed, *features] if missing == "drop" else needed).any(1)
+    if lacking.all():
+        raise table.error("every row has a missing cell; use --missing fill, or --drop a column")
+    table, notes = table.take(~lacking), []
+    if lacking.any():
+        notes.append(f"left out for missing cells: {lacking.sum():,} rows of {table.path}")
+    if filled := table.gaps(features).sum():
+        notes.append(
+            f"filled: {filled:,} missing cells of {table.path}, numbers with the median of the "
+            "training rows and text with a level of its own"
+        )
+    return table, notes
+
+
+def chosen_classes(
     table: Table, y: np.ndarray, column: int | None, asked: Sequence[Label] | None
 ) -> list[Label]:
-    """The two labels to use, as the file spells them."""
+    """The labels to use, as the file spells them."""
     values, firsts, counts = np.unique(y, return_index=True, return_counts=True)
     found = values.tolist()
-    if asked is None and len(found) == 2:
-        return found
-    listed = some(range(len(found)), lambda k: counted(found[k], counts[k]))
+    listed = _tally(y)
     if asked is None:
-        fault = f"there is only one class, {listed}"
-        if len(found) > 2:
-            rare = counts.argmin()
-            fault = (
-                f"there are {len(found):,} classes, {listed}, and the rarest is first met at "
-                f"{table.place(int(firsts[rare]))}; choose two with --classes"
-            ) + ", or another column with --label (they count from 1)" * (column is not None)
-        raise table.error(fault, column=column)
-    if np.shape(asked) != (2,):
-        raise ValueError(f"classes must be a pair of labels, not {asked!r}")
-    pair = []
-    for label in asked:
-        text = str(label).strip()
-        value = text if isinstance(found[0], str) else parse(pa.chunked_array([[text]]), ".")[0][0]
-        if value not in found:
-            raise table.error(f"no row has the label {label!r}; there are {listed}", column=column)
-        pair.append(found[found.index(value)])
-    if pair[0] == pair[1]:
-        raise ValueError(f"classes must be two different labels, not {asked!r}")
-    return pair
+        if len(found) < 2:
+            raise table.error(f"there is only one class, {listed}", column=column)
+        if len(found) > 2 and (doubt := _doubt(values, counts)):
+            raise table.error(
+                f"there are {len(found):,} classes, {listed}, but {doubt}; the rarest is first met "
+                f"at {table.place(int(firsts[counts.argmin()]))}; choose the classes with --classes"
+                + ", or another column with --label (they count from 1)"
+                * (column is not None),
+                column=column,
+            )
+        return found
+    if np.ndim(asked) != 1 or len(asked) < 2:
+        raise ValueError(f"classes must be two or more labels, not {asked!r}")
+    try:
+        chosen = [spelled_label(label, y) for label in asked]
+    except ValueError as cause:
+        raise table.error(str(cause), column=column) from cause
+    if len(set(chosen)) < len(chosen):
+        raise ValueError(f"classes must be different labels, not {asked!r}")
+    return chosen
 
 
-def require_known(table: Table, y: np.ndarray, pair: list[Label]) -> None:
-    if not (known := _among(y, pair)).all():
-        row = int(known.argmin())
-        raise table.error(
-            f"the label is {y.tolist()[row]!r}, but the training classes are {some(pair)}", row
-        )
+def spelled_label(label: Label, y: np.ndarray) -> Label:
+    """The label as y has it, from the text of an option."""
+    found, text = np.unique(y).tolist(), str(label).strip()
+    value = text if isinstance(found[0], str) else parse(pa.chunked_array([[text]]), ".")[0][0]
+    if value not in found:
+        raise ValueError(f"no row has the label {label!r}; there are {_tally(y)}")
+    return found[found.index(value)]
 
 
-def only_classes(data: Dataset, pair: list[Label]) -> Dataset:
-    """The rows of two classes."""
-    chosen = _among(data.y, pair)
-    if data.test is not None:
-        X, y = data.test
-        if not (held := _among(y, pair)).any():
-            raise ValueError(f"no test row has either of the labels {some(pair)}")
-        data = evolve(data, test=(X[held], y[held]), test_row_numbers=data.test_row_numbers[held])
-    return noted(_rows(data, chosen), f"left out: {(~chosen).sum():,} rows of other classes")
+def among(y: np.ndarray, classes: list[Label]) -> np.ndarray:
+    return np.isin(y.astype(object), np.array(classes, object))
 
 
-def hold_out(data: Dataset, share: float, seed: int) -> Dataset:
-    """Make test rows of a random `share` of each class. Rows stay in the file's order."""
+def held_out(y: np.ndarray, share: float, seed: int) -> np.ndarray:
+    """(n,) mask of a random `share` of each class."""
     validate.positive("split", share)
     validate.count("seed", seed, 0)
     if share >= 1:
         raise ValueError(f"split is the share of rows to test on, so it must be below 1: {share}")
-    rng, held = np.random.default_rng(seed), np.zeros(len(data.y), bool)
-    for label in dict.fromkeys(data.y.tolist()):  # Not sorted: spelling must not matter.
-        (rows,) = (data.y == label).nonzero()
+    rng, held = np.random.default_rng(seed), np.zeros(len(y), bool)
+    for label in dict.fromkeys(y.tolist()):  # Not sorted: spelling must not matter.
+        (rows,) = (y == label).nonzero()
         if not 0 < (count := round(share * len(rows))) < len(rows):
             raise ValueError(f"class {label!r} has {len(rows)} rows, too few for split {share}")
         held[rng.choice(rows, count, replace=False)] = True
-    test = _rows(data, held)
-    rest = evolve(_rows(data, ~held), test=(test.X, test.y), test_row_numbers=test.row_numbers)
-    return noted(rest, f"test rows: a share of {share:g} of each class, drawn with seed {seed}")
+    return held
 
 
 def standardized(data: Dataset) -> Dataset:
-    """Each feature in standard deviations of the training rows. Sparse rows are not centred."""
+    """Each feature in standard deviations of the training rows.
+
+    Sparse rows are not centred, and indicators stay 0 or 1.
+    """
     from sklearn.preprocessing import StandardScaler
 
     sparse = scipy.sparse.issparse(data.X)
@@ -94,6 +111,8 @@ def standardized(data: Dataset) -> Dataset:
         scaler = StandardScaler(with_mean=not sparse).fit(data.X, sample_weight=data.sample_weight)
     if not np.isfinite(scaler.var_).all():
         raise ValueError(f"{data.name} cannot be standardised: a variance is not finite")
+    if data.fixed is not None:
+        scaler.mean_[data.fixed], scaler.scale_[data.fixed] = 0, 1
     centre = np.zeros_like(scaler.scale_) if sparse else scaler.mean_
     data = evolve(mapped(data, scaler.transform), scaling=(centre, scaler.scale_))
     units = "units: eps is in standard deviations of each feature over the training rows"
@@ -109,11 +128,15 @@ def noted(data: Dataset, note: str) -> Dataset:
     return evolve(data, notes=(*data.notes, note))
 
 
-def _among(y: np.ndarray, pair: list[Label]) -> np.ndarray:
-    return (y == pair[0]) | (y == pair[1])
+def _tally(y: np.ndarray) -> str:
+    values, counts = np.unique(y, return_counts=True)
+    return some(zip(values.tolist(), counts, strict=True), lambda pair: counted(*pair))
 
 
-def _rows(data: Dataset, chosen: np.ndarray) -> Dataset:
-    weights = None if data.sample_weight is None else data.sample_weight[chosen]
-    X, y, numbers = data.X[chosen], data.y[chosen], data.row_numbers[chosen]
-    return evolve(data, X=X, y=y, sample_weight=weights, row_numbers=numbers)
+def _doubt(values: np.ndarray, counts: np.ndarray) -> str | None:
+    """Why more than two labels may be slips of the hand, or measurements."""
+    if values.dtype.kind == "f" and not whole(values):
+        return "they are not whole numbers"
+    if len({folded(str(value)) for value in values}) < len(values):
+        return "some differ only in letter case"
+    return "one has a single row" if counts.min() == 1 else None

@@ -1,27 +1,30 @@
-"""From a file to a Dataset: the columns, the two classes, the test rows and the units."""
+"""From a file to a Dataset: the columns, the classes, the test rows and the units."""
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import scipy.sparse
+from attrs import evolve
 
 from gamekit.base import validate
+from games.datasets.coding import Coding
 from games.datasets.dataset import Dataset
+from games.files.coding import encode, fit_coding, text_columns
 from games.files.formats import read_table
 from games.files.prepare import (
     RAW_UNITS,
-    hold_out,
+    among,
+    chosen_classes,
+    complete,
+    held_out,
     mapped,
     noted,
-    only_classes,
-    require_known,
     standardized,
-    two_classes,
 )
 from games.files.roles import identifiers, index_columns, label_column, refuse_suspects
 from games.files.table import MAX_CELLS, Label, Matrix, Table, some, within
@@ -30,14 +33,16 @@ Column = str | int
 
 
 def read_dataset(
-    path: str | Path,
+    path: Any,
     *,
     label: Column | None = None,
     drop: Column | Sequence[Column] = (),
     keep: Column | Sequence[Column] = (),
     weight: Column | None = None,
     classes: Sequence[Label] | None = None,
-    test: str | Path | None = None,
+    categorical: Column | Sequence[Column] = (),
+    missing: str = "refuse",
+    test: Any = None,
     split: float | None = None,
     seed: int = 0,
     standardize: bool = False,
@@ -46,8 +51,12 @@ def read_dataset(
     separator: str | None = None,
     decimal: str | None = None,
     encoding: str = "utf-8",
+    sheet: str | None = None,
 ) -> Dataset:
-    """Read a CSV, TSV, LIBSVM, .npz or Parquet file. `describe()` states every choice made.
+    """Read a CSV, TSV, .xlsx, LIBSVM, .npz or Parquet file, or a data frame.
+
+    The result's `describe()` states every choice made. A text column becomes indicators, which
+    the adversary cannot change.
 
     A column is given by its name, or by its number: 1 is the first and -1 the last.
 
@@ -55,71 +64,104 @@ def read_dataset(
     drop: columns to leave out. An index and columns that are named like an ID are left out too.
     keep: columns to train on although they are an index or look like an ID.
     weight: a column of sample weights.
-    classes: the two labels to use, out of many.
+    classes: the labels to use, if not all of them.
+    categorical: columns to take as text although they hold numbers, such as postcodes.
+    missing: "refuse" missing cells, "drop" their rows, or "fill" them.
     test, split: a file of test rows, or the share of each class to hold out, drawn with `seed`.
     standardize: scale each feature by the training rows, so that ε is in standard deviations.
     dense: hold a LIBSVM file dense. By default it is, if at least half of its cells are filled.
     header, separator, decimal: the layout of a CSV file. By default each is worked out.
+    sheet: the name of a workbook's sheet, if several hold cells.
     """
     validate.flag("standardize", standardize)
     validate.flag("dense", dense)
-    read = partial(
-        read_table, header=header, separator=separator, decimal=decimal, encoding=encoding
-    )
-    table = read(path)
-    held = table.test if test is None else read(test)
+    validate.one_of("missing", missing, "refuse", "drop", "fill")
+    layout = {"header": header, "separator": separator, "decimal": decimal, "encoding": encoding}
+    table = read_table(path, sheet=sheet, **layout)
+    held = table.test if test is None else read_table(test, sheet=sheet, **layout)
     if held is not None and split is not None:
         raise ValueError(f"split cannot go with the test rows of {held.path}")
 
     notes = [f"layout: {table.layout}"]
-    target, weights, columns = _roles(table, label, drop, keep, weight, classes is not None, notes)
-    y = table.classes(target)
-    pair = two_classes(table, y, target, classes)
-    X, shares, test_rows = table.features(columns), None, None
-    if weights is not None:
-        shares = table.features([weights])[:, 0]
-        if shares.min() < 0:
-            raise table.error("the weight is negative", int(shares.argmin()), weights)
+    coded = _found(table, categorical)
+    if coded and table.sparse:
+        raise table.error("a LIBSVM file has no categorical columns")
+    dropped, kept = _found(table, drop), _found(table, keep) | coded
+    many = classes is not None
+    target, weights, columns = _roles(table, label, dropped, kept, weight, many, notes)
+    texts = coded.union(text_columns(table, [j for j in columns if j not in coded]))
+    table, said = complete(table, columns, [target, weights], missing)
+    notes += said
+    chosen = chosen_classes(table, y := table.classes(target), target, classes)
+    places, held_target = columns, target
     if held is not None:
-        test_rows = _test_rows(held, table, columns, target, notes)
-        if classes is None:
-            require_known(held, test_rows[1], pair)
-    names = tuple(table.names[j] for j in columns)
-    data = Dataset(
-        X, y, test_rows, names, sample_weight=shares, name=str(table.path), notes=tuple(notes)
-    )
+        places, held_target = _test_columns(held, table, columns, target, notes)
+        held, said = complete(held, places, [held_target], missing)
+        held = _of_classes(held, held_target, chosen, asked=classes is not None)
+        notes += said
     if classes is not None:
-        data = only_classes(data, pair)
+        table = table.take(wanted := among(y, chosen))
+        notes.append(f"left out: {(~wanted).sum():,} rows of other classes")
+        y = y[wanted]
+    test_y = None if held is None else held.classes(held_target)
     if split is not None:
-        data = hold_out(data, split, seed)
-    data = _stored(data, table.path, dense)
+        mask = held_out(y, split, seed)
+        table, held, y, test_y = table.take(~mask), table.take(mask), y[~mask], y[mask]
+        notes.append(f"test rows: a share of {split:g} of each class, drawn with seed {seed}")
+
+    coding = fit_coding(table, columns, texts, missing == "fill")
+    if texts:
+        listed = some(coding.levels, lambda name: f"{name!r} ({len(coding.levels[name])})")
+        notes.append(f"text, as indicators that the adversary cannot change: {listed}")
+    data = Dataset(
+        encode(coding, table, columns)[0],
+        y,
+        feature_names=coding.feature_names,
+        sample_weight=None if weights is None else _weights(table, weights),
+        row_numbers=table.row_numbers,
+        coding=None if coding.plain else coding,
+        name=str(table.path),
+    )
+    if held is not None and test_y is not None:
+        X, said = (
+            (_by_index(held, coding.columns), []) if held.sparse else encode(coding, held, places)
+        )
+        data = evolve(data, test=(X, test_y), test_row_numbers=held.row_numbers)
+        notes += [f"test rows: {line}" for line in said]
+    data = _stored(evolve(data, notes=tuple(notes)), table.path, dense)
     return standardized(data) if standardize else noted(data, RAW_UNITS)
 
 
-def read_features(path: str | Path, names: Sequence[str], **layout: Any) -> Matrix:
-    """The rows of a file, labelled or not, as a matrix of the features with these names."""
+def read_features(path: Any, coding: Coding | Sequence[str], **layout: Any) -> Matrix:
+    """The rows of a file or a data frame, labelled or not, as a model's features."""
     table = read_table(path, **layout)
+    coding = coding if isinstance(coding, Coding) else Coding(tuple(coding))
     if table.sparse:
-        return _by_index(table, names)
-    if table.header is None and len(table.names) == len(names):
-        return table.features(range(len(names)))
-    return table.features(table.named(names))
+        return _by_index(table, coding.columns)
+    bare = table.header is None and len(table.names) == len(coding.columns)
+    columns = range(len(table.names)) if bare else table.named(coding.columns)
+    if coding.fills is None:
+        table.require_filled(columns, "only a model that was solved with --missing fill fills it")
+    X, notes = encode(coding, table, columns)
+    for line in notes:
+        warnings.warn(f"{table.path}: {line}", stacklevel=2)
+    return X
+
+
+def _found(table: Table, keys: Column | Sequence[Column]) -> set[int]:
+    return {table.find(key) for key in ([keys] if isinstance(keys, Column) else keys)}
 
 
 def _roles(
     table: Table,
     label: Column | None,
-    drop: Column | Sequence[Column],
-    keep: Column | Sequence[Column],
+    dropped: set[int],
+    kept: set[int],
     weight: Column | None,
     many: bool,
     notes: list[str],
 ) -> tuple[int | None, int | None, list[int]]:
     """The label column, the weight column and the feature columns."""
-    dropped, kept = (
-        {table.find(key) for key in ([keys] if isinstance(keys, Column) else keys)}
-        for keys in (drop, keep)
-    )
     if table.labels is not None and label is not None:
         raise table.error("this format keeps its labels apart, so --label does not apply")
     if table.sparse and weight is not None:
@@ -152,24 +194,41 @@ def _roles(
     return target, weights, columns
 
 
-def _test_rows(
+def _test_columns(
     held: Table, table: Table, columns: list[int], target: int | None, notes: list[str]
-) -> tuple[Matrix, np.ndarray]:
-    """The test file's rows, in the training file's columns."""
+) -> tuple[list[int], int | None]:
+    """Where the test file has the training file's features and labels."""
     if held.sparse != table.sparse or (held.labels is None) != (table.labels is None):
         raise held.error(f"the test file must be in the format of {table.path}")
     notes.append(f"test rows: {held.path}")
-    names = [table.names[j] for j in columns]
     if held.sparse:
         if unseen := len(set(held.names) - set(table.names)):
             notes[-1] += f", less {unseen:,} features that the training rows lack"
-        return _by_index(held, names), held.classes(None)
-    if held.header and table.header:
-        columns = held.named(names)
+    elif held.header and table.header:
+        columns = held.named([table.names[j] for j in columns])
         target = None if target is None else held.named([table.names[target]])[0]
     elif held.width != table.width or max(*columns, target or 0) >= held.width:
         raise held.error(f"it has {held.width} columns, and {table.path} {len(table.names)}")
-    return held.features(columns), held.classes(target)
+    return columns, target
+
+
+def _of_classes(held: Table, target: int | None, classes: list[Label], asked: bool) -> Table:
+    """The test rows of these classes. Any other label is a mistake, unless these were `asked`."""
+    known = among(y := held.classes(target), classes)
+    if not (asked or known.all()):
+        label = y.tolist()[row := int(known.argmin())]
+        raise held.error(
+            f"the label is {label!r}, but the training classes are {some(classes)}", row
+        )
+    if not known.any():
+        raise ValueError(f"no test row has any of the labels {some(classes)}")
+    return held.take(known)
+
+
+def _weights(table: Table, column: int) -> np.ndarray:
+    if (shares := table.features([column])[:, 0]).min() < 0:
+        raise table.error("the weight is negative", int(shares.argmin()), column)
+    return shares
 
 
 def _by_index(table: Table, names: Sequence[str]) -> Matrix:

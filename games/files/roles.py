@@ -26,19 +26,21 @@ MIN_ROWS = 20
 
 
 def label_column(table: Table, columns: Sequence[int], many: bool) -> tuple[int, str]:
-    """The one of `columns` that holds the labels, and why. `many` allows more than two classes."""
+    """The one of `columns` that holds the labels, and why. `many` says that it may have many."""
     sizes = {j: size for j in columns if (size := _class_count(table, j))}
     named = [j for j in sizes if table.names[j].casefold() in LABEL_NAMES]
     texts = [j for j in sizes if table.cells(j).dtype == object]
-    likely = [j for j, size in sizes.items() if many or size == 2] or texts
+    pairs = [j for j, size in sizes.items() if many or size == 2]
     if named:
         likely, why = named, "chosen by its name"
     elif (last := columns[-1]) in sizes:
-        likely, why = [last] if last in texts else sorted({*likely, last}), "the last column"
+        plain = last in texts and (sizes[last] == 2 or texts == [last])
+        rivals = texts if last in texts else pairs or texts
+        likely, why = [last] if plain else sorted({*rivals, last}), "the last column"
     else:
-        why = "the only column of classes"
+        likely, why = sorted({*pairs, *texts} or sizes), "the only column of classes"
     if not likely:
-        raise table.error("no column holds two classes; name the label column with --label")
+        raise table.error("no column holds classes; name the label column with --label")
     if len(likely) > 1:
         options = some(likely, table.title)
         raise table.error(f"the labels could be in {options}; choose one with --label")

@@ -12,7 +12,7 @@ from typing import TypeAlias, TypeVar
 import numpy as np
 import pandas as pd
 import scipy.sparse
-from attrs import field, frozen
+from attrs import evolve, field, frozen
 
 from gamekit.base import memory
 from games.files.cells import MISSING, why_not_a_number
@@ -52,6 +52,15 @@ class Table:
     test: Table | None = None
     #: Where a row, counted from 0, is in the file.
     place: Callable[[int], str] = lambda row: f"row {row + 1}"
+    #: Which data row of the file, from 1, each row is.
+    row_numbers: np.ndarray = field()
+
+    @row_numbers.default
+    def _all_rows(self) -> np.ndarray:
+        return np.arange(len(self)) + 1
+
+    def __len__(self) -> int:
+        return self.numbers.shape[0]
 
     @cached_property
     def names(self) -> tuple[str, ...]:
@@ -83,7 +92,7 @@ class Table:
         """The column with this name in any letter case, or else with this number from 1 or -1."""
         if (j := self._places.get(name := str(key).strip())) is not None:
             return j
-        alike = [j for j, other in enumerate(self.names) if _folded(other) == _folded(name)]
+        alike = [j for j, other in enumerate(self.names) if folded(other) == folded(name)]
         if len(alike) == 1:
             return alike[0]
         if isinstance(key, int) or name.removeprefix("-").isdecimal():
@@ -96,8 +105,8 @@ class Table:
 
     def named(self, names: Sequence[str]) -> list[int]:
         """The columns with these names, in any letter case."""
-        folded = {_folded(name): j for name, j in self._places.items()}
-        found = [self._places.get(name, folded.get(_folded(name), -1)) for name in names]
+        alike = {folded(name): j for name, j in self._places.items()}
+        found = [self._places.get(name, alike.get(folded(name), -1)) for name in names]
         if absent := [name for name, j in zip(names, found, strict=True) if j < 0]:
             raise self.error(f"it lacks the columns {some(absent)}; it has {some(self.names)}")
         return found
@@ -105,11 +114,53 @@ class Table:
     def cells(self, j: int) -> np.ndarray:
         return self.words[j] if j in self.words else self.numbers[:, j]
 
-    def features(self, columns: Sequence[int]) -> Matrix:
-        """These columns as a matrix. Each cell must be a finite number."""
+    def take(self, chosen: np.ndarray) -> Table:
+        """The rows of an (n,) mask. Messages still place them in the file."""
+        if chosen.all():
+            return self
+        (rows,) = chosen.nonzero()
+        numbers = self.numbers[rows]
+        words = {
+            j: cells[rows]
+            for j, cells in self.words.items()
+            if cells.dtype == bool or np.isnan(numbers[:, j]).any()
+        }
+        return evolve(
+            self,
+            numbers=numbers,
+            words=words,
+            labels=None if self.labels is None else self.labels[rows],
+            place=lambda row: self.place(int(rows[row])),
+            row_numbers=self.row_numbers[rows],
+        )
+
+    def missing(self, j: int) -> np.ndarray:
+        """(n,) mask of the cells of column j that are empty, or say that they are missing."""
+        return _missing(self.cells(j))
+
+    def gaps(self, columns: Sequence[int]) -> np.ndarray:
+        """(n, len(columns)) mask of the missing cells. A sparse table has none, and no mask."""
+        if self.sparse:
+            return np.zeros((len(self), 0), bool)
+        mask = np.isnan(self.numbers)[:, columns]
+        for at, j in enumerate(columns):
+            if j in self.words:
+                mask[:, at] = self.missing(j)
+        return mask
+
+    def require_filled(self, columns: Sequence[int], advice: str) -> None:
+        if (gaps := self.gaps(columns)).any():
+            row, at = divmod(int(gaps.argmax()), len(columns))
+            advice = "to leave this column out, use --drop" if gaps[:, at].all() else advice
+            raise self.error(f"the value is missing; {advice}", row, columns[at])
+
+    def features(self, columns: Sequence[int], fills: Sequence[float] | None = None) -> Matrix:
+        """These columns as a matrix. A cell must be a finite number, or missing and in `fills`."""
         if self.sparse:
             return self.numbers[:, columns]
         X = np.ascontiguousarray(self.numbers[:, columns])
+        if fills is not None:
+            np.copyto(X, fills, where=self.gaps(columns))
         if (finite := np.isfinite(X)).all():
             return X
         row, at = divmod(int(finite.argmin()), X.shape[1])
@@ -123,11 +174,7 @@ class Table:
         y = self.labels if j is None else self.cells(j)
         if y is None or not len(y):
             raise self.error("it holds no labels (an array named y, or y_test for X_test)")
-        if y.dtype.kind == "f":
-            missing = ~np.isfinite(y)
-        else:
-            missing = np.isin(y, [cell for cell in pd.unique(y) if str(cell).lower() in MISSING])
-        if missing.any():
+        if (missing := ~np.isfinite(y) if y.dtype.kind == "f" else _missing(y)).any():
             raise self.error("the label is missing", int(missing.argmax()), j)
         return y.astype(np.int64) if y.dtype.kind == "f" and whole(y) else y
 
@@ -142,7 +189,14 @@ class Table:
         return {name: j for j, name in enumerate(self.names)}
 
 
-def _folded(name: str) -> str:
+def _missing(cells: np.ndarray) -> np.ndarray:
+    if cells.dtype.kind == "f":
+        return np.isnan(cells)
+    rows, values = pd.factorize(cells)
+    return np.array([str(value).lower() in MISSING for value in values], bool)[rows]
+
+
+def folded(name: str) -> str:
     """What is left of a name once it has been through other programs."""
     return " ".join(unicodedata.normalize("NFC", name).casefold().strip(' "').split())
 

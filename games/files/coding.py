@@ -1,0 +1,114 @@
+"""How the columns of a table become features: text as indicators, and missing cells filled."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Sequence
+
+import numpy as np
+import pandas as pd
+
+from games.datasets.coding import Coding
+from games.files.cells import is_number
+from games.files.table import Matrix, Table, folded, require_cells, some
+
+#: The level of a text column's missing cells, when they are filled.
+ABSENT = "(missing)"
+#: Text with more distinct values than this, or than half its rows, is not taken for categories.
+MAX_LEVELS = 1000
+#: A column may have this many categories even if each is in few rows, or looks like a quantity.
+FEW_LEVELS = 10
+#: What a column holds, if all its cells match. Binary readers put what is not text in ⟨ ⟩.
+NOT_CATEGORIES = {
+    "dates or times": re.compile(r"(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?:\d\d)([T :][\w :.+-]*)?"),
+    "neither numbers nor text": re.compile(r"⟨.*⟩"),
+}
+QUANTITY = re.compile(r"[-+]?[\d.,]+ *([^\d.,]+)")
+
+
+def fit_coding(table: Table, columns: Sequence[int], texts: Collection[int], fill: bool) -> Coding:
+    """The levels of the `texts` in these rows, and to `fill` with, the other columns' medians.
+
+    Letter case and spacing do not tell levels apart.
+    """
+    names, levels, fills = tuple(table.names[j] for j in columns), {}, {}
+    for j in sorted(texts):
+        spellings = {folded(cell): cell for cell in pd.unique(_spelled(table, j))[::-1]}
+        levels[table.names[j]] = tuple(spellings[key] for key in sorted(spellings))
+    if not fill or table.sparse:
+        return Coding(names, levels)
+    for j in (j for j in columns if j not in texts):
+        if (missing := table.missing(j)).all():
+            raise table.error("every value is missing; leave it out with --drop", column=j)
+        fills[table.names[j]] = float(np.median(table.numbers[~missing, j]))
+    return Coding(names, levels, fills)
+
+
+def encode(coding: Coding, table: Table, columns: Sequence[int]) -> tuple[Matrix, list[str]]:
+    """The features of a table that has the coding's columns at these places, and notes."""
+    if coding.plain:
+        return table.features(columns), []
+    ends, places = np.cumsum(coding.widths), dict(zip(coding.columns, columns, strict=True))
+    require_cells(table.path, len(table) * int(ends[-1]))
+    X, notes = np.zeros((len(table), ends[-1])), []
+    numeric = [name for name in coding.columns if name not in coding.levels]
+    fills = None if coding.fills is None else [coding.fills[name] for name in numeric]
+    X[:, ~coding.indicators] = table.features([places[name] for name in numeric], fills)
+    for name, end in zip(coding.columns, ends, strict=True):
+        if levels := coding.levels.get(name):
+            rows, values = pd.factorize(_spelled(table, places[name]))
+            codes = pd.Index([*map(folded, levels)]).get_indexer([*map(folded, values)])
+            (known,) = (codes[rows] >= 0).nonzero()
+            X[known, end - len(levels) + codes[rows[known]]] = 1
+            if new := len(table) - len(known):
+                notes.append(
+                    f"values of {name!r} that training never had set no indicator: "
+                    f"{some(values[codes < 0])}, in {new:,} of the rows"
+                )
+    return X, notes
+
+
+def text_columns(table: Table, columns: Sequence[int]) -> list[int]:
+    """The columns in which most cells, and most distinct values, are words.
+
+    A column of numbers with a stray word is none of them, and so is refused later.
+    """
+    found = []
+    for j in (j for j in columns if j in table.words and table.words[j].dtype == object):
+        filled = ~table.missing(j)
+        if 2 * np.isnan(table.numbers[filled, j]).sum() <= filled.sum():
+            continue
+        counts = pd.Series(table.words[j][filled]).value_counts(sort=False)
+        words = counts[[not is_number(cell) for cell in counts.index]]
+        if 2 * len(words) > len(counts) and 2 * words.sum() > counts.sum():
+            if doubt := _doubt(list(words.index), len(table)):
+                raise table.error(
+                    f"it holds {doubt}, such as {words.index[0][:60]!r}; leave it out with --drop, "
+                    "or give each value an indicator with --categorical",
+                    column=j,
+                )
+            found.append(j)
+    return found
+
+
+def _doubt(values: list[str], rows: int) -> str | None:
+    """What these distinct values are, if they are unlikely to be categories."""
+    for kind, pattern in NOT_CATEGORIES.items():
+        if all(map(pattern.fullmatch, values)):
+            return kind
+    if len(values) <= FEW_LEVELS:
+        return None
+    if all(map(QUANTITY.fullmatch, values)):
+        return "numbers with a unit"
+    return f"{len(values):,} distinct texts" if len(values) > min(MAX_LEVELS, rows / 2) else None
+
+
+def _spelled(table: Table, j: int) -> np.ndarray:
+    """Column j as text. A number is spelt alike whether or not it stands among words."""
+    cells = table.cells(j).astype(str).astype(object)
+    if table.cells(j).dtype != bool:
+        rows, values = pd.factorize(table.numbers[(known := ~np.isnan(table.numbers[:, j])), j])
+        texts = [np.format_float_positional(value, trim="-") for value in values]
+        cells[known] = np.array(texts, object)[rows]
+    cells[table.missing(j)] = ABSENT
+    return cells

@@ -1,0 +1,50 @@
+"""Excel and OpenDocument workbooks, read by calamine. No formula or macro is run."""
+
+from __future__ import annotations
+
+import csv
+import io
+import zipfile
+from pathlib import Path
+
+from attrs import evolve
+from python_calamine import CalamineWorkbook, SheetVisibleEnum
+
+from games.files.binary import reading
+from games.files.delimited import read_delimited
+from games.files.table import MAX_BYTES, Table, folded, require_cells, some, within
+
+
+def read_workbook(path: Path, sheet: str | None, header: bool | None, decimal: str | None) -> Table:
+    """A sheet is read as the CSV file that it would be saved as, so the same rules hold."""
+    with reading(path, "a workbook"):
+        parts = zipfile.ZipFile(path).infolist() if zipfile.is_zipfile(path) else []
+        within(path, sum(part.file_size for part in parts), 2 * MAX_BYTES, "bytes")
+        with CalamineWorkbook.from_path(path) as book:
+            names = [
+                about.name
+                for about in book.sheets_metadata
+                if (about.visible == SheetVisibleEnum.Visible and sheet is None)
+                or folded(about.name) == folded(str(sheet))
+            ]
+            sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
+            listed = some(book.sheet_names)
+    if not sheets:
+        raise ValueError(f"{path} has no sheet {sheet!r}; it has {listed}")
+    if len(filled := [found for found in sheets if found.height] or sheets[:1]) > 1:
+        options = some(found.name for found in filled)
+        raise ValueError(f"{path} has the sheets {options}; choose one with --sheet")
+    require_cells(path, filled[0].height * filled[0].width)
+    text, mark = io.StringIO(), decimal or "."
+    rows = [[]] * (filled[0].start or (0, 0))[0] + filled[0].to_python()
+    csv.writer(text, lineterminator="\n").writerows([_text(c, mark) for c in row] for row in rows)
+    table = read_delimited(path, text.getvalue().encode(), header, ",", mark)
+    layout = table.layout.replace("separated by commas", f"sheet {filled[0].name!r}")
+    return evolve(table, layout=layout)
+
+
+def _text(cell: object, mark: str) -> str:
+    """A cell on one line, so that a line's number is its row's."""
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0").replace(".", mark)
+    return " ".join(str(cell).splitlines())
