@@ -1,5 +1,6 @@
 from .analysis import RobustModel as RobustModel
 from .analysis import eps_path as eps_path
+from .analysis.auditing import audit as audit
 from .budget import Budget as Budget
 from .datasets import Dataset as Dataset
 from .differentiable import DifferentiableGame as DifferentiableGame

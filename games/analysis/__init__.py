@@ -1,4 +1,4 @@
-"""What an equilibrium of the linear game tells: certified radii, a model to keep, the ε path."""
+"""What can be said of a classifier: certified radii, a model to keep, the ε path, an audit."""
 
 from games.analysis.model import RobustModel
 from games.analysis.path import EpsPath, eps_path

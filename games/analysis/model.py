@@ -10,17 +10,21 @@ from typing import Any
 
 import numpy as np
 import torch
-from attrs import field, frozen
+from attrs import asdict, field, frozen
 
 from gamekit import DEFENDER
 from gamekit.base import validate
 from gamekit.storage import atomic
 from games.arguments import alignment, inputs
-from games.budget import Budget
+from games.budget import Budget, Region
+from games.datasets.coding import Coding
+from games.datasets.dataset import Dataset
 from games.linear import LinearGame, LinearModel
 from games.linear.classifier import Classifier, Rows, read_rows
 
-FORMAT = "gamekit model 1"
+FORMAT = "gamekit model 2"
+#: What a file of format 1 leaves unsaid.
+FORMAT_1 = dict.fromkeys(["sides", "movers", "coding", "spread", "lam", "loss"])
 #: The most bytes of a saved model that are read.
 MAX_BYTES = 2**30
 CPU = torch.device("cpu")
@@ -28,65 +32,110 @@ CPU = torch.device("cpu")
 
 @frozen(eq=False)
 class RobustModel:
-    """The classifier sign(w·x + b) and its budget, both in the units of the raw rows.
+    """A linear classifier and its budget, both in the units of the raw rows.
 
     Its methods take rows as an array or a sparse matrix of the features in order, as a DataFrame
-    that has them by name among any other columns, or as the path of a data file.
+    that has the columns by name among any others, or as the path of a data file.
     """
 
+    #: (d,) and a number for two classes, and otherwise (K, d) and (K,).
     weights: np.ndarray = field(repr=False)
-    intercept: float
+    intercept: float | np.ndarray
     classes: inputs.Classes
     feature_names: Sequence[str] = field(repr=False)
     #: The budget is `eps` times `unit`. A row is robust if its radius is above `eps`.
     eps: float = field(repr=False)
-    unit: Budget = field(repr=False)
+    unit: Region = field(repr=False)
+    #: How a table's columns become the features, if they are not just the same.
+    coding: Coding | None = field(default=None, repr=False)
+    #: How it was fitted, if that is known: to the features divided by `spread`, (d,).
+    spread: np.ndarray | None = field(default=None, repr=False)
+    lam: float | None = field(default=None, repr=False)
+    loss: str | None = field(default=None, repr=False)
 
     @classmethod
     def of(
         cls,
         game: LinearGame,
         defender: LinearModel,
-        scaling: tuple[np.ndarray, np.ndarray] | None = None,
+        scaling: Dataset | tuple[np.ndarray, np.ndarray] | None = None,
     ) -> RobustModel:
-        """A defender of this game. A Dataset's `scaling` is folded in, so that rows stay raw."""
+        """A defender of this game.
+
+        Given the game's Dataset, or just its `scaling`, the model takes rows as the file had them.
+        """
         require_linear(game, "RobustModel.of")
-        model = game.admit(DEFENDER, getattr(defender, "defender", defender))
-        w, b, (eps, unit) = model.weights.cpu(), model.intercept, game.budget.proportions()
+        rule = game.admit(DEFENDER, getattr(defender, "defender", defender)).classifier
+        W, b, (eps, unit) = rule.weights.copy(), rule.intercepts, game.budget.proportions()
+        coding, spread = None, None
+        if isinstance(scaling, Dataset):
+            coding, scaling = scaling.coding, scaling.scaling
         if scaling is not None:
-            centre, spread = (
-                alignment.per_feature(part, game.feature_names, len(w), "scaling").cpu()
+            centre, factors = (
+                alignment.per_feature(part, game.feature_names, W.shape[1], "scaling").cpu()
                 for part in scaling
             )
-            w = w / spread
-            b -= float(w @ centre)
-            bounds = unit.bounds and [bound * spread + centre for bound in unit.bounds]
-            unit = Budget.of(unit.eps * spread, unit.norm.name, bounds, len(w), CPU)
-        return cls(w.numpy().copy(), b, game.classes, feature_names(game), eps, unit)
+            W /= (spread := factors.numpy())
+            b = b - W @ centre.numpy()
+            bounds = unit.bounds and [bound * factors + centre for bound in unit.bounds]
+            norm, width = unit.norm.name, W.shape[1]
+            unit = Region.of(unit.times(factors), norm, bounds, width, CPU, None, unit.fixed)
+        weights, intercept = (W[0], float(b[0])) if len(W) == 1 else (W, b)
+        training = spread, game.lam, game.clean.loss.name
+        return cls(
+            weights, intercept, game.classes, feature_names(game), eps, unit, coding, *training
+        )
+
+    @property
+    def budget(self) -> Budget:
+        """The threat that it was fitted against, in the units of the raw rows."""
+        return self.unit.times(self.eps)
+
+    @property
+    def classifier(self) -> Classifier:
+        W, b = np.atleast_2d(self.weights), np.atleast_1d(self.intercept)
+        return Classifier(W, b, np.array(self.classes))
 
     @property
     def kept(self) -> list[str]:
         """The features that have a weight."""
-        return [self.feature_names[j] for j in np.flatnonzero(self.weights).tolist()]
+        used = np.flatnonzero(self.classifier.weights.any(0))
+        return [self.feature_names[j] for j in used.tolist()]
+
+    def features(self, rows: Any, **layout: Any) -> Rows:
+        """The (n, d) features of some rows. `layout` has `read_dataset`'s options for a file."""
+        if isinstance(rows, str | Path) or (self.coding and hasattr(rows, "columns")):
+            from games.files import read_features
+
+            rows = read_features(rows, self.coding or self.feature_names, **layout)
+        return read_rows(rows, self.feature_names, "the table")
 
     def decision_function(self, rows: Any) -> np.ndarray:
-        """w·x + b for each row."""
-        return self._classifier.scores(self._read(rows))
+        """w·x + b for each row: (n,) for two classes, and otherwise (n, K)."""
+        return self.classifier.scores(self.features(rows))
 
     def predict(self, rows: Any) -> np.ndarray:
         """The label of each row."""
-        return self._classifier.labels(self.decision_function(rows))
+        return self.classifier.labels(self.decision_function(rows))
+
+    def predict_proba(self, rows: Any) -> np.ndarray:
+        """(n, K): the probability of each class, from a model fitted with the logistic loss."""
+        if self.loss != "logistic":
+            raise ValueError(
+                "only a model that was solved with the logistic loss has probabilities"
+            )
+        return self.classifier.probabilities(self.decision_function(rows))
 
     def radius(self, rows: Any, y: Any = None) -> np.ndarray:
         """Each row's certified radius, in the units of ε: no smaller move changes its answer.
 
         Given the true labels `y`, a row that is classified wrongly has radius 0.
         """
-        X = self._read(rows)
+        X = self.features(rows)
         if y is not None:
             y = inputs.labels(alignment.per_row(y, rows, "y"), X.shape[0])
-            inputs.signs(y, self.classes)  # It refuses a label that is neither class.
-        return self._classifier.radii(X, self.unit, y)
+            inputs.class_numbers(y, self.classes)  # It refuses a label that is no class.
+        return self.classifier.radii(X, self.unit, y)
 
     def save(self, path: str | Path) -> None:
         """Write the model as JSON."""
@@ -95,7 +144,7 @@ class RobustModel:
 
     def to_json(self) -> str:
         # JSON has no infinity, so a missing bound is null.
-        ends = self.unit.bounds or np.full((2, len(self.weights)), np.inf)
+        ends = self.unit.bounds or np.full((2, len(self.feature_names)), np.inf)
         low, high = ([None if math.isinf(x) else x for x in end.tolist()] for end in ends)
         record = {
             "format": FORMAT,
@@ -103,14 +152,20 @@ class RobustModel:
             "intercept": self.intercept,
             "eps": self.eps,
             "norm": self.unit.norm.name,
+            "lam": self.lam,
+            "loss": self.loss,
             "features": self.feature_names,
-            "weights": self.weights.tolist(),
-            "unit": self.unit.eps.tolist(),
+            "weights": self.weights,
+            "unit": self.unit.eps,
+            "sides": self.unit.sides,
+            "movers": self.unit.movers,
             "low": low,
             "high": high,
+            "spread": self.spread,
+            "coding": self.coding and asdict(self.coding),
         }
-        lines = (f" {json.dumps(key)}: {json.dumps(value)}" for key, value in record.items())
-        return "{\n" + ",\n".join(lines) + "\n}\n"
+        text = json.JSONEncoder(default=lambda array: array.tolist()).encode
+        return "{\n" + ",\n".join(f" {text(key)}: {text(x)}" for key, x in record.items()) + "\n}\n"
 
     @classmethod
     def load(cls, path: str | Path) -> RobustModel:
@@ -126,38 +181,41 @@ class RobustModel:
 
     @classmethod
     def _of_record(cls, record: Any) -> RobustModel:
-        if record["format"] != FORMAT:
+        if record["format"] == "gamekit model 1":
+            record = FORMAT_1 | record
+        elif record["format"] != FORMAT:
             raise ValueError(f"its format is {record['format']!r}, not {FORMAT!r}")
-        names, classes, b = tuple(record["features"]), record["classes"], float(record["intercept"])
-        keys = "weights", "unit", "low", "high"
-        w, unit, low, high = arrays = [np.array(record[key], dtype=float) for key in keys]
-        if any(x.shape != (len(names),) for x in arrays):
-            raise ValueError(
-                f"a model of {len(names)} features needs a weight and a budget for each"
-            )
+        names, classes = tuple(record["features"]), tuple(record["classes"])
         if not all(isinstance(name, str) for name in names):
             raise ValueError("feature names must be text")
-        if len(classes) != 2 or not all(map(np.isscalar, classes)):
-            raise ValueError(f"a model has two classes, not {classes!r}")
+        if len(classes) < 2 or not all(map(np.isscalar, classes)):
+            raise ValueError(f"a model has two classes or more, not {record['classes']!r}")
+        keys = "weights", "intercept", "unit", "low", "high"
+        w, b, unit, low, high = (np.array(record[key], dtype=float) for key in keys)
+        each, width = (len(classes),) * (len(classes) > 2), len(names)
+        if (w.shape, b.shape) != ((*each, width), each) or not (
+            unit.shape == low.shape == high.shape == (width,)
+        ):
+            raise ValueError(
+                f"a model of {width} features and {len(classes)} classes needs a weight and a "
+                "budget for each"
+            )
         if not np.isfinite(np.append(w, b)).all():
             raise ValueError("the weights and the intercept must be finite")
         validate.non_negative("eps", record["eps"])
-        bounds = np.fmax(low, -np.inf), np.fmin(high, np.inf)  # null was read as NaN.
-        budget = Budget.of(
-            unit, record["norm"], bounds if np.isfinite(bounds).any() else None, len(w), CPU
+        coding = record["coding"] and Coding.of_record(record["coding"], names)
+        ends = np.fmax(low, -np.inf), np.fmin(high, np.inf)  # null was read as NaN.
+        down, up = record["sides"] or (None, None)
+        region = Region.of(
+            Budget(unit, down=down, up=up, classes=record["movers"]),
+            *(record["norm"], ends if np.isfinite(ends).any() else None, width, CPU),
+            fixed=coding.indicators if coding else None,
         )
-        return cls(w, b, tuple(classes), names, record["eps"], budget)
-
-    @property
-    def _classifier(self) -> Classifier:
-        return Classifier(self.weights[None], np.array([self.intercept]), np.array(self.classes))
-
-    def _read(self, rows: Any) -> Rows:
-        if isinstance(rows, str | Path):
-            from games.files import read_features
-
-            rows = read_features(rows, self.feature_names)
-        return read_rows(rows, self.feature_names, "the table")
+        spread = record["spread"] and inputs.vector(record["spread"], width, "spread", "feature")
+        training = None if spread is None else spread.numpy(), record["lam"], record["loss"]
+        return cls(
+            w, b if each else float(b), classes, names, record["eps"], region, coding, *training
+        )
 
 
 def require_linear(game: object, what: str) -> None:
