@@ -211,6 +211,7 @@ class RobustModel:
             *(record["norm"], ends if np.isfinite(ends).any() else None, width, CPU),
             fixed=coding.indicators if coding else None,
         )
+        region.moving(classes)  # It refuses a class that the model lacks.
         spread = record["spread"] and inputs.vector(record["spread"], width, "spread", "feature")
         training = None if spread is None else spread.numpy(), record["lam"], record["loss"]
         return cls(
