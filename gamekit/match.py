@@ -64,6 +64,7 @@ class Match:
             self._feedback.check(game, self.players[role], role)
         validate.count("seed", seed, 0)
         self.ledger = game.ledger(dynamics.keeps_moves, dynamics.outcome == "average")
+        self.ledger.include([*adversary.judged_by, *defender.judged_by, *["record"] * record])
         if record:
             self.ledger.meters.append(BothGaps(self.ledger.certificate))
         self.states: tuple[State, State] = {}, {}

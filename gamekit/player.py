@@ -26,6 +26,15 @@ class Player(ABC):
     reacts: ClassVar[bool | None] = None
     #: Whether its rule also works on moves with a leading axis of runs. It is not inherited.
     batched: ClassVar[bool] = False
+    #: Columns that are measured only on request, such as "swap_gap", which its matches then have.
+    judged_by: ClassVar[tuple[str, ...]] = ()
+
+    def require_seat(self, game: Game, role: Role) -> None:
+        """Raise Unsupported unless it can take this side of this game."""
+        name = type(self).__name__
+        if role not in self.roles:
+            raise Unsupported(f"{name} cannot be the {role}: it plays the {role.other}")
+        game.require(role, name, *self.needs)
 
     def start(self, view: View) -> Move | None:
         """Prepare for a match: fill `view.state`, and return an opening move if there is one."""
@@ -51,14 +60,12 @@ class Defender(Player):
 def seat(game: Game, player: Player, role: Role) -> None:
     """Refuse a player who cannot take this side of this game."""
     if not isinstance(game, Game):
-        raise TypeError(f"the game must be a Game, not {type(game).__name__}")
+        hint = ". MatrixGame(game) takes payoffs, and games of Nashpy, QuantEcon and OpenSpiel"
+        raise TypeError(f"the game must be a Game, not {type(game).__name__}{hint}")
     if not isinstance(player, Player):
         hint = f": write {player.__name__}()" if isinstance(player, type) else ""
         raise TypeError(f"the {role} must be a Player object, not {player!r}{hint}")
-    name = type(player).__name__
-    if role not in player.roles:
-        raise Unsupported(f"{name} cannot be the {role}: it plays the {role.other}")
-    game.require(role, name, *player.needs)
+    player.require_seat(game, role)
 
 
 def admitted(player: Player, view: View, move: Move) -> Move:

@@ -40,7 +40,7 @@ class SwapRegret(Player):
 
     learner: Player = field(default=Factory(Hedge), validator=_a_player)
 
-    reacts = False
+    reacts, judged_by = False, ("swap_gap",)
 
     @property
     def roles(self) -> tuple[Role, ...]:  # type: ignore[override]
