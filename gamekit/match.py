@@ -26,7 +26,9 @@ MAX_ROUNDS = 100_000_000
 
 def generators(seed: int) -> tuple[np.random.Generator, ...]:
     """Each side's random numbers."""
-    return tuple(np.random.default_rng(seed).spawn(2))
+    return tuple(
+        np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(r,))) for r in (0, 1)
+    )
 
 
 class Round(NamedTuple):
@@ -136,7 +138,7 @@ class Match:
     # The steps of a round: see `Scheduler`.
 
     def take_turns(self, round: int, weight: float) -> None:
-        waiting = [ADVERSARY, DEFENDER]
+        ledger, waiting = self.ledger, [ADVERSARY, DEFENDER]
         for turn in self.dynamics.turns(round):
             moves = []  # All are chosen before any is seen.
             for role in turn:
@@ -146,12 +148,12 @@ class Match:
                     raise ValueError(f"the dynamics gives the {role} two turns in round {round}")
                 waiting.remove(role)
                 self._add(role, move, weight)
-                self.reveal(role, move, weight)
+                self._feedback.observe(ledger, role, move, weight, self.rngs[role])
         for role in waiting:
-            history = self.ledger.histories[role]
+            history = ledger.histories[role]
             history.record(history.last, weight)
             self.reveal(role, history.last, weight)
-        for meter in self.ledger.meters:
+        for meter in ledger.meters:
             meter.update(weight)
 
     def view(self, role: Role, round: int) -> View:
@@ -164,7 +166,11 @@ class Match:
         return admitted(player, view, player.move(self._feedback.inform(view, self.ledger)))
 
     def move(self, view: View) -> Move:
-        return self._hidden[view.role] if view.role in self._hidden else self.ask(view)
+        return (
+            self._hidden[view.role]
+            if self._hidden and view.role in self._hidden
+            else self.ask(view)
+        )
 
     def reveal(self, role: Role, move: Move, weight: float) -> None:
         self._feedback.observe(self.ledger, role, move, weight, self.rngs[role])
@@ -177,7 +183,7 @@ class Match:
 
     def _add(self, role: Role, move: Move, weight: float) -> None:
         history = self.ledger.histories[role]
-        if role in self._hidden:
+        if self._hidden and role in self._hidden:
             history.open(self._hidden.pop(role))
         history.record(move, weight)
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 
 from attrs import define
 from tqdm import tqdm
@@ -97,6 +99,14 @@ def require_gap(game: Game, name: str, gap: float) -> None:
         raise Unsupported(f"{name} needs a gap, and {type(game).__name__} has no `best_response`")
 
 
+def _with_bar(
+    played: Iterator[Round], total: int, shown: bool | None
+) -> AbstractContextManager[Iterable[Round]]:
+    if not (sys.stderr and sys.stderr.isatty() if shown is None else shown):
+        return nullcontext(played)  # Even a hidden bar costs as much as several rounds.
+    return tqdm(played, total=total, unit="round", leave=False, delay=0.5)
+
+
 @define(eq=False)
 class Log:
     """The measured rounds of one match, or of a batch of them."""
@@ -124,10 +134,8 @@ class Log:
                 "raise measure_every, or use stream()"
             )
         recorder = Recorder(match.ledger.histories, match.game.vector, self.paths, len(rows))
-        callbacks, hidden = tuple(callbacks), None if progress is None else not progress
-        with tqdm(
-            played, total=rounds, unit="round", leave=False, delay=0.5, disable=hidden
-        ) as bar:
+        callbacks = tuple(callbacks)
+        with _with_bar(played, rounds, progress) as bar:
             for latest in bar:
                 if latest.number == first and stop_at_gap is None:
                     for meter in match.ledger.meters:  # Only now is a move's size known.
