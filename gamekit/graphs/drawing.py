@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import networkx as nx
 import numpy as np
 
+from gamekit.base.sides import UNNAMED
 from gamekit.graphs.responses import Node, sinks
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ def draw(graph: nx.DiGraph, ax: Axes | None = None) -> Axes:
     from matplotlib.patches import Patch
 
     from gamekit.plots.fonts import add_fonts, drawable
+    from gamekit.plots.style import text
 
     if len(graph) > MAX_NODES:
         raise ValueError(
@@ -58,7 +60,8 @@ def draw(graph: nx.DiGraph, ax: Axes | None = None) -> Axes:
             "patchB": boxes[head],
         }
         ax.annotate("", places[head], places[tail], arrowprops=arrow, size=14)
-    key = [Patch(facecolor=fill, edgecolor="0.4", label=side) for side, (fill, _) in STYLES.items()]
+    sides = zip(graph.graph.get("side_names", UNNAMED), STYLES.values(), strict=True)
+    key = [Patch(facecolor=fill, edgecolor="0.4", label=text(side)) for side, (fill, _) in sides]
     ax.legend(handles=key, loc="lower center", ncols=2, frameon=False, borderaxespad=0)
     kinds = dict.fromkeys(_describe(graph.subgraph(sink)) for sink in ends)
     ax.set_title(f"Best responses end in {' or '.join(kinds)}", wrap=True)

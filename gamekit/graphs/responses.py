@@ -48,7 +48,7 @@ def response_graph(
         ]
     else:
         sides = _seen(game, rounds, most)
-    graph = nx.DiGraph()
+    graph = nx.DiGraph(side_names=game.side_names)
     for role in Role:
         graph.add_nodes_from(((str(role), name), {"move": m}) for name, m in sides[role].items())
     for role in Role:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
@@ -38,6 +40,7 @@ def basins(
     side: Role | str | None = None,
     kind: str = "last",
     names: Names | None = None,
+    side_names: Sequence[str] | None = None,
     tolerance: float = TOLERANCE,
 ) -> Axes:
     """Colours the region around each run's start by where the run ends, which a dot marks.
@@ -49,7 +52,7 @@ def basins(
     The other arguments are those of `portrait`.
     """
     validate.positive("tolerance", tolerance)
-    plane, states = on_plane(runs, side, kind, names)
+    plane, states = on_plane(runs, side, kind, names, side_names)
     require_starts(runs, states)
     plane.draw(ax)
     starts = plane.points(states[:, 0])

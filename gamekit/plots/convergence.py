@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 
 from gamekit.plots.curves import FLOOR, require_columns
 from gamekit.plots.fonts import add_fonts
-from gamekit.plots.runs import Many
+from gamekit.plots.runs import Many, sides_of
 from gamekit.plots.style import COLOURS, DASHES, label, legend_below, text
 from gamekit.record import Record
 
@@ -42,6 +42,7 @@ def rates(
     slopes: Sequence[float] = (-0.5, -1),
     *,
     band: tuple[float, float] = (0.25, 0.75),
+    side_names: Sequence[str] | None = None,
 ) -> Axes:
     """The median of `y` over runs by round, on log-log axes, beside lines of known slope.
 
@@ -49,6 +50,7 @@ def rates(
     by: a column whose values each get a colour.
     slopes: the powers of t that are drawn for reference.
     band: the two quantiles between which the runs are shaded.
+    side_names: what the two sides are called. By default a result's game says.
 
     Values of zero or less lie on the bottom edge, under triangles.
     """
@@ -75,7 +77,7 @@ def rates(
         ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         ax.xaxis.set_major_formatter("{x:,.0f}")
         ax.xaxis.set_minor_locator(NullLocator())
-    label(ax, "round", y)
+    label(ax, "round", y, sides_of(rows, side_names))
     ax.grid(alpha=0.25)
     legend_below(ax)
     add_fonts(ax)

@@ -13,14 +13,18 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from typing_extensions import Unpack
 
+from gamekit.base.sides import UNNAMED
 from gamekit.measure.intervals import half_width
 from gamekit.plots.fonts import add_fonts
+from gamekit.plots.runs import sides_of
 from gamekit.plots.style import COLOURS, DASHES, label, panels, text
 from gamekit.record import Record
 
 Rows: TypeAlias = Record | pd.DataFrame
 REGRETS = ("adversary_regret", "defender_regret")
 ACCURACIES = ("robust_accuracy", "estimated_robust_accuracy", "accuracy")
+#: Further columns that share a panel of the overview.
+_PAIRS = [(f"adversary_{name}", f"defender_{name}") for name in ("mean_payoff", "swap_regret")]
 #: A logarithmic axis goes down to this share of its largest value, and draws zero there.
 FLOOR = 1e-12
 
@@ -33,6 +37,7 @@ class Options(TypedDict, total=False):
     log: bool
     legend: bool
     extremes: bool
+    side_names: Sequence[str] | None
 
 
 def curve(
@@ -45,13 +50,15 @@ def curve(
     log: bool = False,
     legend: bool = True,
     extremes: bool = False,
+    side_names: Sequence[str] | None = None,
 ) -> Axes:
     """The mean of the columns `y` at each `x`, within a 95% band where several rows share an x.
 
     by: a column whose values each get a colour. Several `y` then differ by their dashes.
     extremes: the band runs from the least to the greatest value, which suits two or three seeds.
+    side_names: what the two sides are called. By default a result's game says.
     """
-    frame = _frame(rows)
+    frame, sides = _frame(rows), sides_of(rows, side_names)
     metrics = [y] if isinstance(y, str) else list(y)
     require_columns(frame, x, *metrics, by)
     floor = FLOOR * (frame[metrics].max(axis=None) or 1)
@@ -76,12 +83,12 @@ def curve(
                 linewidth=1.4,
                 marker="o" if len(mean) <= 12 else "",
                 markersize=4,
-                label=None if by and j else text(group if by else metric.replace("_", " ")),
+                label=None if by and j else text(group if by else sides.heading(metric)),
             )
             ax.fill_between(mean.index, low, high, color=COLOURS[colour], alpha=0.2, linewidth=0)
     for j, metric in enumerate(metrics if by and len(metrics) > 1 else ()):
-        ax.plot([], color="grey", linestyle=DASHES[j % 4], label=text(metric.replace("_", " ")))
-    label(ax, x, metrics[0] if len(metrics) == 1 else metrics[0].rpartition("_")[2])
+        ax.plot([], color="grey", linestyle=DASHES[j % 4], label=text(sides.heading(metric)))
+    label(ax, x, metrics[0] if len(metrics) == 1 else _kind(metrics[0]), sides)
     ax.grid(alpha=0.25)
     if log and frame[metrics].notna().any(axis=None):
         _log_axis(ax)
@@ -117,7 +124,7 @@ def accuracy(ax: Axes, rows: Rows, **options: Unpack[Options]) -> Axes:
 def overview(result: Record) -> Figure:
     """A panel for each thing that a match measured, under its verdict."""
     frame = result.to_frame().dropna(axis=1, how="all")
-    pairs = [tuple(y for y in group if y in frame) for group in (ACCURACIES, REGRETS)]
+    pairs = [tuple(y for y in group if y in frame) for group in (ACCURACIES, REGRETS, *_PAIRS)]
     singles = [(name,) for name in frame if name != "round" and name not in sum(pairs, ())]
     shown = sorted([*filter(None, pairs), *singles], key=lambda names: names != ("gap",))
     columns = 2 if len(shown) == 4 else min(3, len(shown))
@@ -126,7 +133,7 @@ def overview(result: Record) -> Figure:
         if names == ("gap",):
             gap(ax, result)
         else:
-            curve(ax, frame, names)
+            curve(ax, frame, names, side_names=result.match.game.side_names)
     for ax in np.ravel(axes)[len(shown) :]:
         ax.remove()
     figure.suptitle(text(f"{result.title}: {result.verdict}", 40 * columns))
@@ -136,6 +143,12 @@ def overview(result: Record) -> Figure:
 def require_columns(frame: pd.DataFrame, *names: str | None) -> None:
     if missing := [name for name in names if name and name not in frame]:
         raise ValueError(f"there is no column {missing[0]!r}, only {', '.join(frame.columns)}")
+
+
+def _kind(metric: str) -> str:
+    """What it has in common with the columns beside it, such as "regret"."""
+    side, _, rest = metric.partition("_")
+    return rest if side in UNNAMED else metric.rpartition("_")[2]
 
 
 def _log_axis(ax: Axes) -> None:

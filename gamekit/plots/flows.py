@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
@@ -28,6 +30,7 @@ def portrait(
     side: Role | str | None = None,
     kind: str = "last",
     names: Names | None = None,
+    side_names: Sequence[str] | None = None,
     label: str | None = None,
     colour: str | None = None,
 ) -> Axes:
@@ -38,9 +41,10 @@ def portrait(
     side: whose simplex is drawn. By default the defender's, if it has three actions.
     kind: of results, the "last" moves or their "average".
     names: of the actions: a list, or a list for each side. By default the game's.
+    side_names: what the two sides are called. By default the game's.
     label, colour: for several portraits on one Axes. By default each takes the next colour.
     """
-    plane, states = on_plane(runs, side, kind, names)
+    plane, states = on_plane(runs, side, kind, names, side_names)
     plane.draw(ax)
     paths = plane.points(np.where(np.isfinite(states), states, np.nan))
     earlier = sum(isinstance(drawn, LineCollection) for drawn in ax.collections)
@@ -83,6 +87,7 @@ def field(
     side: Role | str | None = None,
     kind: str = "last",
     names: Names | None = None,
+    side_names: Sequence[str] | None = None,
     steps: int = 1,
     colour: str = "#555555",
 ) -> Axes:
@@ -92,7 +97,7 @@ def field(
     other arguments are those of `portrait`.
     """
     validate.count("steps", steps)
-    plane, states = on_plane(runs, side, kind, names)
+    plane, states = on_plane(runs, side, kind, names, side_names)
     require_starts(runs, states)
     if steps >= states.shape[1]:
         raise ValueError(f"{steps} steps need {steps + 1} rounds, and there are {states.shape[1]}")

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from gamekit.base.sides import UNNAMED, SideNames
 from gamekit.plots.fonts import add_fonts
 from gamekit.plots.style import text
 
@@ -13,7 +16,9 @@ from gamekit.plots.style import text
 NUMBERED = 16
 
 
-def heat_map(ax: Axes, payoffs: pd.DataFrame, name: str = "utility") -> Axes:
+def heat_map(
+    ax: Axes, payoffs: pd.DataFrame, name: str = "utility", side_names: Sequence[str] = UNNAMED
+) -> Axes:
     """The adversary's strategies down the side, and the defender's along the bottom."""
     values = payoffs.to_numpy(float)
     image = ax.imshow(values, cmap="viridis", aspect="auto")
@@ -21,7 +26,8 @@ def heat_map(ax: Axes, payoffs: pd.DataFrame, name: str = "utility") -> Axes:
     rows, columns = ([text(entry) for entry in side] for side in payoffs.axes)
     ax.set_yticks(range(len(rows)), rows, fontsize="small")
     ax.set_xticks(range(len(columns)), columns, fontsize="small", rotation=40, ha="right")
-    ax.set(ylabel="adversary", xlabel="defender")
+    down, across = map(text, SideNames.of(side_names))
+    ax.set(ylabel=down, xlabel=across)
     if max(values.shape) <= NUMBERED:
         for (i, j), value in np.ndenumerate(values):
             colour = "black" if value > values.min() + 0.6 * np.ptp(values) else "white"

@@ -11,6 +11,7 @@ from attrs import frozen
 from matplotlib.axes import Axes
 
 from gamekit.base import validate
+from gamekit.base.sides import UNNAMED, SideNames
 from gamekit.plots.style import text
 from gamekit.strategies import Role
 
@@ -64,6 +65,7 @@ class Square:
     """
 
     names: Sequence[Sequence[str]]
+    side_names: SideNames = UNNAMED
 
     def points(self, states: np.ndarray) -> np.ndarray:
         return states
@@ -81,7 +83,8 @@ class Square:
 
     def draw(self, ax: Axes) -> None:
         for role, names, axis in zip(Role, self.names, (ax.xaxis, ax.yaxis), strict=True):
-            title = f"P({role} plays {names[0]})" if names else f"{role}'s move"
+            side = self.side_names[role]
+            title = f"P({side} plays {names[0]})" if names else f"{side}'s move"
             axis.set_label_text(text(title, 34))
             if names:
                 axis.set_ticks([0, 0.25, 0.5, 0.75, 1], ["0", "", "0.5", "", "1"])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Protocol, TypeAlias, cast, runtime_checkable
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from gamekit.abilities import Finite
 from gamekit.base import validate
+from gamekit.base.sides import UNNAMED, SideNames
 from gamekit.plots.planes import Plane, Square, Triangle
 from gamekit.record import Record
 from gamekit.strategies import ADVERSARY, DEFENDER, Role
@@ -40,8 +41,21 @@ Runs: TypeAlias = Record | Many | ArrayLike | tuple[ArrayLike, ArrayLike]
 Names: TypeAlias = Sequence[str] | Sequence[Sequence[str]]
 
 
+def sides_of(source: object, given: Sequence[str] | None) -> SideNames:
+    """The names that are given or, if what is drawn knows its game, that game's."""
+    if given is not None:
+        return SideNames.of(given)
+    if isinstance(source, Mapping):
+        return sides_of(next(iter(source.values()), None), None)
+    return _first(source).match.game.side_names if isinstance(source, Record | Many) else UNNAMED
+
+
 def on_plane(
-    runs: Runs, side: Role | str | None, kind: str, names: Names | None
+    runs: Runs,
+    side: Role | str | None,
+    kind: str,
+    names: Names | None,
+    side_names: Sequence[str] | None = None,
 ) -> tuple[Plane, np.ndarray]:
     """The plane that suits these runs, and their states on it: (runs, rounds, 2 or 3)."""
     if side is not None:
@@ -69,8 +83,8 @@ def on_plane(
     across, up = (paths[role][..., 0] for role in Role)
     if across.shape != up.shape:
         raise ValueError(f"the sides differ in (runs, rounds): {across.shape} and {up.shape}")
-    square = Square([_actions(paths[r], own[r]) if sizes[r] == 2 else () for r in Role])
-    return square, np.stack([across, up], -1)
+    actions = [_actions(paths[r], own[r]) if sizes[r] == 2 else () for r in Role]
+    return Square(actions, sides_of(runs, side_names)), np.stack([across, up], -1)
 
 
 def require_starts(runs: Runs, states: np.ndarray) -> None:
@@ -83,6 +97,12 @@ def require_starts(runs: Runs, states: np.ndarray) -> None:
         raise ValueError("this figure needs at least 2 rounds of each run")
     if not np.isfinite(states[:, 0]).all():
         raise ValueError("every run must start at finite numbers")
+
+
+def are_probabilities(paths: np.ndarray) -> bool:
+    """Along the last axis. NaN, with which a short run is padded, does not count against it."""
+    sums = paths @ np.ones(paths.shape[-1])
+    return not ((paths < -ROUNDING).any() or (np.abs(sums - 1) > ROUNDING).any())
 
 
 def _first(runs: Record | Many) -> Record:
@@ -99,7 +119,7 @@ def _paths(given: object) -> np.ndarray:
 def _actions(paths: np.ndarray, names: Sequence[str]) -> Sequence[str]:
     """The names of the actions over which these moves are probabilities."""
     size = paths.shape[-1]
-    if (paths < -ROUNDING).any() or (np.abs(paths @ np.ones(size) - 1) > ROUNDING).any():
+    if not are_probabilities(paths):
         raise ValueError(
             f"these moves of {size} entries are not probabilities: "
             "to draw one entry against another, pass (a[..., :1], b[..., :1])"

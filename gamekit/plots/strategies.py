@@ -13,28 +13,49 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
+from gamekit.base.sides import UNNAMED, SideNames
 from gamekit.measure.trace import Trace
 from gamekit.plots.fonts import add_fonts
+from gamekit.plots.payoffs import NUMBERED
 from gamekit.plots.planes import Triangle
+from gamekit.plots.runs import are_probabilities
 from gamekit.plots.style import COLOURS, label, legend_below, text
 from gamekit.strategies import DEFENDER, Role
 
 
-def weights(ax: Axes, trace: Trace, role: Role = DEFENDER, most: int = 60) -> Axes:
-    """A row for each of the first `most` entries of a strategy, coloured by value."""
-    path = trace.path(role)[:, :most]
-    # One large weight would wash out the rest, so the scale stops short of the largest.
-    top = float(np.quantile(np.abs(path), 0.95) or np.abs(path).max() or 1)
+def weights(
+    ax: Axes,
+    trace: Trace,
+    role: Role = DEFENDER,
+    most: int = 60,
+    *,
+    names: Sequence[str] = (),
+    side_names: Sequence[str] = UNNAMED,
+) -> Axes:
+    """A row for each of the first `most` entries of a strategy, coloured by value.
+
+    names: of the actions, where the entries are their probabilities.
+    """
+    whole = trace.path(role)
+    path, chances = whole[:, :most], are_probabilities(whole)
+    # One large entry would wash out the rest, so the scale stops short of the largest.
+    top = float(np.quantile(np.abs(path), 0.99 if chances else 0.95) or np.abs(path).max() or 1)
+    low, colours, beyond = (0, "Blues", "max") if chances else (-top, "RdBu_r", "both")
     rounds, entries = np.array(trace.rounds), range(path.shape[1])
     for part in trace.stretches():
         mesh = ax.pcolormesh(
-            rounds[part], entries, path[part].T, vmin=-top, vmax=top, cmap="RdBu_r", rasterized=True
+            rounds[part], entries, path[part].T, vmin=low, vmax=top, cmap=colours, rasterized=True
         )
-    ax.figure.colorbar(mesh, ax=ax, extend="both")
+    beyond = "neither" if chances and top >= path.max() else beyond
+    ax.figure.colorbar(mesh, ax=ax, extend=beyond, label="probability" * chances)
     ax.invert_yaxis()
     for axis in (ax.xaxis, ax.yaxis):
         axis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
-    label(ax, "round", f"{role}'s entry")
+    if 0 < len(names) <= NUMBERED:
+        ax.set_yticks(entries, [text(name, 20) for name in names[:most]], fontsize="small")
+    label(ax, "round", "")
+    ax.set_ylabel(text(f"{SideNames.of(side_names)[role]}'s {'action' if chances else 'entry'}"))
+    add_fonts(ax)
     return ax
 
 
@@ -58,7 +79,12 @@ def weight_images(
 
 
 def simplex(
-    ax: Axes, trace: Trace, role: Role = DEFENDER, names: Sequence[str] = ("1", "2", "3")
+    ax: Axes,
+    trace: Trace,
+    role: Role = DEFENDER,
+    names: Sequence[str] = ("1", "2", "3"),
+    *,
+    side_names: Sequence[str] = UNNAMED,
 ) -> Axes:
     """The path of a mixed strategy over three actions, from a ring to a dot."""
     path = trace.path(role)
@@ -69,7 +95,7 @@ def simplex(
     points, colour = triangle.points(path), COLOURS[role.other]
     # A break, and no chord, stands for any rounds that the trace left out.
     line = points if trace.cut is None else np.insert(points, trace.cut, np.nan, axis=0)
-    ax.plot(*line.T, color=colour, linewidth=0.9, label=str(role))
+    ax.plot(*line.T, color=colour, linewidth=0.9, label=text(SideNames.of(side_names)[role]))
     ax.plot(*points[0], "o", color=colour, markerfacecolor="white")
     ax.plot(*points[-1], "o", color=colour, markeredgecolor="black")
     add_fonts(ax)

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.transforms import ScaledTranslation
 from typing_extensions import Unpack
 
+from gamekit.base.sides import UNNAMED, SideNames
 from gamekit.plots.fonts import add_fonts, drawable
 
 #: After Okabe and Ito: colours that stay apart under colour blindness.
@@ -71,8 +72,8 @@ def text(name: object, width: int = 48) -> str:
     return f" {shown}" if shown.startswith("_") else shown
 
 
-def label(ax: Axes, x: str, y: str) -> None:
-    ax.set(xlabel=text(x.replace("_", " ")), ylabel=text(y.replace("_", " ")))
+def label(ax: Axes, x: str, y: str, side_names: SideNames = UNNAMED) -> None:
+    ax.set(xlabel=text(side_names.heading(x)), ylabel=text(side_names.heading(y)))
     ax.spines[["top", "right"]].set_visible(False)
 
 
