@@ -36,10 +36,6 @@ class Budget:
         default=None, kw_only=True, converter=converters.optional(inputs.some_labels)
     )
 
-    @staticmethod
-    def of(*arguments: Any) -> Region:
-        return Region.of(*arguments)
-
 
 @frozen(eq=False)
 class Region:

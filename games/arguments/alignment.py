@@ -147,6 +147,13 @@ def per_row(values: Any, X: Any, what: str) -> Any:
     return values.reindex(rows)
 
 
+def weights(sample_weight: Any, X: Any, rows: int) -> Tensor | None:
+    """(rows,) weights in the order of X's rows, if there are any."""
+    if sample_weight is None:
+        return None
+    return inputs.vector(per_row(sample_weight, X, "sample_weight"), rows, "sample_weight", "row")
+
+
 def _only_numbered(given: list[str], wanted: list[str]) -> bool:
     """Whether these are the numbers that pandas gives to columns that have no names."""
     if len(given) != len(wanted) or not all(name.isdecimal() for name in given):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import mmap
 import warnings
 from collections.abc import Iterable
 from typing import Any
@@ -70,10 +71,20 @@ def numbers(values: Any, name: str) -> Tensor:
         try:
             array = array.astype(np.float32 if array.dtype == np.float32 else np.float64)
         except (TypeError, ValueError) as cause:
-            raise ValueError(f"{name} must hold numbers, but {_first_text(array)}") from cause
+            advice = ": read_dataset(frame) turns text into indicators" * hasattr(values, "columns")
+            raise ValueError(
+                f"{name} must hold numbers, but {_first_text(array)}{advice}"
+            ) from cause
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The given NumPy array is not writable")
         return torch.from_numpy(array)
+
+
+def read_only_map(values: Any) -> bool:
+    """Whether this is a file that was mapped read-only, so that no array can write to it."""
+    while isinstance(values, np.ndarray):
+        values = values.base
+    return isinstance(values, mmap.mmap) and memoryview(values).readonly
 
 
 def roundoff(values: Any) -> float:
@@ -170,13 +181,16 @@ def class_numbers(y: np.ndarray, classes: Classes, name: str = "y") -> np.ndarra
     return numbers
 
 
-def two_classes(y: np.ndarray) -> Classes:
-    """The negative and the positive label: the later in sort order is +1."""
+def classes_of(y: np.ndarray) -> Classes:
+    """The labels of a linear game, in sort order."""
     classes = distinct(y)
-    if len(classes) != 2:
-        shown = ", ".join(map(repr, classes[:5])) + ", ..." * (len(classes) > 5)
-        found = "only one class" if len(classes) == 1 else f"{len(classes)} classes"
-        raise ValueError(f"y must have exactly two classes, but has {found}: {shown}")
+    if len(classes) < 2:
+        raise ValueError(f"y must have two or more classes, but has only one class: {classes[0]!r}")
+    if len(classes) > 2 and y.dtype.kind == "f" and any(label % 1 for label in classes):
+        raise ValueError(
+            f"y must have classes, but looks like a measurement, with {len(classes)} different "
+            f"numbers: {listed(classes)}"
+        )
     return classes
 
 

@@ -31,11 +31,12 @@ def matches_at_once(shape: tuple[int, int], dtype: torch.dtype, device: torch.de
 
 
 def require_rows(
-    data: Tensor, name: str, dtype: torch.dtype, bounded: bool, device: torch.device
+    data: Tensor, name: str, dtype: torch.dtype, bounded: bool, device: torch.device, copy: bool
 ) -> None:
-    """The signed rows. Bounds add a middle and a radius for each entry, and a move among them."""
+    """Any copy of the rows. Bounds add a middle, a radius and a move for each entry."""
     n, d = data.shape
-    held = 100 * len(data.values()) if data.is_sparse else n * d * (dtype.itemsize + 32 * bounded)
+    entry = dtype.itemsize * (copy or data.dtype != dtype) + 32 * bounded
+    held = 100 * len(data.values()) if data.is_sparse else n * d * entry
     what = f"a game on {name}, of {n:,} rows and {d:,} features,"
     memory.require(held + WORKING * (n + d), what, "use fewer of either", device)
 
@@ -48,15 +49,26 @@ def require_attack_by_row(n: int, budget: Region, dtype: torch.dtype) -> None:
     memory.require(size, what, "use WorstCase, which is exact and needs none", budget.eps.device)
 
 
-def require_mixture(n: int, budget: Region, count: int, attacks: Sequence[Move]) -> None:
-    """A mixture of `count` attacks, each as large as the largest of `attacks`."""
+def require_pairs(classes: int, shape: Sequence[int], device: torch.device) -> None:
+    """Many classes have a margin for each row and class, and a shift for each pair of classes."""
+    size = classes * (WORKING * shape[0] + 32 * classes * shape[1])
+    memory.require(size, f"a game of {classes:,} classes", "use fewer classes or features", device)
+
+
+def require_mixture(
+    n: int, budget: Region, count: int, attacks: Sequence[Move], scores: int = 1
+) -> None:
+    """A mixture of `count` attacks, each as large as the largest of `attacks`.
+
+    A model gives each row so many `scores`.
+    """
     by_row = budget.bounds is not None or any(
-        np.ndim(move.u if isinstance(move, Shift) else move) > 1 for move in attacks
+        np.ndim(move.u if isinstance(move, Shift) else move) == 2 for move in attacks
     )
     d = len(budget.eps)
     what = f"a mixture of {count:,} attacks on {n:,} × {d:,} data"
     advice = "play fewer rounds, or use belief='mean'"
-    if count * (n * d if by_row else n + d) > MAX_MIXTURE:
+    shifts = n * d if by_row else scores**2 * d
+    if count * (shifts if by_row else n * scores + shifts) > MAX_MIXTURE:
         raise Unsupported(f"{what} passes the limit of {MAX_MIXTURE:,} entries: {advice}")
-    size = count * (WORKING * n + 24 * (n * d if by_row else d))
-    memory.require(size, what, advice, budget.eps.device)
+    memory.require(count * (WORKING * n * scores + 24 * shifts), what, advice, budget.eps.device)

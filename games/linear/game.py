@@ -6,36 +6,58 @@ import copy
 import math
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import torch
-from attrs import evolve
+from attrs import evolve, field, frozen
 from torch import Tensor
 
 from gamekit import ADVERSARY, DEFENDER, Equilibrium, Game, Ledger, Mixture, Role, Space, solver
 from gamekit.abilities import overrides
 from gamekit.base import validate
 from gamekit.base.errors import Unsupported
-from gamekit.kernel import LOSSES, Dense, LinearLoss, sharing
+from gamekit.base.schema import stored
+from gamekit.kernel import LOSSES, Dense, JointLoss, LinearLoss, sharing
 from gamekit.measure.meters import Meter, Metrics, WeightChange
 from gamekit.strategies import Move, Strategy
 from gamekit.view import State
-from games.arguments import alignment, inputs
+from games.arguments import alignment, weights
+from games.ascent import Ascent
 from games.budget import Region
 from games.compute import devices
 from games.compute.sketch import sketch
-from games.linear import attacks, exact, footprint, meters, rows, spaces
+from games.linear import exact, footprint, meters, spaces
 from games.linear.admit import Admission
-from games.linear.ascent import LinearAscent
-from games.linear.bounds import Moments
 from games.linear.certificate import LinearCertificate, split
+from games.linear.classes.formulation import Formulation
+from games.linear.classes.many import ManyClasses
+from games.linear.classes.two import TwoClasses
+from games.linear.classifier import class_report
+from games.linear.data import Data
 from games.linear.moves import LinearModel, Shift
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 T = TypeVar("T")
 
 #: The most entries of data that count as small.
 SMALL = 2**16
+#: The true gap of an `UpperBound` is found to within this share of itself.
+BOUND_SLACK = 0.03
+
+
+@stored("upper bound", "bound_gap")
+@frozen(eq=False)
+class UpperBound(Equilibrium):
+    """What `solve()` returns where the worst case has no closed form.
+
+    `value` is an upper bound on the model's worst-case loss, and no model has a bound that is lower
+    by more than `bound_gap`. `gap` and `converged` are those of the game itself.
+    """
+
+    bound_gap: float = field(kw_only=True)
 
 
 class LinearGame(Game):
@@ -43,9 +65,12 @@ class LinearGame(Game):
 
         U(δ, w, b) = meanᵢ ℓ(yᵢ(w·(xᵢ + δᵢ) + b)) + λ/2 ‖w‖²
 
-    X: (n, d) NumPy, torch, pandas or SciPy sparse. It is copied once, and never changed.
-    y: any two labels; the later in sort order is +1.
-    eps: the budget, one number or one per feature. Zero fixes a feature.
+    With more than two classes, each has its own w and b, ℓ takes the row's margins against all its
+    rivals, and the penalty is λ ‖W‖².
+
+    X: (n, d) NumPy, torch, pandas or SciPy sparse. It is never changed.
+    y: any labels. Of two, the later in sort order is +1.
+    eps: the budget, one number, one per feature, or a `Budget`. Zero fixes a feature.
     lam: λ > 0.
     norm: "inf", 2 or 1. With a budget per feature, the ball is ‖δ / eps‖ ≤ 1.
     loss: "hinge" or "logistic".
@@ -53,6 +78,7 @@ class LinearGame(Game):
     bounds: (low, high), each one number or one per feature, that no feature may leave.
     test: (X, y) on which to report accuracies. By default they are on the training rows.
     sample_weight: a non-negative weight for each row.
+    class_weight: "balanced", or a weight for each label. It weighs the loss, and not accuracies.
     fixed: a (d,) mask, or the names, of features that never move, whatever the budget is.
     nonrobust: a (d,) mask of the non-robust features. By default, those whose class means are
         at most 2 eps apart (Balcan et al., Definition 1).
@@ -63,6 +89,8 @@ class LinearGame(Game):
     device: "auto", "cpu" or "cuda".
     dtype: "float32" or "float64", for the data and for training. By default float32 data stays
         float32. The solver always computes in float64.
+    copy: False borrows X where it can, which must then not change while the game is in use. A
+        read-only memory map is always borrowed.
     """
 
     def __init__(
@@ -78,56 +106,56 @@ class LinearGame(Game):
         bounds: Any = None,
         test: tuple[Any, Any] | None = None,
         sample_weight: Any = None,
+        class_weight: Any = None,
         fixed: Any = None,
         nonrobust: Any = None,
         feature_names: Sequence[str] | None = None,
         gap_slack: float = 0.03,
         device: str | torch.device = "auto",
         dtype: Any = None,
+        copy: bool = True,
     ) -> None:
         validate.positive("lam", lam)
         validate.one_of("loss", loss, *LOSSES)
         validate.flag("intercept", intercept)
         validate.non_negative("gap_slack", gap_slack)
+        validate.flag("copy", copy)
         self.lam, self.gap_slack = float(lam), gap_slack
-        data = inputs.features(X)
-        self.device = devices.choose_device(device)
-        self.dtype = inputs.choose_dtype(dtype, data)
-        footprint.require_rows(data, "X", self.dtype, bounds is not None, self.device)
-        self.shape = n, d = data.shape[0], data.shape[1]
+        self.device = device = devices.choose_device(device)
+        data = Data.of(X, y, "X", device, dtype, bounds is not None, copy)
+        self.shape, self.dtype, self.classes = data.shape, data.dtype, data.classes
+        d = self.shape[1]
         names = alignment.names_of(X) if feature_names is None else tuple(map(str, feature_names))
         if names is not None and len(names) != d:
             raise ValueError(f"there are {len(names)} feature names, and X has {d} features")
         self.feature_names = names
-        self._roundoff = inputs.roundoff(X)
-        budget = Region.of(eps, norm, bounds, d, self.device, names, fixed)
-        labels = inputs.labels(alignment.per_row(y, X, "y"), n)
-        self.classes = inputs.two_classes(labels)
-        sign = inputs.signs(labels, self.classes).to(self.device)
-        self._weights = None
-        if sample_weight is not None:
-            weights = alignment.per_row(sample_weight, X, "sample_weight")
-            self._weights = inputs.vector(weights, n, "sample_weight", "row")
-        shares = rows.shares(self._weights, sign)
-        z = rows.signed(data, sign, self.dtype, "X")
+        budget = Region.of(eps, norm, bounds, d, device, names, fixed)
+        self._weights = alignment.weights(sample_weight, X, self.shape[0])
+        self._shares = weights.shares(self._weights, data.numbers, self.classes)
+        p = weights.by_class(self._shares, data.numbers, self.classes, class_weight)
+        self._class_weight = None if class_weight is None else p
+        kind = TwoClasses if len(self.classes) == 2 else ManyClasses
+        terms = self.lam, LOSSES[loss], bool(intercept)
         #: The kernel on the clean training rows.
-        self.clean = LinearLoss(z, sign, shares, self.lam, LOSSES[loss], bool(intercept))
-        headings = alignment.names_of(X) or names
-        self._test = None if test is None else self._test_rows(test, headings, bounds is not None)
+        self.clean: LinearLoss | JointLoss = kind.rows(data, p, terms)
+        self._test, roundoff = None, data.roundoff
+        if test is not None:
+            held = data.held_out(test, alignment.names_of(X) or names, bounds is not None)
+            self._test = kind.rows(held, weights.shares(None, held.numbers, self.classes), terms)
+            roundoff = max(roundoff, held.roundoff)
         self._marked = None
         if nonrobust is not None:
-            self._marked = alignment.per_feature(nonrobust, names, d, "nonrobust").to(sign) != 0
-        self._set_budget(budget)
+            self._marked = alignment.mask(nonrobust, names, d, "nonrobust").to(device)
+        self._adopt(kind(self.clean, self._admission_under(budget), roundoff))
 
     def replace(self, *, eps: Any = None, lam: float | None = None) -> LinearGame:
-        """The game with another ε or λ. It shares this game's data."""
-        game, budget = copy.copy(self), self.budget
+        """The game with another budget or λ. It shares this game's data."""
+        game = copy.copy(self)
         if lam is not None:
             validate.positive("lam", lam)
             game.lam, game.clean = float(lam), evolve(self.clean, lam=float(lam))
-        if eps is not None:
-            budget = budget.resized(eps, self.feature_names)
-        game._set_budget(budget)
+        budget = self.budget if eps is None else self.budget.resized(eps, self.feature_names)
+        game._adopt(self._form.under(game.clean, self._admission_under(budget)))
         return game
 
     def __repr__(self) -> str:
@@ -139,17 +167,20 @@ class LinearGame(Game):
         )
 
     def definition(self) -> dict[str, object]:
-        rows, test = self.clean, self._test
+        rows, budget = self.clean, self.budget
         return {
-            "X": rows.z.data,
+            "X": self._form.parts(rows)[0].data,
             "y": rows.y,
             "classes": self.classes,
             "feature_names": self.feature_names,
             "sample_weight": self._weights,
-            "test": test and (test.z.data, test.y),
-            "eps": self.budget.eps,
-            "norm": self.budget.norm.name,
-            "bounds": self.budget.bounds,
+            "class_weight": self._class_weight,
+            "test": self._test and (self._form.parts(self._test)[0].data, self._test.y),
+            "eps": budget.eps,
+            "down_and_up": budget.sides,
+            "moving_classes": budget.moving(self.classes),
+            "norm": budget.norm.name,
+            "bounds": budget.bounds,
             "lam": rows.lam,
             "loss": rows.loss.name,
             "intercept": rows.intercept,
@@ -159,7 +190,8 @@ class LinearGame(Game):
     # The rules
 
     def opening(self, role: Role) -> Shift | LinearModel:
-        return self.admit(role, self.budget.eps.new_zeros(self.shape[1]))
+        shape = self.shape[1:] if role is ADVERSARY else self._admission.model_shape
+        return self.admit(role, self.budget.eps.new_zeros(shape))
 
     def admit(self, role: Role, move: Move) -> Move:
         """A bare array is taken as the shift u, or as the weights followed by any intercept."""
@@ -174,25 +206,24 @@ class LinearGame(Game):
         return -self.utility(move, opponent) if role is ADVERSARY else self.utility(opponent, move)
 
     def gradient(self, role: Role, move: Strategy, opponent: Strategy) -> Tensor:
-        """(d + 1,) in the defender's θ, or (d,) in a shift that all rows share."""
+        """In the defender's θ, or in a shift that rows share."""
         if role is DEFENDER:
             return self.objective(opponent).gradient(self._admission.known_model(move).vector)
-        return -attacks.shift_gradient(self.objective(move), *self._admission.models(opponent))[1]
+        return -self._form.shift_gradient(move, self.objective(move), opponent)
 
     def best_response(self, role: Role, opponent: Strategy) -> Move:
         """Exact, except for the adversary's answer to a mixture of models: a hard problem."""
         if role is DEFENDER:
             return self.fit(opponent)
         if isinstance(opponent, Mixture):
-            return attacks.answer(opponent, self._admission, self.clean, self.objective)
-        return self._admission.shift(
-            self.budget.worst(self._admission.known_model(opponent).weights)
-        )
+            return self._form.answer(opponent, self.objective)
+        return self._form.best_shift(self._admission.known_model(opponent).vector)
 
     def _offers(self, role: Role, name: str) -> bool:
         # An attack on each row separately would be as large as sparse data made dense.
-        dense = isinstance(self.clean.z, Dense)
-        return hasattr(self, name) and (dense or name != "ascent")
+        if name == "ascent":
+            return isinstance(self._form.parts(self.clean)[0], Dense)
+        return hasattr(self, name) and name not in self._form.lacks
 
     def gains(self, adversary: Strategy, defender: Strategy) -> tuple[float, float]:
         """Their sum is a certified upper bound on the gap, too high by 1e-6 of U at most."""
@@ -218,18 +249,16 @@ class LinearGame(Game):
 
     def blend(self, role: Role, mean: Move, move: Move, share: float) -> Shift | LinearModel:
         if role is ADVERSARY:
-            dtype = (move if move.u.ndim >= mean.u.ndim else mean).u.dtype
-            u = mean.u.to(dtype).lerp(move.u.to(dtype), share)
-            legal = move.stamp == self._admission.stamp
-            return self._admission.legal_shift(u) if legal else evolve(move, u=u)
+            return self._form.blend(mean, move, share)
         intercept = mean.intercept + share * (move.intercept - mean.intercept)
         return self._admission.legal_model(mean.weights.lerp(move.weights, share), intercept)
 
     def signature(self, role: Role, move: Strategy) -> np.ndarray:
         if isinstance(move, Mixture):
             return move.weights @ np.stack([self.signature(role, part) for part in move.moves])
-        known = isinstance(move, Shift | LinearModel)
-        return sketch((move if known else self.admit(role, move)).vector)
+        if role is ADVERSARY:
+            return sketch(self._form.summary(self._admission.known_shift(move)))
+        return sketch((move if isinstance(move, LinearModel) else self.admit(role, move)).vector)
 
     def ledger(self, keeps_moves: bool, averaged: bool) -> Ledger:
         if overrides(self, LinearGame, "utility", "loss", "gains", "gap"):
@@ -237,16 +266,18 @@ class LinearGame(Game):
             ledger.meters.append(WeightChange(ledger.histories, meters.distance))
             return ledger
         histories, slack = self._histories(keeps_moves), 0.0 if self.small else self.gap_slack
-        latest = meters.LatestRound(
-            histories, self.objective, self.dtype if slack else torch.float64
-        )
-        duals = meters.Duals(latest, torch.zeros_like(self.clean.p))
+        moments = self._form.moments
+        dtype = self.dtype if slack and moments else torch.float64
+        latest = meters.LatestRound(histories, self.objective, dtype)
+        duals, regret = self._form.meters(latest)
+        scores = math.prod(self._admission.model_shape[:-1])
+        limit = partial(footprint.require_mixture, self.shape[0], self.budget, scores=scores)
         certificate = LinearCertificate(
             histories,
             self.profile,
             duals=duals,
             robust=self.robust,
-            moments=self.moments,
+            moments=moments,
             model=self._admission.known_model,
             signature=partial(self.signature, ADVERSARY),
             slack=slack,
@@ -255,10 +286,8 @@ class LinearGame(Game):
         columns: list[Meter] = [
             latest,
             duals,
-            meters.LinearRegret(duals, self.clean, self.robust, self.moments.classes),
-            meters.MixtureLimit(
-                histories, partial(footprint.require_mixture, self.shape[0], self.budget)
-            ),
+            regret,
+            meters.MixtureLimit(histories, limit),
             WeightChange(histories, meters.distance),
             Metrics(self.metrics) if own else meters.Accuracy(self.evaluate),
         ]
@@ -268,48 +297,54 @@ class LinearGame(Game):
 
     def batch_key(self) -> Hashable:
         """Games on data that may be the same. On little data, a pass is not worth waiting for."""
-        z = self.clean.z
-        return None if self.small or not isinstance(z, Dense) else (z.shape, z.longest, self.device)
+        z = self._form.parts(self.clean)[0]
+        alone = self.small or not isinstance(z, Dense) or "share" in self._form.lacks
+        return None if alone else (z.shape, z.longest, self.device)
 
     def share(self, games: Sequence[LinearGame], jobs: Sequence[Callable[[], T]]) -> list[T]:
         found: list[T] = []
         step = footprint.matches_at_once(self.shape, self.dtype, self.device)
         for some in (slice(start, start + step) for start in range(0, len(jobs), step)):
             sets = [rows for game in games[some] for rows in (game.clean, game._test) if rows]
-            dense = [rows.z.data for rows in sets if isinstance(rows.z, Dense)]
+            matrices = [self._form.parts(rows)[0] for rows in sets]
+            dense = [z.data for z in matrices if isinstance(z, Dense)]
             found += sharing.together(jobs[some], dense)
         return found
 
     # What players use
 
-    def objective(self, attack: Strategy) -> LinearLoss:
+    def objective(self, attack: Strategy) -> LinearLoss | JointLoss:
         """The defender's loss against an attack or a mixture of attacks."""
-        return self.clean.under(attacks.threat(attack, self._admission, self.robust.threat))
+        return self._form.objective(attack)
 
-    def robust_objective(self) -> LinearLoss:
+    def robust_objective(self) -> LinearLoss | JointLoss:
         """The defender's loss against the worst case: the objective of OAT."""
         return self.robust
 
-    def ascent(self, defender: Strategy) -> LinearAscent:
+    def ascent(self, defender: Strategy) -> Ascent:
         """The problem of attacking this model, or the mean of a mixture."""
         footprint.require_attack_by_row(self.shape[0], self.budget, self.dtype)
         thetas, shares = self._admission.models(defender)
-        slope = self.budget.eps * (shares @ thetas[:, :-1])
-        # Only the direction matters, and scaling keeps it from underflowing in float32.
-        slope /= slope.abs().max().clamp(min=1e-300)
-        return LinearAscent(self.clean, self.budget, slope.to(self.dtype)[None])
+        return self._form.ascent(shares @ thetas, self.dtype)
 
     def space(self, role: Role) -> Space:
         """The set of moves, as general learners see it."""
-        return spaces.Shifts(self.budget) if role is ADVERSARY else self._models
+        if role is ADVERSARY:
+            return spaces.Shifts(self.budget, self._admission.shift_shape)
+        return self._models
 
     def random_model(self, rng: np.random.Generator) -> np.ndarray:
         """Weights uniform in ±1/√d."""
-        return rng.uniform(-1, 1, self.shape[1]) / math.sqrt(self.shape[1])
+        return rng.uniform(-1, 1, self._admission.model_shape) / math.sqrt(self.shape[1])
+
+    def parameters(self, role: Role, theta: Tensor) -> list[Tensor]:
+        """Views of θ as the weights and any intercepts of an `nn.Linear`."""
+        rows = theta.view(-1, self.shape[1] + 1)
+        return [rows[:, :-1], rows[:, -1]][: 1 + self.clean.intercept]
 
     def scaling(self) -> tuple[Tensor, Tensor] | None:
         """The centre and spread, each (d,), that bring any large features to unit size."""
-        return spaces.scaling(self.clean, self.budget.eps, self.moments.squares, self.dtype)
+        return self._form.scaling(self.dtype)
 
     def alpha_bar(self, attack: Move, defender: Move) -> float:
         """ᾱ: the solver's, or for any other model the mean slope of its loss under the attack."""
@@ -319,8 +354,8 @@ class LinearGame(Game):
         return float(dual @ self.clean.p)
 
     def class_mean(self) -> Tensor:
-        """μ, (d,): half the difference of the class means."""
-        return (self.moments.sums / self.moments.classes.sum(1, keepdim=True)).mean(0)
+        """μ: half the difference of the class means, (d,), or (K, K, d) for each pair."""
+        return self._form.class_mean()
 
     def fit(
         self,
@@ -336,8 +371,11 @@ class LinearGame(Game):
         starts = memory.get("starts", exact.WarmStarts())
         found = exact.minimise(problem, starts.nearest(signature), tolerance, max_steps, self.small)
         memory["starts"], shares = starts.plus(signature, found), problem.threat.shares
-        dual = found.dual[0] if shares is None else (shares @ found.dual).clamp_(max=1)
-        return self._admission.legal_model(found.theta[:-1], found.theta[-1], dual)
+        if shares is None:
+            return self._admission.of_vector(found.theta, found.dual[0])
+        # A model keeps one α for each row, or for each row and class: the mean over the terms.
+        dual = torch.einsum("tn,tn...->n...", shares.view(len(shares), -1), found.dual)
+        return self._admission.of_vector(found.theta, dual.clamp_(max=1))
 
     # What users ask
 
@@ -348,8 +386,9 @@ class LinearGame(Game):
         max_steps: int = solver.MAX_STEPS,
         start: Equilibrium | LinearModel | None = None,
     ) -> Equilibrium:
-        """The exact pure equilibrium, with a gap of at most `tolerance` times its value.
+        """The exact equilibrium, with a gap of at most `tolerance` times its value.
 
+        With many classes the adversary mixes. If the game is not `exact`, this is an `UpperBound`.
         `start` is a model, or a similar game's equilibrium. If `max_steps` Newton steps
         are too few, this warns, `converged` is False, and `gap` is the gap that was reached.
         """
@@ -360,22 +399,24 @@ class LinearGame(Game):
             )
             guess = solver.Start(model.vector, model.dual)
         found = exact.minimise(self.robust, guess, tolerance, max_steps, self.small)
-        attack = self._admission.shift(exact.equilibrium_shift(self.robust.threat, found))
-        model = self._admission.legal_model(found.theta[:-1], found.theta[-1], found.dual[0])
+        attack = self._form.equilibrium(found)
+        model = self._admission.of_vector(found.theta, found.dual[0])
         own = overrides(self, LinearGame, "utility", "loss")
         if own and not math.isclose(self.loss(DEFENDER, model, attack), found.upper, rel_tol=1e-4):
             raise Unsupported(
                 f"solve() knows only the built-in loss, and {type(self).__name__} has its own"
             )
+        if not self.exact:
+            gap = self._true_gap(attack, found)
+            converged = gap <= tolerance * found.upper
+            return UpperBound(attack, model, gap, found.upper, converged, bound_gap=found.gap)
         converged = found.within(tolerance) and (not own or bool(self.certified))
         return Equilibrium(attack, model, found.gap, found.upper, converged)
 
     def worst_case_loss(self, defender: Strategy) -> float:
-        """max over δ of U(δ, defender)."""
-        centred = solver.Centred.of(self.robust)
-        return float(
-            centred.problem.value(centred.to_centred(self._admission.known_model(defender).vector))
-        )
+        """max over δ of U(δ, defender), or an upper bound on it if the game is not `exact`."""
+        theta = self._admission.known_model(defender).vector
+        return solver.upper_bound(self.robust, theta, float(self.robust.value(theta)))[0]
 
     def evaluate(self, defender: Strategy, scores: Tensor | None = None) -> dict[str, float]:
         """Clean and certified robust accuracy, and the share of ‖w‖² on non-robust features.
@@ -383,21 +424,24 @@ class LinearGame(Game):
         A margin of exactly zero counts as an error. Known `scores` of the training rows save a
         pass over them.
         """
-        theta = self._admission.known_model(defender).vector
-        judged = self.robust if self._test is None else self._test
-        if scores is None or self._test is not None:
-            scores = judged.scores(theta)
-        squares = theta[:-1].square()
-        right = torch.stack([scores, judged.margins(theta, scores)[0]]) > 0
-        counts = judged.p / judged.p.max()  # Equal weights become ones, which sum exactly.
-        figures = torch.cat(
-            [
-                (right * counts).sum(1) / counts.sum(),
-                (squares * self.nonrobust).sum(0, keepdim=True) / squares.sum().clamp(min=1e-300),
-            ]
-        ).clamp(max=1)
+        model = self._admission.known_model(defender)
+        right, counts = self._judged(model.vector, scores)
+        squares = model.weights.square()
+        share = (squares * self.nonrobust).sum() / squares.sum().clamp(min=1e-300)
+        figures = torch.cat([(right * counts).sum(1) / counts.sum(), share[None]]).clamp(max=1)
         names = "accuracy", "robust_accuracy", "nonrobust_weight"
         return dict(zip(names, figures.tolist(), strict=True))
+
+    def class_report(self, defender: Strategy) -> pd.DataFrame:
+        """For each class, its `rows`, and their `accuracy` and `certified_recall`."""
+        right, counts = self._judged(self._admission.known_model(defender).vector, None)
+        parts = self._form.parts(self._test or self.clean)[1], *right, counts
+        return class_report(self.classes, *(part.numpy(force=True) for part in parts))
+
+    @property
+    def exact(self) -> bool:
+        """Whether the worst case has a closed form, as all but softmax under attack do."""
+        return not isinstance(self.robust, JointLoss) or self.robust.exact
 
     @property
     def small(self) -> bool:
@@ -405,46 +449,43 @@ class LinearGame(Game):
         return math.prod(self.shape) <= SMALL
 
     @cached_property
-    def moments(self) -> Moments:
-        return Moments.of(self.clean)
-
-    @cached_property
     def nonrobust(self) -> Tensor:
         """(d,) mask of the non-robust features."""
-        return self.class_mean().abs() <= self.budget.eps if self._marked is None else self._marked
+        return self._form.nonrobust() if self._marked is None else self._marked
 
     # Internals
 
     @cached_property
     def _models(self) -> Space:
-        return spaces.Models.of(self.clean, self.budget.eps)
+        return self._form.models()
 
-    def _set_budget(self, budget: Region) -> None:
-        if not budget.even:
-            raise NotImplementedError("a linear game's budget is the same for every class and side")
-        self.budget = budget
-        self._admission = Admission(
-            self.shape, self.clean.intercept, budget, self.classes, self.feature_names, self.device
-        )
+    def _admission_under(self, budget: Region) -> Admission:
+        budget.moving(self.classes)  # It refuses a class that y lacks.
+        terms = self.shape, self.clean.intercept, budget, self.classes, self.feature_names
+        return Admission(*terms, self.device)
+
+    def _adopt(self, form: Formulation) -> None:
+        self._form, self._admission, self.budget = form, form.admission, form.budget
         #: The kernel on the training rows under the worst case.
-        self.robust = self.clean.under(attacks.worst_case(budget, self.clean, "X", self._roundoff))
+        self.robust: LinearLoss | JointLoss = form.robust
         if self._test is not None:
-            self._test = self._test.under(
-                attacks.worst_case(budget, self._test, "the test X", self._roundoff)
-            )
+            self._test = form.worst_case(self._test, "the test X")
         for cached in "nonrobust", "_models", "minimax_value":
             self.__dict__.pop(cached, None)
 
-    def _test_rows(self, test: Any, names: alignment.Names, bounded: bool) -> LinearLoss:
-        if not isinstance(test, tuple | list) or len(test) != 2:
-            raise ValueError("test must be a pair (X, y)")
-        X = alignment.columns(test[0], names, "the test X")
-        data = inputs.features(X, "the test X")
-        self._roundoff = max(self._roundoff, inputs.roundoff(X))
-        if data.shape[1] != self.shape[1]:
-            raise ValueError(f"the test X has {data.shape[1]} features, and X has {self.shape[1]}")
-        footprint.require_rows(data, "the test X", self.dtype, bounded, self.device)
-        labels = inputs.labels(alignment.per_row(test[1], X, "y"), len(data), "the test y")
-        sign = inputs.signs(labels, self.classes, "the test y").to(self.device)
-        z = rows.signed(data, sign, self.dtype, "the test X")
-        return evolve(self.clean, z=z, y=sign, p=rows.shares(None, sign))
+    def _judged(self, theta: Tensor, scores: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Which rows are right, clean and under attack, (2, n), and how much each counts."""
+        rows, p = (self.robust, self._shares) if self._test is None else (self._test, self._test.p)
+        if scores is None or self._test is not None:
+            scores = rows.scores(theta)
+        # Equal weights become ones, which sum exactly.
+        return self._form.least_margins(rows, theta, scores) > 0, p / p.max()
+
+    def _true_gap(self, attack: Shift, bound: solver.Solution) -> float:
+        """From the least upper bound down to the least loss against a real attack."""
+
+        def enough(found: solver.Solution) -> bool:
+            return found.gap <= BOUND_SLACK * (bound.upper - found.upper)
+
+        found = solver.solve(self.objective(attack), solver.Start(bound.theta), enough=enough)
+        return max(bound.upper - found.lower, bound.gap)

@@ -32,28 +32,31 @@ class Shifts(Space):
     """Shared shifts in units of the budget, v = u / ε, which makes the set a unit ball."""
 
     budget: Region
+    #: Of a shift: (d,), or (K, K, d) with many classes, whose set is a ball for each pair.
+    shape: tuple[int, ...]
 
     # U is convex in u, and the adversary maximises it.
     convex = False
 
     @property
     def diameter(self) -> float:
-        return 2 * math.sqrt(len(self.budget.eps)) if self.budget.norm.separable else 2.0
+        return 2 * math.sqrt(math.prod(self.shape[: None if self.budget.norm.separable else -1]))
 
     def project(self, x: np.ndarray) -> np.ndarray:
-        return self.budget.norm.project(torch.from_numpy(x)).numpy()
+        return self.budget.norm.project(torch.from_numpy(x).view(self.shape)).numpy().ravel()
 
     def lowest(self, slope: np.ndarray) -> np.ndarray:
-        return self.budget.norm.maximiser(torch.from_numpy(-slope)).numpy()
+        return self.budget.norm.maximiser(torch.from_numpy(-slope).view(self.shape)).numpy().ravel()
 
     def point(self, move: Shift) -> np.ndarray:
-        return self.budget.units(move.vector).numpy(force=True)
+        u = move.u if move.u.shape == self.shape else move.vector.expand(self.shape)
+        return self.budget.units(u).numpy(force=True).ravel()
 
     def move(self, point: np.ndarray) -> Shift:
-        return Shift(torch.tensor(point).to(self.budget.eps) * self.budget.eps)
+        return Shift(torch.tensor(point).view(self.shape).to(self.budget.eps) * self.budget.eps)
 
     def slope(self, gradient: Tensor) -> np.ndarray:
-        return (gradient * self.budget.eps).numpy(force=True)
+        return (gradient * self.budget.eps).numpy(force=True).ravel()
 
 
 @frozen(eq=False)
@@ -75,7 +78,9 @@ class Models(Space):
         # No best response does worse than θ = 0, whose loss is ℓ(0) under every attack.
         radius = math.sqrt(2 * float(rows.loss.value(rows.p.new_zeros(()))) / rows.lam)
         mean, variance = (moment.numpy(force=True) for moment in _moments(rows, eps))
-        return cls(radius, rows.lam, _intercept_limit(rows, eps, radius), mean, variance)
+        return cls(
+            radius, rows.lam, _intercept_limit(rows, rows.by_class, eps, radius), mean, variance
+        )
 
     @property
     def diameter(self) -> float:
@@ -124,6 +129,52 @@ class Models(Space):
         return w + scaled * ((level - self.mean @ w) / weight), level
 
 
+@frozen(eq=False)
+class ClassModels(Space):
+    """One of `Models` for each of `count` classes, end to end."""
+
+    each: Models
+    count: int
+
+    @classmethod
+    def of(cls, rows: LinearLoss, by_class: Tensor, eps: Tensor) -> ClassModels:
+        """`rows` are unsigned, and `by_class`, (K, n), has the row weights of each class."""
+        # No best response does worse than θ = 0, whose loss is 1 or log K. The radius that this
+        # gives also bounds the difference of two classes' weights.
+        loss = math.log(len(by_class))
+        radius = math.sqrt(2 * loss / rows.lam)
+        mean, variance = (moment.numpy(force=True) for moment in _moments(rows, eps))
+        limit = _intercept_limit(rows, by_class, eps, radius, loss)
+        return cls(Models(radius, 2 * rows.lam, limit, mean, variance), len(by_class))
+
+    @property
+    def diameter(self) -> float:
+        return math.sqrt(self.count) * self.each.diameter
+
+    @property
+    def curvature(self) -> np.ndarray:
+        return np.tile(self.each.curvature, self.count)
+
+    def project(self, x: np.ndarray) -> np.ndarray:
+        return np.concatenate([*map(self.each.project, np.split(x, self.count))])
+
+    def lowest(self, slope: np.ndarray) -> np.ndarray:
+        return np.concatenate([*map(self.each.lowest, np.split(slope, self.count))])
+
+    def point(self, move: LinearModel) -> np.ndarray:
+        return self.each.point(move)
+
+    def slope(self, gradient: Tensor) -> np.ndarray:
+        return self.each.slope(gradient)
+
+    def length(self, slope: np.ndarray) -> float:
+        return math.hypot(*map(self.each.length, np.split(slope, self.count)))
+
+    def descend(self, x: np.ndarray, slope: np.ndarray, root: Scalar, rounds: int) -> np.ndarray:
+        pairs = zip(np.split(x, self.count), np.split(slope, self.count), strict=True)
+        return np.concatenate([self.each.descend(*pair, root, rounds) for pair in pairs])
+
+
 def scaling(
     rows: LinearLoss, eps: Tensor, squares: Tensor, dtype: torch.dtype
 ) -> tuple[Tensor, Tensor] | None:
@@ -143,14 +194,16 @@ def _moments(rows: LinearLoss, eps: Tensor) -> tuple[Tensor, Tensor]:
     return rows.z.rmatvec(rows.p * rows.y), variance
 
 
-def _intercept_limit(rows: LinearLoss, eps: Tensor, radius: float) -> float:
+def _intercept_limit(
+    rows: LinearLoss, by_class: Tensor, eps: Tensor, radius: float, loss: float = 1
+) -> float:
     """A bound on |b| in any best response.
 
-    Both losses are at least -m, and the mean loss is at most 1. So in the class that b counts
-    against, |b| ≤ 1 / (its mass) + the mean of |w·x| over its attacked rows.
+    Both losses are at least -m, and the mean loss is at most `loss`. So in the class that b counts
+    against, |b| ≤ loss / (its mass) + the mean of |w·x| over its attacked rows.
     """
     if not rows.intercept:
         return 0.0
-    masses = rows.by_class.sum(1)
-    centres = rows.z.rmatvec(rows.by_class / masses[:, None]).norm(dim=1)
-    return float((1 / masses + radius * (centres + eps.norm())).max())
+    masses = by_class.sum(1)
+    centres = rows.z.rmatvec(by_class / masses[:, None]).norm(dim=1)
+    return float((loss / masses + radius * (centres + eps.norm())).max())

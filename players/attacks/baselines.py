@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import cast
 
+import torch
 from attrs import field, frozen
 
 from gamekit import Adversary, View
@@ -43,4 +44,7 @@ class RandomShift(Adversary):
             for rows in ascent.batches():
                 noise[rows] = ascent.only(rows).project(noise[rows])
             return ascent.move(noise)
-        return budget.eps * budget.norm.fill(budget.eps[None].clone(), view.rng)[0]
+        # With many classes, each pair of them has a shift of its own.
+        shift = torch.empty_like(view.last.u)
+        budget.norm.fill(shift.view(-1, len(budget.eps)), view.rng)
+        return budget.eps * shift

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from attrs import converters, field, frozen
 
-from gamekit import Adversary, View
+from gamekit import Adversary, Unsupported, View
 from gamekit.base.validate import one_of, rule
 from games import Shift
 from games.abilities import Shiftable
@@ -34,8 +34,8 @@ class WorstCase(Adversary):
         if self.tie == "zero":
             return shift
         # In a round ball features compete for the budget, so only w = 0 is a tie.
-        tied = shift.u == 0 if view.game.budget.norm.separable else ~shift.u.any()
-        return Shift(torch.where(tied, view.last.u, shift.u))
+        tied = shift.u == 0 if view.game.budget.norm.separable else ~shift.u.any(-1, keepdim=True)
+        return Shift(torch.where(tied, view.last.u, shift.u), shift.chances)
 
 
 Means: TypeAlias = dict[str, float] | tuple[float, ...] | float
@@ -53,6 +53,8 @@ def _floats(means: Any) -> Means:
 class MeanShift(Adversary):
     """Cancels as much of the class means as it can: u = clip(μ, ±ε) (Balcan et al., Theorem 4).
 
+    With many classes, each row moves so towards the other class whose mean is nearest to it.
+
     means: μ, half the difference of the class means. By default it is estimated from the data.
         A Series or a dict is matched to the features by name.
     """
@@ -67,6 +69,8 @@ class MeanShift(Adversary):
         game, budget = view.game, view.game.budget
         if self.means is None:
             means = game.class_mean()
+        elif game.class_mean().ndim > 1:
+            raise Unsupported("MeanShift takes `means` for two classes only: leave them out")
         else:
             means = alignment.per_feature(self.means, game.feature_names, len(budget.eps), "means")
         view.state["shift"] = Shift(budget.project(means.to(budget.eps.device)))

@@ -143,7 +143,7 @@ def test_a_scikit_learn_model_is_a_model():
 @pytest.mark.parametrize(
     ("call", "cause"),
     [
-        (lambda: LinearModel(np.ones((3, 4)), np.ones(3)), "more than two classes"),
+        (lambda: LinearModel(np.ones((3, 4)), np.ones(2)), "one per class"),
         (lambda: LinearModel(np.ones(4), np.ones(3)), "intercept must be one number"),
         (lambda: LinearModel.of(LogisticRegression()), "not a fitted linear classifier"),
         (lambda: eps_path(MatrixGame(np.eye(2))), "needs a LinearGame.*not a MatrixGame"),

@@ -66,7 +66,7 @@ def test_every_form_of_x_gives_the_same_game(form, device):
         ({"X": X * 1j}, "real numbers"),
         ({"X": [[1, 2], [3]]}, "equal length"),
         ({"y": np.ones(12)}, "only one class"),
-        ({"y": np.arange(12) % 3}, "3 classes"),
+        ({"y": np.arange(12) / 8}, "looks like a measurement"),
         ({"y": Y[1:]}, "each of the 12 rows"),
         ({"y": np.where(np.arange(12) == 5, np.nan, Y)}, "missing label .* row 5"),
         ({"y": [None, *"ab" * 5, "a"]}, "missing label .* row 0"),
