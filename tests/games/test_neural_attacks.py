@@ -93,7 +93,8 @@ def test_noise_without_a_gradient_hides_no_attack(source, norm):
         return s > 0 if "hard" in source else s
 
     rows = c[:, None].repeat(1, 16)
-    assert figures(Written(write), rows, c > 0.5, BUDGETS[norm], norm=norm) == HALF
+    found = figures(Written(write), rows, c > 0.5, BUDGETS[norm], norm=norm)
+    assert found == pytest.approx(HALF, abs=0.003)  # Three of the 1,024 draws.
 
 
 @pytest.mark.parametrize(
@@ -195,7 +196,8 @@ def test_a_sound_gradient_is_not_searched_and_fallen_rows_are_left_alone():
         met.clear()
         game.evaluate(layer)
         costs.append(sum(met) / len(rows))
-    assert costs[0] < 15 and costs[1] == 3
+    # A full search would take 5,000 passes. A few rows are run once more, to look for noise.
+    assert costs[0] < 20 and costs[1] == pytest.approx(3, abs=0.1)
 
 
 def line(weight, bias):

@@ -16,9 +16,9 @@ from torch import Tensor
 from gamekit.kernel.matrices import allocate
 from gamekit.kernel.norms import TINY
 from games.ascent import DIAMETER
-from games.budget import SLACK, Budget
+from games.budget import SLACK, Region
 from games.neural.attacks.perturbation import Perturbation
-from games.neural.attacks.scores import Score
+from games.neural.attacks.scores import Networks, Score
 from games.neural.network.rows import Rows, require_numbers
 from games.neural.network.state import differentiable, seeded
 
@@ -34,13 +34,15 @@ class NeuralAscent:
 
     score: Score
     rows: Rows
-    budget: Budget
+    budget: Region
     eps: Tensor
     bounds: tuple[Tensor, Tensor] | None
     batch_size: int
     #: Whether a step in a box follows only the gradient's signs. That is quickest, but it cannot
     #: weigh one network of a mixture against another.
     signs: bool = field(default=True, kw_only=True)
+    #: The networks behind the score, for an attack that brings a loss of its own.
+    networks: Networks = field(factory=list, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
         self.linear, self.box = False, self.budget.norm.separable
@@ -59,6 +61,11 @@ class NeuralAscent:
     @differentiable()
     def only(self, index: Tensor | slice) -> Self:
         return evolve(self, rows=self.rows[index])
+
+    def scaled(self, factor: float) -> Self:
+        """The same problem with `factor` times the budget."""
+        budget = evolve(self.budget, eps=self.budget.eps * factor)
+        return evolve(self, budget=budget, eps=budget.eps_in(self.eps.dtype))
 
     @torch.no_grad()
     def objective(self, v: Tensor) -> Tensor:

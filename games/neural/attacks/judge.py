@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from functools import partial
 from itertools import combinations
 
@@ -13,107 +14,187 @@ from torch import Tensor
 
 from gamekit.base.validate import count, rule
 from games.neural.attacks import scores
+from games.neural.attacks.adaptive import ascend, refine
+from games.neural.attacks.adaptive import maximise as maximise
 from games.neural.attacks.ascent import NeuralAscent
 from games.neural.attacks.masking import masked
 from games.neural.attacks.scores import Networks
-from games.neural.attacks.search import WINDOWS, noisy, random_search, search, search_noisy
+from games.neural.attacks.search import (
+    DRAWS,
+    WINDOWS,
+    noisy,
+    random_search,
+    search,
+    search_noisy,
+)
+from games.neural.attacks.targeted import attack_rivals
 from games.neural.attacks.worst_cases import WorstCases
 from games.neural.network.inner import InnerClassifier
+from games.neural.network.outputs import Classifier
 from games.neural.network.rows import spread
+from games.neural.network.state import differentiable
 
 #: The steps of a short ascent. Most rows that can fall do so in these.
 QUICK_STEPS = 10
-#: Rows are scored after every so many steps, at about half the cost of one step.
-CHECKPOINT = 5
-#: A batch has converged when a step moves no row by this share of the step's length.
-TOLERANCE = 1e-3
-#: An ascent that goes on from the best point so far shortens its steps to this share.
-REFINEMENT = 0.125
+#: An L1 ball has far more local maxima than the others, and gets this many times the steps.
+L1_EFFORT = 2
+#: The last ascent, from each row's best point, has this share of the steps.
+REFINING = 0.08
+#: A random network's gradient is the mean of so many draws.
+GRADIENT_DRAWS = 4
 #: So many of a mixture's likeliest networks are attacked one by one, and so many in every
 #: combination. That takes more steps, since they may all be wrong only in a narrow wedge.
 SINGLED_OUT, COMBINED, SUBSET_STEPS = 8, 4, 20
-#: A gradient that looks sound is still put to a trial: a random search on this many rows, with
-#: this many queries in each of its three stages.
+#: A gradient that looks sound is still put to a trial: a random search on this many of the rows
+#: nearest to an error and as many others, with this many queries in each of its three stages.
 TRIAL_ROWS, TRIAL_QUERIES = 8, 24
 #: It fails if the search adds this share to what the gradient had gained, or fools one more
 #: network of a mixture on this share of the rows.
 TRIAL_GAIN = 0.05
+
+#: Attacks that run as they are iterated. Each yields its name when it is done.
+Cascade = Iterator[str]
+
+
+@frozen(eq=False)
+class Findings:
+    """For each row, the chance of a right answer without attack and with, and the attack's name."""
+
+    clean: Tensor
+    attacked: Tensor
+    #: The attack that found the row's worst point, if any moved it.
+    attacks: np.ndarray
 
 
 @frozen
 class Judge:
     """Attacks in turn, each on the rows that still stand: gradient ascents, and then a search.
 
-    steps: the steps that follow a first short ascent, over two restarts and a refinement.
+    steps: about how many gradient steps a row gets if it survives a first short ascent. Rows that
+        come near to an error get more, and the others fewer.
     queries: about how often the search may run the network on one row. It needs no gradient, and
-        runs only where the gradient is missing, zero, NaN or no better than chance.
+        runs in full only where the gradient is missing, zero, NaN or no better than chance.
     """
 
     steps: int = field(default=50, validator=rule(count))
     queries: int = field(default=5000, validator=rule(count))
 
-    @torch.no_grad()
     def accuracies(
         self, ascent: NeuralAscent, networks: Networks, guides: Networks
     ) -> tuple[float, float]:
-        """The share of the ascent's rows that the networks get right, without attack and with.
-
-        guides: the same networks, in the form whose gradients are quickest.
-        """
+        """The share of the ascent's rows that the networks get right, without attack and with."""
         # The seed is fixed, so that measuring neither varies nor disturbs a match.
-        rng, v = np.random.default_rng(0), ascent.empty().zero_()
-        accuracy = evolve(ascent, score=partial(scores.accuracy, networks)).objective
-        with ascent.seeded(rng):
-            clean = accuracy(v)
-            worst = WorstCases(evolve(ascent, score=partial(scores.error, networks)), v, goal=0)
-            initial = worst.scores.clone()
-            if ascent.exact:
-                ascend(worst, ascent, rng, 1)
-            elif ascent.eps.any():
-                self._ascend(worst, guides, rng)
-                sound = self._search(worst, guides, initial, rng)
-                # A row that fell may have done so by the draw of the noise alone.
-                if not sound and noisy(worst, index := (initial < 0).nonzero()[:, 0]):
-                    index = index[_masked(worst.ascent.only(index), guides)]
-                    search_noisy(worst, index, rng, self.queries // len(networks))
-            # Scored afresh, so that a noisy network is not judged by its unluckiest draw.
-            return float(clean.mean()), float(accuracy(worst.v).minimum(clean).mean())
+        found = self.attack(ascent, networks, guides, np.random.default_rng(0))
+        return float(found.clean.mean()), float(found.attacked.mean())
 
-    def _ascend(self, worst: WorstCases, networks: Networks, rng: np.random.Generator) -> None:
+    @differentiable()
+    @torch.no_grad()
+    def attack(
+        self, ascent: NeuralAscent, networks: Networks, guides: Networks, rng: np.random.Generator
+    ) -> Findings:
+        """Run the cascade. The guides are the networks in the form with the quickest gradients."""
+        v, attacks = ascent.empty().zero_(), np.full(len(ascent.rows), None)
+
+        def run(cascade: Cascade, worst: WorstCases) -> None:
+            before = worst.scores.clone()
+            for name in cascade:
+                attacks[(worst.scores > before).numpy(force=True)] = name
+                before = worst.scores.clone()
+
+        with ascent.seeded(rng):
+            worst, draws = _worst_cases(ascent, networks, v, goal=0), 1
+            if ascent.eps.any():
+                run(self._cascade(worst, guides, rng), worst)
+            if noisy(worst, torch.arange(len(v), device=v.device)):
+                # A row that fell may have done so by one draw alone, so all are attacked further.
+                draws = DRAWS
+                worst = _worst_cases(ascent, _averaged(networks, DRAWS), v, goal=math.inf)
+                run(self._ascents(worst, _averaged(guides, GRADIENT_DRAWS), rng), worst)
+            # Scored afresh, so that a random network is not judged by its unluckiest draw.
+            accuracy = evolve(ascent, score=partial(scores.accuracy, networks)).objective
+            clean, attacked = (
+                torch.stack([accuracy(move) for _ in range(draws)]).mean(0)
+                for move in (torch.zeros_like(v), v)
+            )
+        return Findings(clean, attacked.minimum(clean), attacks)
+
+    def _cascade(self, worst: WorstCases, guides: Networks, rng: np.random.Generator) -> Cascade:
+        if worst.ascent.exact:
+            ascend(worst, worst.ascent, rng, 1)
+            yield "exact"
+            return
+        initial = worst.scores.clone()
+        yield from self._ascents(worst, guides, rng, goal=0)
+        if not len(index := worst.standing()):
+            return
+        if (useless := _masked(worst.ascent.only(index), guides)).any():
+            inner: Networks = [(InnerClassifier(f.forward, f.reading), p) for f, p in guides]
+            for name in self._ascents(worst, inner, rng):
+                yield f"{name}, by inner scores"
+        useless |= _search_gains(worst, index[~useless], initial, rng, len(guides) > 1)
+        queries = max(self.queries // len(guides), 3 * TRIAL_QUERIES)
+        search(worst, index[useless], rng, queries)
+        if useless.any() and noisy(worst, index := (initial < 0).nonzero()[:, 0]):
+            search_noisy(worst, index[_masked(worst.ascent.only(index), guides)], rng, queries)
+        yield "search without gradients"
+
+    def _ascents(
+        self,
+        worst: WorstCases,
+        networks: Networks,
+        rng: np.random.Generator,
+        goal: float = math.inf,
+    ) -> Cascade:
+        """A targeted ascent may stop once its rival leads by `goal`."""
+        steps = self.steps * (L1_EFFORT if worst.ascent.budget.norm.order == 1 else 1)
         # The soft margin heeds every rival class, and the other only the nearest.
         soft = evolve(worst.ascent, score=partial(scores.loss, networks, True))
         hard = evolve(soft, score=partial(scores.smooth_error, networks), signs=len(networks) == 1)
-        third = math.ceil(self.steps / 3)
         ascend(worst, soft, rng, min(QUICK_STEPS, self.steps))
-        ascend(worst, hard, rng, third)
+        yield "PGD on the cross-entropy"
         if len(networks) == 1:
-            ascend(worst, soft, rng, third)
+            attack_rivals(worst, networks[0][0], rng, steps, goal)
         else:
+            ascend(worst, hard, rng, math.ceil(steps / 2))
             _attack_subsets(worst, sorted(networks, key=lambda pair: -pair[1])[:SINGLED_OUT], rng)
-        ascend(worst, hard, rng, third, refine=True)
+        yield "targeted PGD"
+        refine(worst, hard, math.ceil(REFINING * steps))
+        yield "PGD on the margin"
 
-    def _search(
-        self, worst: WorstCases, networks: Networks, initial: Tensor, rng: np.random.Generator
-    ) -> bool:
-        """Returns whether the gradient proved sound, for which some row must still stand."""
-        if not len(index := worst.standing()):
-            return False
-        useless, mixed = _masked(worst.ascent.only(index), networks), len(networks) > 1
-        if useless.any():
-            inner: Networks = [(InnerClassifier(f.forward, f.reading), p) for f, p in networks]
-            self._ascend(worst, inner, rng)
-        # A mixture's score moves in jumps, which a few rows would not show.
-        tried = index[~useless]
-        tried = tried if mixed else tried[spread(len(tried), TRIAL_ROWS, tried.device)]
-        before = worst.scores[tried]
-        random_search(worst, tried, rng, TRIAL_QUERIES, WINDOWS[:2])
-        gained = worst.scores[tried] - before
-        if mixed:
-            useless |= (gained > scores.TIE_BREAK).sum() > TRIAL_GAIN * len(tried)
-        else:
-            useless |= gained.sum() > TRIAL_GAIN * (before - initial[tried]).sum()
-        search(worst, index[useless], rng, max(self.queries // len(networks), 3 * TRIAL_QUERIES))
-        return not useless.any()
+
+@frozen(eq=False)
+class _AveragedClassifier(Classifier):
+    """A random network's mean logits (expectation over transformation, Athalye et al.)."""
+
+    draws: int
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return torch.stack([Classifier.__call__(self, x) for _ in range(self.draws)]).mean(0)
+
+
+def _worst_cases(ascent: NeuralAscent, networks: Networks, v: Tensor, goal: float) -> WorstCases:
+    return WorstCases(evolve(ascent, score=partial(scores.error, networks)), v, goal)
+
+
+def _averaged(networks: Networks, draws: int) -> Networks:
+    return [(_AveragedClassifier(f.forward, f.reading, draws), share) for f, share in networks]
+
+
+def _search_gains(
+    worst: WorstCases, index: Tensor, initial: Tensor, rng: np.random.Generator, mixed: bool
+) -> bool:
+    """Search briefly on some of these rows, and tell whether that beats the gradient."""
+    # A mixture's score moves in jumps, which a few rows would not show.
+    if not mixed and len(index) > 2 * TRIAL_ROWS:
+        index = index[worst.scores[index].argsort(descending=True, stable=True)]
+        nearest, rest = index[:TRIAL_ROWS], index[TRIAL_ROWS:]
+        index = torch.cat([nearest, rest[spread(len(rest), TRIAL_ROWS, rest.device)]])
+    before = worst.scores[index]
+    random_search(worst, index, rng, TRIAL_QUERIES, WINDOWS[:2])
+    gained = worst.scores[index] - before
+    if mixed:
+        return bool((gained > scores.TIE_BREAK).sum() > TRIAL_GAIN * len(index))
+    return bool(gained.sum() > TRIAL_GAIN * (before - initial[index]).sum())
 
 
 def _masked(ascent: NeuralAscent, networks: Networks) -> Tensor:
@@ -138,38 +219,3 @@ def _attack_subsets(worst: WorstCases, networks: Networks, rng: np.random.Genera
             index = (torch.stack(falls).all(0) & better).nonzero()[:, 0]
             score = partial(scores.smooth_error, [*members])
             ascend(worst, evolve(worst.ascent, score=score, signs=False), rng, SUBSET_STEPS, index)
-
-
-def ascend(
-    worst: WorstCases,
-    guide: NeuralAscent,
-    rng: np.random.Generator,
-    steps: int,
-    rows: Tensor | None = None,
-    refine: bool = False,
-) -> None:
-    """Follow the guide's gradient on the rows that stand, with steps that shrink along a cosine.
-
-    It starts at random, or if it is to `refine`, at each row's best point. Each checkpoint offers
-    its points to `worst`, and drops the rows that have reached the goal.
-    """
-    norm, longest = guide.budget.norm, guide.longest_step * (REFINEMENT if refine else 1)
-    lengths = longest * ((1 + np.cos(np.pi * np.arange(steps) / steps)) / 2) ** 2
-    for index in worst.batches(rows):
-        batch = guide.only(index)
-        v = worst.v[index] if refine else batch.project(norm.fill(batch.empty(), rng))
-        for done, length in enumerate(lengths.tolist(), 1):
-            previous, v = v, batch.project(v.add(batch.direction(v), alpha=length))
-            converged = not v.is_cuda and norm.size(previous.sub_(v)).max() <= TOLERANCE * length
-            if converged or done % CHECKPOINT == 0 or done == steps:
-                worst.offer(index, v, evolve(batch, score=worst.ascent.score).objective(v))
-                going = (worst.scores[index] < worst.goal).nonzero()[:, 0]
-                if converged or not len(going):
-                    break
-                batch, index, v = batch.only(going), index[going], v[going]
-
-
-def maximise(ascent: NeuralAscent, rng: np.random.Generator, steps: int) -> Tensor:
-    """(n, d): the best v that one ascent on the problem's own score meets."""
-    ascend(worst := WorstCases(ascent, ascent.empty().zero_()), ascent, rng, steps)
-    return worst.v

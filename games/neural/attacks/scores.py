@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
-from torch.nn.functional import softplus
+from torch.nn.functional import pad, softplus
 
 from games.neural.network.outputs import Classifier
 from games.neural.network.rows import Rows
@@ -57,6 +57,11 @@ def accuracy(networks: Networks, rows: Rows, x: Tensor, tie_break: float = 0.0) 
     leads = _margins(networks, rows, x)[0].double().relu()
     shares = leads.new_tensor([share for _, share in networks])
     return ((leads > 0) + tie_break * (1 - 1 / (1 + leads))) @ shares
+
+
+def two_or_more(logits: Tensor) -> Tensor:
+    """A logit for each class. A single one scores class 1, against zero."""
+    return pad(logits, (1, 0)) if logits.shape[1] == 1 else logits
 
 
 def _margins(

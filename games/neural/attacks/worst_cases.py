@@ -29,3 +29,12 @@ class WorstCases:
         """Keep each move that is no worse, so that a search can cross a plateau."""
         self.v[index] = v.where((scores >= self.scores[index])[:, None], self.v[index])
         self.scores[index] = scores.maximum(self.scores[index])
+
+    def try_moves(self, index: Tensor, v: Tensor) -> None:
+        """Score these moves, of which a row may have several, and offer each row its best."""
+        scores = self.ascent.only(index).objective(v)
+        order = scores.argsort(descending=True, stable=True)
+        order = order[index[order].argsort(stable=True)]
+        best = order[index[order].diff(prepend=index.new_full((1,), -1)) != 0]
+        best = best[scores[best] > self.scores[index[best]]]
+        self.offer(index[best], v[best], scores[best])

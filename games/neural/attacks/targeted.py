@@ -1,0 +1,74 @@
+"""Ascents that aim a row at one rival class, with most steps for those that come nearest."""
+
+from __future__ import annotations
+
+import math
+from functools import partial
+from typing import cast
+
+import numpy as np
+import torch
+from attrs import evolve, frozen
+from torch import Tensor
+
+from games.neural.attacks import scores
+from games.neural.attacks.adaptive import restart
+from games.neural.attacks.worst_cases import WorstCases
+from games.neural.network.rows import Function, Rows
+
+#: A row is aimed at so many of its nearest classes.
+RIVALS = 9
+#: Successive halving (Jamieson and Talwalkar). Each round has so many pairs of a row and a rival
+#: for each row, and gives each pair this share of the steps. The products sum to about 1.
+ROUNDS = (RIVALS, 0.04), (2, 0.08), (1, 0.16), (0.5, 0.3), (0.25, 0.5)
+#: A round takes at least this many pairs, since a few rows cost next to nothing.
+FEWEST = 32
+#: A pair is settled once two restarts end at the same lead, to within this share of it.
+SETTLED = 1e-4
+
+
+@frozen(eq=False)
+class _Aimed(Rows):
+    rival: Tensor  # (n,), the class at which each row is aimed
+
+    def __getitem__(self, index: Tensor | slice) -> _Aimed:
+        return _Aimed(self.x[index], self.target[index], self.shape, self.rival[index])
+
+
+def attack_rivals(
+    worst: WorstCases, network: Function, rng: np.random.Generator, steps: int, goal: float
+) -> None:
+    """Spend about so many steps for each standing row. A restart may stop at a lead of `goal`."""
+    if not len(standing := worst.standing()):
+        return
+    ascent = evolve(worst.ascent, score=partial(_lead, network))
+    rivals = torch.cat([_rivals(network, ascent.rows[batch]) for batch in worst.batches()])
+    index, rivals = standing.repeat(rivals.shape[1]), rivals.T.flatten()
+    leads = torch.full_like(index, -math.inf, dtype=worst.v.dtype)
+    settled = torch.zeros_like(index, dtype=torch.bool)
+    for pairs, share in ROUNDS:
+        live = (~settled & (worst.scores[index] < worst.goal)).nonzero()[:, 0]
+        live = live[leads[live].argsort(descending=True, stable=True)]
+        for part in live[: max(math.ceil(pairs * len(standing)), FEWEST)].split(ascent.batch_size):
+            if not len(part := part[worst.scores[index[part]] < worst.goal]):
+                continue
+            rows = ascent.rows[index[part]]
+            batch = evolve(ascent, rows=_Aimed(rows.x, rows.target, rows.shape, rivals[part]))
+            v, reached = restart(batch, rng, math.ceil(share * steps), goal)
+            worst.try_moves(index[part], v)
+            settled[part] = reached.isclose(leads[part], SETTLED, 0)
+            leads[part] = reached.maximum(leads[part])
+
+
+def _rivals(network: Function, rows: Rows) -> Tensor:
+    """(n, rivals): the wrong classes with the highest logits."""
+    logits = scores.two_or_more(network(rows.x.view(-1, *rows.shape)))
+    count = min(RIVALS, logits.shape[1] - 1)
+    return logits.scatter(1, rows.target[:, None], -math.inf).topk(count).indices
+
+
+def _lead(network: Function, rows: Rows, x: Tensor) -> Tensor:
+    """How far each row's rival leads its own class."""
+    logits = scores.two_or_more(network(x.view(-1, *rows.shape)))
+    rival, own = (logits.gather(1, k[:, None]) for k in (cast(_Aimed, rows).rival, rows.target))
+    return (rival - own)[:, 0]
