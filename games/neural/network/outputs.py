@@ -27,6 +27,10 @@ ROUNDING = 4e-3
 SATURATED = 0.02
 #: A lead that float32 can still add to the logit of a saturated probability.
 TIE_LEAD = 1e-4
+#: A score that is never negative stops at zero if it falls to this share of its top on the data.
+VANISHED = 1e-4
+#: An output is taken for the scores if its top class is one of the labels on this share of rows.
+ANSWERED = 0.75
 #: How far the probes lie from the data, in units of its largest entry.
 DISTANCES = 0.3, 3.0, 100.0, 1e4
 #: The standard deviations of the random parameters with which a module is probed.
@@ -87,8 +91,8 @@ def read(forward: Forward, x: Tensor, labels: Classes, name: str) -> Reading:
                 raise
             shape = tuple(x.shape[1:])
             raise ValueError(f"{name} cannot take inputs of shape {shape}: {cause}") from cause
-        found = _candidates(output, len(x), labels, name)
-        path = _last_layer(forward, x, list(found))
+        found = _candidates(output, x, labels, name)
+        path = max(_last_layers(forward, x, list(found)), key=lambda p: _fit(found[p], labels))
         width = found[path][0].numel()
         overwrites = bool(given._version) or not given.equal(x)
         reading = Reading(path, "logit", width, overwrites, detaches=False)
@@ -119,13 +123,13 @@ def far_and_near(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     return torch.cat(found)
 
 
-def _candidates(output: object, rows: int, labels: Classes, name: str) -> dict[Path, Tensor]:
+def _candidates(output: object, x: Tensor, labels: Classes, name: str) -> dict[Path, Tensor]:
     """The parts of the output that look most like scores for these labels."""
     # Axes of length one, as a last convolution leaves them, do not count.
     found = {
         path: part
         for path, part in _arrays(output, ())
-        if part.shape[:1] == (rows,) and part[0].squeeze().ndim < 2
+        if part.shape[:1] == x.shape[:1] and part[0].squeeze().ndim < 2
     }
     if not found:
         raise ValueError(f"{name} must return logits of shape (rows,) or (rows, classes)")
@@ -133,16 +137,31 @@ def _candidates(output: object, rows: int, labels: Classes, name: str) -> dict[P
     def merit(path: Path) -> tuple[bool, ...]:
         width, classes = max(found[path][0].numel(), 2), max(len(labels), 2)
         named = any(str(key).lower() in ("logits", "logit") for key in path)
-        return named, width >= classes, found[path].is_floating_point(), width == classes
+        # A wider output may have classes that these rows lack, unless it reconstructs the input.
+        fits = width == classes or (_numbered(labels, width) and width != x[0].numel())
+        return named, width >= classes, found[path].is_floating_point(), fits
 
     best = max(map(merit, found))
     return {path: part for path, part in found.items() if merit(path) == best}
 
 
-def _last_layer(forward: Forward, x: Tensor, paths: list[Path]) -> Path:
-    """The first of these outputs that is not the features from which another is computed."""
+def _numbered(labels: Classes, width: int) -> bool:
+    return all(label in range(width) for label in labels)
+
+
+def _fit(scores: Tensor, labels: Classes) -> tuple[bool, bool]:
+    """Whether an output has spare classes but answers with the labels, and whether it has none."""
+    width, classes = max(scores[0].numel(), 2), max(len(labels), 2)
+    answers = scores.reshape(len(scores), -1).float().argmax(1).tolist()
+    known = [answer for answer in answers if answer in labels]
+    answered = len(known) >= ANSWERED * len(answers) and len({*known}) >= min(len(labels), 2)
+    return width > classes and answered, width == classes
+
+
+def _last_layers(forward: Forward, x: Tensor, paths: list[Path]) -> list[Path]:
+    """Those of these outputs that are not the features from which another is computed."""
     if len(paths) == 1 or not isinstance(forward, nn.Module):
-        return paths[0]
+        return paths
     parameters = [p.requires_grad_() for p in forward.parameters() if p.is_floating_point()]
     output, used = forward(x.clone()), {path: set[int]() for path in paths}
     for path in paths:
@@ -151,7 +170,7 @@ def _last_layer(forward: Forward, x: Tensor, paths: list[Path]) -> Path:
                 part.sum(), parameters, retain_graph=True, allow_unused=True
             )
             used[path] = {i for i, slope in enumerate(slopes) if slope is not None}
-    return next(path for path in paths if not any(used[path] < other for other in used.values()))
+    return [path for path in paths if not any(used[path] < other for other in used.values())]
 
 
 def _follow(output: Any, path: Path) -> Any:
@@ -237,12 +256,13 @@ def _interpret(reading: Reading, forward: Forward, x: Tensor) -> Reading:
 
 
 def _stops_at_zero(reading: Reading, forward: Forward, x: Tensor) -> bool:
-    if reading.scores(forward, x).min() < 0:
+    """A logit may be positive wherever it is tried, but it does not level off at zero."""
+    if (near := reading.scores(forward, x)).min() < 0:
         return False
     scores = far_and_near(partial(reading.scores, forward), x)
     scores = torch.cat([scores, *_with_random_parameters(reading, forward, x)])
     known = scores[~scores.isnan()]
-    return bool(len(known) and 0 <= known.min() < SATURATED * known.max())
+    return bool(len(known) and 0 <= known.min() <= VANISHED * near.max() and known.any())
 
 
 def _kind(scores: Tensor) -> str:
