@@ -106,7 +106,9 @@ def test_payoffs_that_span_twenty_powers_of_ten_are_solved(seed):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGINT")
 def test_a_long_solve_stops_at_ctrl_c_and_leaves_no_process():
-    code = "import games; game = games.random_zero_sum(2000, 2000); game.solve()"
+    # With such heavy tails the actions in play cannot be guessed, so the whole programme is solved.
+    table = "numpy.random.default_rng(0).standard_cauchy((1500, 1500))"
+    code = f"import games, numpy; games.MatrixGame({table}).solve()"
     with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.PIPE) as script:
         try:
             parent, busy = psutil.Process(script.pid), []
