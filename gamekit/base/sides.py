@@ -39,8 +39,8 @@ class SideNames(NamedTuple):
         return self[_ROLES.index(found[1])] + found[2].replace("_", " ")
 
     def column(self, column: str) -> str:
-        """The `heading` of a column that is a named side's, and any other as it is."""
-        return column if (shown := self.heading(column)) == UNNAMED.heading(column) else shown
+        """The `heading` if the sides have names, and else the column's own name."""
+        return column if self == _ROLES else self.heading(column)
 
     def prose(self, text: str) -> str:
         """One of gamekit's own sentences, with the names in place of the roles."""

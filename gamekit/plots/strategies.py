@@ -40,6 +40,7 @@ def weights(
     path, chances = whole[:, :most], are_probabilities(whole)
     # One large entry would wash out the rest, so the scale stops short of the largest.
     top = float(np.quantile(np.abs(path), 0.99 if chances else 0.95) or np.abs(path).max() or 1)
+    top = 1.0 if chances and top > 0.5 else top  # Panels then share the natural scale.
     low, colours, beyond = (0, "Blues", "max") if chances else (-top, "RdBu_r", "both")
     rounds, entries = np.array(trace.rounds), range(path.shape[1])
     for part in trace.stretches():

@@ -1,6 +1,6 @@
 """Chooses and draws the curves that suit a sweep."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gamekit import plots
+from gamekit.base.sides import SideNames
 from gamekit.plots.curves import ACCURACIES, REGRETS
 from scenarios.report import layout
 from scenarios.report.layout import FACETS, LINES, RUNS, spread
@@ -51,6 +52,16 @@ _BY_ROUND: dict[str, tuple[Sequence[str], str]] = {
         "Each side's regret per round: how much better its best single move would have done than "
         "the moves that it played. A no-regret learner's line tends to zero or lies below it.",
     ),
+    "swap-gap": (
+        ["correlated_gap", "swap_gap"],
+        "The swap gap is how far joint play is from a correlated equilibrium. Learners with no "
+        "swap regret take it to zero. Learners with no regret are only sure to do so for the "
+        "correlated gap, which is how far it is from a coarse one. " + _LOG_LOG,
+    ),
+    "mean-payoff": (
+        ["adversary_mean_payoff", "defender_mean_payoff"],
+        "What each side has earned in a round, on average over the rounds so far.",
+    ),
     "accuracy": (
         ACCURACIES,
         "The share of rows that the model classifies correctly in each round, under attack (robust "
@@ -91,15 +102,19 @@ def _by_round(sweep: Results) -> Iterator[tuple[str, Captioned[Figure]]]:
     sample = "its runs" if most <= RUNS else f"{RUNS} of its runs, evenly chosen"
     cut = len(facets) > FACETS or max(map(len, facets.values())) > LINES
     for name, (group, caption) in _BY_ROUND.items():
-        log_log = name in ("rates", "last-and-average")
+        log_log = name in ("rates", "last-and-average", "swap-gap")
         metrics = [y for y in group if all(y in f and _drawable(f[y]) for f in frames.values())]
         if not metrics or (name == "rates" and max(run.rounds for run in runs) < LONG):
             continue
+        if name == "swap-gap" and "swap_gap" not in metrics:
+            continue
+        if name in ("swap-gap", "mean-payoff") and sweep.plan.scenario.openings:
+            continue  # A mean over openings mixes runs that end far apart.
         shown = _with_equilibria(sweep, frames, numeric) if name == "accuracy" else frames
         draw = partial(plots.rates, by=SERIES) if log_log else partial(_curve, x="round")
         caption += (_MEDIANS if log_log else _MEANS).format(sample) * (most > 1)
         caption += " Only some of the settings are drawn." * cut
-        yield name, Captioned(_lines(shown, metrics, draw, sweep.estimated), caption)
+        yield name, Captioned(_lines(shown, metrics, draw, sweep), caption)
 
 
 def _lines_of(
@@ -151,7 +166,7 @@ def _by_key(sweep: Results) -> Iterator[tuple[str, Captioned[Figure]]]:
         frame = frame[frame[key].notna()].astype({key: float})
         frame = frame[frame[SERIES].isin(spread(list(frame[SERIES].unique()), LINES))]
         if len(frame):
-            figure = _lines({"": frame}, metrics, partial(_curve, x=key), sweep.estimated)
+            figure = _lines({"": frame}, metrics, partial(_curve, x=key), sweep)
             caption = (
                 f"Where each method ends, for each value of {key}. A lower gap is nearer to an "
                 f"equilibrium{', and a higher accuracy is better' * (metrics != ['gap'])}."
@@ -160,24 +175,26 @@ def _by_key(sweep: Results) -> Iterator[tuple[str, Captioned[Figure]]]:
             yield f"by-{key}", Captioned(figure, caption + _MEANS.format("its runs") * several)
 
 
-def _curve(ax: Axes, frame: pd.DataFrame, y: str, x: str) -> Axes:
-    return plots.curve(ax, frame, y, x=x, by=SERIES, log=y == "gap", legend=False)
+def _curve(ax: Axes, frame: pd.DataFrame, y: str, x: str, side_names: SideNames) -> Axes:
+    log = y == "gap"
+    return plots.curve(ax, frame, y, x=x, by=SERIES, log=log, legend=False, side_names=side_names)
 
 
 def _lines(
     frames: dict[str, pd.DataFrame],
     metrics: list[str],
-    draw: Callable[[Axes, pd.DataFrame, str], Axes],
-    estimated: bool,
+    draw: partial[Axes],
+    sweep: Results,
 ) -> Figure:
     """Facets go down and metrics across, unless there is only one metric."""
     shape = (len(frames), len(metrics)) if len(metrics) > 1 else (1, len(frames))
     figure, axes = plots.panels(*shape, size=(4.4 if shape[1] > 1 else 6.4, 3.2))
     cells = [(name, frame, y) for name, frame in frames.items() for y in metrics]
     for ax, (name, frame, y) in zip(axes.flat, cells, strict=True):
-        draw(ax, frame, y).set_title(plots.text(name), fontsize="medium")
+        draw(ax, frame, y, side_names=sweep.plan.side_names)
+        ax.set_title(plots.text(name), fontsize="medium")
         if y == "gap":
-            ax.set_ylabel("estimated gap" if estimated else "certified gap")
+            ax.set_ylabel("estimated gap" if sweep.estimated else "certified gap")
     return layout.shared_legend(figure)
 
 

@@ -42,6 +42,13 @@ MEANINGS = {
         "How much the sides could have gained, on average, by each keeping to one action "
         "throughout. It is zero at a coarse correlated equilibrium."
     ),
+    "swap_gap": (
+        "How much the sides could have gained, on average, by each replacing every one of its "
+        "actions with the best one for the rounds in which it was played. It is zero at a "
+        "correlated equilibrium."
+    ),
+    "adversary_mean_payoff": "What the adversary earned in a round, on average.",
+    "defender_mean_payoff": "What the defender earned in a round, on average.",
     "rate": (
         "The power of the round t as which the gap falls, fitted to the last nine tenths of each "
         "run in which it does so. At -1, ten times the rounds give a tenth of the gap."

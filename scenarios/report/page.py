@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from pandas import DataFrame
 
 from gamekit import plots
+from gamekit.base.sides import UNNAMED, SideNames
 from gamekit.storage import atomic, versions
 from scenarios.report import glossary, tables
 from scenarios.report.spreadsheet import csv_pieces, csv_text
@@ -53,9 +54,12 @@ class Findings:
     appendices: dict[str, Callable[[], Iterable[DataFrame]]] = Factory(dict)
     #: The exact configuration, and whatever else a reader needs to repeat the work.
     facts: dict[str, str] = Factory(dict)
+    #: What the page calls the two sides.
+    side_names: SideNames = UNNAMED
 
     def __str__(self) -> str:
-        return tables.as_text(next(iter(self.tables.values())), self.summary + self.remarks)
+        first = next(iter(self.tables.values()))
+        return tables.as_text(first, self.summary + self.remarks, side_names=self.side_names)
 
 
 def publish(findings: Findings, folder: Path, name: str, about: str) -> None:
@@ -85,6 +89,7 @@ def publish(findings: Findings, folder: Path, name: str, about: str) -> None:
         name=name,
         about=about,
         findings=findings,
+        named=lambda column: findings.side_names.heading(str(column)),
         tables=shown,
         short=SHORT_ROWS,
         images=images,

@@ -12,6 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from gamekit import Role, plots
+from gamekit.base.sides import SideNames
 from gamekit.plots.attraction import ELSEWHERE, UNSETTLED, classify
 from gamekit.plots.runs import on_plane
 from games import MatrixGame
@@ -80,11 +81,12 @@ class Paths:
     names: Sequence[Sequence[str]]
     #: (runs, 2): each run's row and column in a grid of openings, if its path starts there.
     places: np.ndarray | None
+    side_names: SideNames
 
     @property
     def plane(self) -> str:
         three = [role for role in Role if len(self.names[role]) == 3]
-        return _TRIANGLE.format(three[-1]) if three else _SQUARE
+        return self.side_names.prose(_TRIANGLE.format(three[-1]) if three else _SQUARE)
 
     def ends(self) -> str:
         plane, states = on_plane(self._some(math.inf), None, "last", self.names)
@@ -96,12 +98,12 @@ class Paths:
         return printable(f"“{self.title}” {listed(counts, len(counts))}.")
 
     def basins(self, ax: Axes) -> Axes:
-        return plots.basins(ax, self._some(math.inf), names=self.names)
+        return plots.basins(ax, self._some(math.inf), names=self.names, side_names=self.side_names)
 
     def portrait(self, ax: Axes) -> Axes:
         if self.places is not None:
             plots.field(ax, self._some(ARROWS), names=self.names, colour="#999999")
-        return plots.portrait(ax, self._some(PATHS), names=self.names)
+        return plots.portrait(ax, self._some(PATHS), names=self.names, side_names=self.side_names)
 
     def _some(self, most: float) -> tuple[np.ndarray, np.ndarray]:
         """The runs of a coarser grid, with at most so many openings along an edge."""
@@ -130,7 +132,7 @@ def _read(sweep: Results, title: str, runs: list[Run]) -> Paths | None:
         i, j = np.triu_indices(edge)
         grid = np.argwhere(np.ones((edge, edge))) if game.shape == (2, 2) else np.c_[i, j - i]
         places = grid[[run.opening or 0 for run in runs]]
-    return Paths(title, sides, [game.actions(role) for role in Role], places)
+    return Paths(title, sides, [game.actions(role) for role in Role], places, game.side_names)
 
 
 def _held(paths: np.ndarray) -> np.ndarray:

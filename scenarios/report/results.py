@@ -154,10 +154,12 @@ class Results:
         return lines
 
     def __repr__(self) -> str:
-        return tables.as_text(self.table, self.summary() + self.remarks())
+        return tables.as_text(
+            self.table, self.summary() + self.remarks(), side_names=self.plan.side_names
+        )
 
     def _repr_html_(self) -> str:
-        return tables.as_html(self.table, self.summary() + self.remarks())
+        return tables.as_html(self.table, self.summary() + self.remarks(), self.plan.side_names)
 
     @property
     def _target(self) -> float | None:

@@ -30,6 +30,11 @@ _CAPTIONS = {
         "and blue negative. A steady colour along a row is an entry that has settled, and stripes "
         "are one that swings."
     ),
+    "probabilities": (
+        "The probability of each of the {role}'s actions, one in each row, by round. Darker is "
+        "likelier. A steady colour along a row is an action whose share has settled, and stripes "
+        "are one whose share swings."
+    ),
     "weight_images": (
         "The model's weights as images, in the first rounds and the last. Red is positive and blue "
         "negative, each image on its own scale. Images that differ from one round to the next "
@@ -63,7 +68,8 @@ def traces(sweep: Results) -> tuple[dict[str, Captioned[Figure]], dict[str, Capt
             layout.panels(some, (9, 1.9), 1)
             if name == "weight-images"
             else layout.panels(some, (4.2, 3.6 if name == "boundary" else 3.2)),
-            " ".join(dict.fromkeys(_caption(draw) for _, draw in some)) + _JUDGED,
+            sweep.plan.side_names.prose(" ".join(dict.fromkeys(_caption(d) for _, d in some)))
+            + _JUDGED,
         )
         for name, some in drawings.items()
     }
@@ -74,20 +80,22 @@ def _drawings(game: Game, data: Source, trace: Trace) -> Iterator[tuple[str, par
     """The ways to draw a trace that suit this game."""
     if isinstance(game, MatrixGame):
         for role in Role:
-            simplex = partial(plots.simplex, trace=trace, role=role, names=game.actions(role))
-            weights = partial(plots.weights, trace=trace, role=role)
-            yield f"{role}-strategy", simplex if game.shape[role] == 3 else weights
+            draw = partial(plots.simplex) if game.shape[role] == 3 else partial(plots.weights)
+            names = {"names": game.actions(role), "side_names": game.side_names}
+            yield f"{role}-strategy", partial(draw, trace=trace, role=role, **names)
     elif isinstance(game, LinearGame) and isinstance(data, Dataset) and data.image_shape:
         yield "weight-images", partial(plots.weight_images, trace=trace, shape=data.image_shape)
     elif isinstance(game, LinearGame) and isinstance(data, Dataset) and game.shape[1] == 2:
         rows = data.X.toarray() if hasattr(data.X, "toarray") else data.X
         yield "boundary", partial(plots.boundary, trace=trace, X=rows, y=data.y)
     elif len(sizes := {pair[1].size for pair in trace.vectors}) == 1 and sizes != {0}:
-        yield "weights", partial(plots.weights, trace=trace)
+        yield "weights", partial(plots.weights, trace=trace, side_names=game.side_names)
 
 
 def _caption(draw: partial[Axes]) -> str:
-    return _CAPTIONS[draw.func.__name__].format(role=draw.keywords.get("role", Role.DEFENDER))
+    kind = draw.func.__name__
+    kind = "probabilities" if kind == "weights" and "names" in draw.keywords else kind
+    return _CAPTIONS[kind].format(role=draw.keywords.get("role", Role.DEFENDER))
 
 
 def _gif(name: str, boundary: partial[Axes]) -> Captioned[bytes]:

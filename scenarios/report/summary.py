@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
+from gamekit.base.sides import SideNames
 from scenarios.report.tables import CI, printable
 from scenarios.spec.plan import Plan
 from scenarios.spec.settings import Labels, sets_game, title
@@ -46,7 +47,8 @@ def sentences(plan: Plan, keys: list[str], runs: pd.DataFrame, table: pd.DataFra
     }
     played = runs[runs["_setting"].isin(list(labels))]
     groups = _groups(plan, played, labels)
-    found = [*_verdicts(groups), *_best(played, table, labels), *_rates(groups), *_failures(runs)]
+    best = _best(played, table, labels, plan.side_names)
+    found = [*_verdicts(groups), *best, *_rates(groups), *_failures(runs)]
     return [printable(sentence[0].upper() + sentence[1:]) for sentence in found]
 
 
@@ -93,7 +95,9 @@ def _did(runs: pd.DataFrame) -> str:
     return listed(deeds, len(deeds))
 
 
-def _best(runs: pd.DataFrame, table: pd.DataFrame, labels: dict[int, Labels]) -> Iterator[str]:
+def _best(
+    runs: pd.DataFrame, table: pd.DataFrame, labels: dict[int, Labels], side_names: SideNames
+) -> Iterator[str]:
     """Methods are compared within one game, and only by a figure that all their runs have."""
     if "gap" not in runs or any(is_opening(key) for own in labels.values() for key in own):
         return
@@ -104,7 +108,9 @@ def _best(runs: pd.DataFrame, table: pd.DataFrame, labels: dict[int, Labels]) ->
     gap = "gap" if runs["certified"].dropna().all() else "estimated gap"
     measures = {"gap": f"final {gap}"}
     if "defender_excess" in runs and "robust_accuracy" in runs:  # The model is what is wanted.
-        measures["defender_excess"] = "defender excess"
+        measures["defender_excess"] = side_names.heading("defender_excess")
+    if "swap_gap" in runs and not any(is_opening(key) for key in runs):
+        measures["swap_gap"] = "final swap gap"
     for column, measure in measures.items():
         measure = f"mean {measure}" if len(runs) > len(labels) else measure
         whole = runs[column].notna().groupby(runs["_setting"]).all()

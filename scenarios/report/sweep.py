@@ -55,9 +55,8 @@ class Sweep(Results):
         data = [f"{about}\nsha256: {key}" for key, about in self.plan.data.items()][:DATA_SETS]
         appendices = {"runs": lambda: [self.runs], "rounds": self.rounds_in_pieces}
         facts = {"Configuration": scenario.to_toml(), "Data": "\n\n".join(data)}
-        return Findings(
-            summary, shown, drawn, meanings, self.remarks(), animations, appendices, facts
-        )
+        rest = self.remarks(), animations, appendices, facts, self.plan.side_names
+        return Findings(summary, shown, drawn, meanings, *rest)
 
     @cached_property
     def _paths(self) -> list[phases.Paths]:

@@ -7,6 +7,7 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
+from gamekit.base.sides import UNNAMED, SideNames
 from gamekit.measure.intervals import half_width
 from gamekit.storage.identity import Json
 from scenarios.run.measured import Measured
@@ -21,8 +22,9 @@ OF_PLAY = (*_REGRETS, "weight_change", "rounds_to_gap", "seconds_to_gap", "moves
 #: Columns that are in the CSV file only.
 _DETAILS = {*_REGRETS, "seeds", "failed", "reached", "rounds", "seconds"}
 _DETAILS |= {"factor", "moves", "period", "moves_period"}
+_DETAILS |= {"adversary_swap_regret", "defender_swap_regret"}
 #: Columns for which a page has room, and a terminal has none.
-_WIDE = ("adversary_gain", "defender_gain", "weight_change", "nonrobust_weight", "correlated_gap")
+_WIDE = {"adversary_gain", "defender_gain", "weight_change", "nonrobust_weight", "correlated_gap"}
 #: Columns that follow the verdict, in this order.
 _FIRST = ("gap", "defender_excess", "adversary_gain", "defender_gain", "last_gap", "average_gap")
 _NOT_AVERAGED = ("run", "seed", "verdict", "certified", "error", "opening", "moves", "moves_period")
@@ -112,6 +114,8 @@ def _chosen(table: pd.DataFrame, wide: bool) -> list[str]:
     hidden = {*_DETAILS, *(() if wide else _WIDE)}
     if "defender_excess" in names or not wide:  # The two differ by the value of the game.
         hidden.add("worst_case_loss")
+    if "defender_mean_payoff" in names and not wide:  # They say more than the last round's.
+        hidden |= {"utility", "defender_utility"}
     if "payoff_mismatch" in names and not (table["payoff_mismatch"] > table["gap"]).any():
         hidden.add("payoff_mismatch")  # It decided no verdict.
     if (table["verdict"] == "converged").all():
@@ -122,18 +126,21 @@ def _chosen(table: pd.DataFrame, wide: bool) -> list[str]:
     return list(dict.fromkeys(keys + rest))
 
 
-def as_text(table: pd.DataFrame, remarks: list[str], most: int = 60) -> str:
+def as_text(
+    table: pd.DataFrame, remarks: list[str], most: int = 60, side_names: SideNames = UNNAMED
+) -> str:
     """Plain text, with each heading on two lines so that the table fits a terminal."""
     shown = brief(table.head(most), wide=False)
-    columns = [[*_fold(str(name)), *cells] for name, cells in shown.items()]
+    columns = [[*_fold(side_names.heading(str(name))), *cells] for name, cells in shown.items()]
     padded = [[cell.ljust(max(map(len, column))) for cell in column] for column in columns]
     lines = ["  ".join(cells).rstrip() for cells in zip(*padded, strict=True)]
     more = [f"and {len(table) - most:,} more rows"] * (len(table) > most)
     return "\n".join([*filter(None, lines), *more, "", *remarks]).rstrip()
 
 
-def as_html(table: pd.DataFrame, remarks: list[str]) -> str:
-    return brief(table).to_html(index=False) + "".join(f"<p>{html.escape(x)}</p>" for x in remarks)
+def as_html(table: pd.DataFrame, remarks: list[str], side_names: SideNames = UNNAMED) -> str:
+    shown = brief(table).rename(columns=lambda name: side_names.column(str(name)))
+    return shown.to_html(index=False) + "".join(f"<p>{html.escape(x)}</p>" for x in remarks)
 
 
 def printable(text: str) -> str:
@@ -142,7 +149,7 @@ def printable(text: str) -> str:
 
 
 def _fold(name: str) -> tuple[str, str]:
-    words = name.replace("_", " ").split(" ")
+    words = name.split(" ")
     return " ".join(words[: len(words) // 2]), " ".join(words[len(words) // 2 :])
 
 

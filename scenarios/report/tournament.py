@@ -12,10 +12,13 @@ from attrs import frozen
 from matplotlib.figure import Figure
 
 from gamekit import Equilibrium, graphs, plots
+from gamekit.repeated import RoundRobin
+from gamekit.storage import describe
 from games import MatrixGame
 from scenarios.report import cross_play, tables
 from scenarios.report.page import Captioned, Findings
 from scenarios.report.results import Results
+from scenarios.report.summary import listed
 from scenarios.spec.errors import ScenarioError
 from scenarios.spec.plan import Plan
 from scenarios.spec.settings import Labels, sets_game, title
@@ -23,21 +26,23 @@ from scenarios.spec.settings import Labels, sets_game, title
 MAX_ENTRIES = 64
 
 _MEANINGS = {
-    "match": "The match in which an adversary's and a defender's strategy were trained.",
-    "adversary_worst_payoff": "The least that this adversary earns against any of the defenders.",
-    "defender_worst_loss": "The most that this defender loses to any of the adversaries.",
+    "match": "The match in which a strategy for each side was trained.",
+    "adversary_worst_payoff": "The least that the adversary earns with this match's strategy.",
+    "defender_worst_loss": "The most that the defender loses with this match's strategy.",
     "adversary_share": (
-        "How often this adversary is chosen in an equilibrium of the meta-game, in which each "
-        "side chooses among the trained strategies."
+        "How often the adversary chooses this match's strategy in an equilibrium of the meta-game, "
+        "in which each side chooses among the trained strategies."
     ),
-    "defender_share": "How often this defender is chosen in that equilibrium.",
-    "adversary trained in": "The match that trained this row's adversary.",
+    "defender_share": "How often the defender chooses it in that equilibrium.",
+    "adversary trained in": "The match that trained the adversary in this row.",
+    "player": "The player, which meets every player once on each side, itself included.",
+    "mean_payoff": "What the player earned in a round, on average over all its matches.",
 }
-_PAIRING = "What the row's adversary earns against the defender that was trained in this match."
+_PAIRING = "What the adversary earns against the strategy that the defender trained in this match."
 _HEAT_MAP = (
-    "What each trained adversary (a row) earns against each trained defender (a column). The "
-    "diagonal pairs those that were trained together. A defender whose whole column is low gives "
-    "little away even to adversaries that it never met."
+    "What the adversary earns with each trained strategy (a row) when the defender plays each of "
+    "its own (a column). The diagonal pairs those that were trained together. A strategy whose "
+    "whole column is low gives little away even to opponents that it never met."
 )
 _GRAPH = (
     "Each box is a trained strategy, and its arrows lead to the other side's best responses to it. "
@@ -86,7 +91,17 @@ class Tournament:
             payoffs.append([cross_play.payoffs(game, pair, rounds) for pair in pairs])
         A, B = np.mean(payoffs, axis=0).T.reshape(2, len(firsts), len(firsts))
         names = [_name(sweep.labels(run)) for run in firsts]
-        return cls(sweep, MatrixGame(A, B, rows=names, columns=names, title=plan.scenario.name))
+        meta_game = MatrixGame(A, B, rows=names, columns=names, title=plan.scenario.name)
+        return cls(sweep, meta_game.named(*plan.side_names))
+
+    @property
+    def round_robin(self) -> RoundRobin | None:
+        """The players' ranking by mean payoff, if each match had one player on both sides."""
+        game, runs = self.meta_game, (run for run in self.sweep.plan.runs if run.traced)
+        if any(describe(r.sides["adversary"]) != describe(r.sides["defender"]) for r in runs):
+            return None
+        first, second = (pd.DataFrame(x, game.rows, game.columns) for x in (game.A, game.B))
+        return RoundRobin(first, second, game.side_names)
 
     @property
     def cross_play(self) -> pd.DataFrame:
@@ -122,34 +137,51 @@ class Tournament:
         """The heat map of cross-play."""
         side = 4 + 0.3 * len(self.cross_play)
         figure, ((ax,),) = plots.panels(size=(side + 2, side))
-        plots.heat_map(ax, self.cross_play)
-        ax.set(ylabel="adversary trained in", xlabel="defender trained in")
+        names = self.meta_game.side_names
+        axes = [f"{name} trained in" for name in names]
+        plots.heat_map(ax, self.cross_play, names.heading("utility"), axes)
         return figure
 
     def findings(self) -> Findings:
         graph, ((ax,),) = plots.panels(size=(10, 7))
         graphs.draw(self.graph, ax)
         crossed = self.cross_play.rename_axis("adversary trained in").reset_index()
+        summary, names = [self._safest(), self._remark()], self.meta_game.side_names
+        shown = {"meta-game": self.table, "cross-play": crossed}
+        if ranking := self.round_robin:
+            shown = {"round-robin": ranking.table.reset_index()} | shown
         return Findings(
-            [self._safest(), self._remark()],
-            {"meta-game": self.table, "cross-play": crossed},
+            self._ranked() + summary,
+            shown,
             {
-                "cross-play": Captioned(self.plot(), _HEAT_MAP),
+                "cross-play": Captioned(self.plot(), names.prose(_HEAT_MAP)),
                 "response-graph": Captioned(graph, _GRAPH),
             },
             dict.fromkeys(self.meta_game.columns, _PAIRING) | _MEANINGS,
+            side_names=names,
         )
 
     def __repr__(self) -> str:
-        return tables.as_text(self.table, [self._remark()])
+        return tables.as_text(
+            self.table, [self._remark(), *self._ranked()], side_names=self.meta_game.side_names
+        )
 
     def _repr_html_(self) -> str:
-        return tables.as_html(self.table, [self._remark()])
+        return tables.as_html(
+            self.table, [self._remark(), *self._ranked()], self.meta_game.side_names
+        )
+
+    def _ranked(self) -> list[str]:
+        if (ranking := self.round_robin) is None:
+            return []
+        means = [f"{mean:.3g} for “{name}”" for name, mean in ranking.table.mean_payoff.items()]
+        return [tables.printable(f"In the round robin, the mean payoff is {listed(means)}.")]
 
     def _safest(self) -> str:
         losses = self.table.set_index("match").defender_worst_loss
         return tables.printable(
-            f"In cross-play, the defenders' worst losses run from {losses.min():.3g}, for the one "
+            self.meta_game.side_names.prose("In cross-play, the defender's worst loss runs from ")
+            + f"{losses.min():.3g}, for the strategy "
             f"trained in “{losses.idxmin()}”, to {losses.max():.3g}."
         )
 

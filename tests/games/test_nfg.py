@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from games import read_nfg
+from games import MatrixGame, read_nfg, write_nfg
 from tests.mangling import mangled
 
 HEAD = 'NFG 1 R "A \\"toy\\" {game}" { "Ann" "Bob" }\n'
@@ -97,6 +97,18 @@ def test_a_mangled_file_gives_a_game_or_an_error_that_names_it(tmp_path, text, r
 def test_other_encodings_are_named(read):
     with pytest.raises(ValueError, match="not UTF-8"):
         read(PAYOFFS, "utf-16")
+
+
+def test_a_written_game_is_read_back_as_it_was(tmp_path):
+    A = [[1 / 3, -0.1, 1e150], [5e-324, np.pi, 0]]
+    names = {"rows": ['say "hi" \\', "{ 石, }"], "columns": "abc", "title": 'the "game"'}
+    game = MatrixGame(A, np.arange(6).reshape(2, 3), **names).named("firm 1", 'firm "2"')
+    write_nfg(game, path := tmp_path / "game.nfg")
+    read = read_nfg(path)
+    assert (read.A.tolist(), read.B.tolist()) == (A, game.B.tolist())
+    for name in *names, "side_names":
+        assert getattr(read, name) == getattr(game, name)
+    assert "\n1/3 0 0.000" in path.read_text(encoding="utf-8")
 
 
 def test_gambits_own_files(shared_data):

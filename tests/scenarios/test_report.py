@@ -25,6 +25,7 @@ SMALL = {
     "paper-synthetic": {"data.rows": 200, "data.d": 20, "rounds": 3},
     "rates": {"seeds": 2, "rounds": 100},
     "rock-paper-scissors": {"rounds": 120},
+    "swap-regret": {"rounds": 100},
     "tournament": {"data.rows": 40, "rounds": 2},
 }
 
