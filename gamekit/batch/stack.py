@@ -86,9 +86,11 @@ class Played:
             state["ledger"] |= {name: whole(ledger[name]) for name in (*map(str, Role), "notes")}
             moves = whole((self.outcome.adversary, self.outcome.defender))
             outcome.adversary, outcome.defender = moves
+        rough = self.match.ledger.certificate.rough  # Then the last row was measured again.
+        in_play = taken(self.match.row, number, runs) if rough else rows[-1]
         state |= {
             "orbit": self._orbit(number),
-            "row": {} if self.match.played % self.log.measure_every else rows[-1],
+            "row": {} if self.match.played % self.log.measure_every else in_play,
             "rngs": tuple(copy.deepcopy(rng.of(run.seed)) for rng in self.rngs),
         }
         match = Match(*run, self.match.record).restore(state)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 from attrs import frozen
 
-from gamekit.base import arrays
 from gamekit.base.errors import BrokenPlayer
 from gamekit.batch import stacking
 from gamekit.batch.abilities import Stackable
@@ -30,8 +29,7 @@ class _Erratic(Player):
     batched = True
 
     def move(self, view: View) -> Move:
-        weights = view.rng.random(view.last.shape) ** 4
-        return weights / arrays.total(weights)
+        return view.game.space(view.role).project(view.rng.random(view.last.shape) ** 4)
 
 
 def check_batched(player: Player, game: Game, role: Role, dynamics: Dynamics, rounds: int) -> None:

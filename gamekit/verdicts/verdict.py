@@ -141,14 +141,3 @@ def verdicts_of(
         details = *moves, *(fitted or trend.Trend()), norm, local
         verdicts.append(Verdict(kind, period, gap, threshold, certified, *details))
     return verdicts
-
-
-def decide(
-    columns: Mapping[str, np.ndarray],
-    thresholds: Sequence[float],
-    certificates: Sequence[bool],
-    averaged: bool,
-    motions: Sequence[Motion],
-) -> list[Verdict]:
-    """The same for one run with a given threshold."""
-    return verdicts_of(columns, [Assessment(0, certificates[0])], averaged, motions, thresholds[0])

@@ -17,7 +17,7 @@ Loss = Callable[[np.ndarray], Scalar]
 #: The most steps towards a best response. The bound holds wherever they end.
 STEPS = 200
 #: They end once the gain is known to this share of itself.
-PRECISION = 1e-8
+PRECISION = 1e-7
 #: How many roundings of a loss a difference of two losses may be off by.
 ROUNDINGS = 4
 
@@ -46,8 +46,9 @@ def descent(
         # A gradient can be infinite on the boundary, as an entropy's is.
         finite = np.isfinite(norm(met))
         ahead, met = np.where(finite, ahead, point), np.where(finite, met, slope)
-        limit = arrays.ratio(norm(ahead - point), 2 * rate * norm(met - slope), np.inf)
-        growth = np.where(finite, np.minimum(np.sqrt(1 + growth), limit), 1 / 4)
+        curved = rate * arrays.ratio(norm(met - slope), norm(ahead - point))
+        limit = 1 / np.maximum(2 * curved**2 - 1, 0)
+        growth = np.where(finite, np.sqrt(np.minimum(2 / 3 + growth, limit)), 1 / 4)
         point, slope, rate = ahead, met, rate * growth
 
 

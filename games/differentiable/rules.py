@@ -174,7 +174,10 @@ class SmoothGame(Game):
         """The point, if it is in its set. One that has overflowed passes, and shows divergence."""
         nearest = self._spaces[role].project(point)
         if (outside := abs(nearest - point) > SLACK * (1 + abs(point))).any():
-            kind, excess = type(self._spaces[role]).__name__, abs(nearest - point)[outside].max()
+            kind, excess = (
+                type(self._spaces[role]).__name__.lstrip("_"),
+                abs(nearest - point)[outside].max(),
+            )
             raise ValueError(f"the {role}'s move lies outside its {kind}, by {excess:.3g}")
         nearest.setflags(write=False)
         return nearest
