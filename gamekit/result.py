@@ -8,8 +8,10 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import IO, TYPE_CHECKING
 
+import numpy as np
 from attrs import astuple, frozen
 
+from gamekit import replay
 from gamekit.abilities import overrides
 from gamekit.dynamics.base import Dynamics
 from gamekit.game import Game
@@ -39,9 +41,20 @@ class Result(Record):
         """The average strategies."""
         return self.outcome if self._judged("average") else self.match.ledger.closing().average()
 
+    @cached_property
+    def joint(self) -> np.ndarray:
+        """(m, n): how often each pair of actions was played. The match may be played again."""
+        return replay.joint_play(self.match)
+
+    @cached_property
+    def mean_payoffs(self) -> tuple[float, float]:
+        """What the adversary and the defender each earned in a round, on average."""
+        return replay.mean_payoffs(self.match)
+
     def summary(self) -> str:
         """The verdict and the final row, as text."""
-        final = {name: value for name, value in self.rows[-1].items() if name != "round"}
+        column = self.match.game.side_names.column
+        final = {column(name): value for name, value in self.rows[-1].items() if name != "round"}
         width = max(map(len, final))
         return "\n".join(
             [
@@ -69,7 +82,8 @@ class Result(Record):
         import pandas as pd
 
         heading = html.escape(self.summary().partition("\n")[0])
-        latest = pd.DataFrame(self.rows[-5:]).to_html(index=False, float_format="{:.4g}".format)
+        rows = pd.DataFrame(self.rows[-5:]).rename(columns=self.match.game.side_names.column)
+        latest = rows.to_html(index=False, float_format="{:.4g}".format)
         return f"<p><strong>{heading}</strong></p>{latest}"
 
     def _judged(self, kind: str) -> bool:
