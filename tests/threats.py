@@ -6,6 +6,7 @@ Labels are 0 to K - 1. Two classes are the joint game too, with W = (-w/2, w/2).
 import cvxpy as cp
 import numpy as np
 
+from gamekit import Mixture
 from games import Budget
 from tests.reference import DUAL_NORM
 
@@ -95,6 +96,9 @@ def worst_case(X, y, model, **game):
 
 def attacked(X, y, attack, **game):
     """Every row that the attack may make, with its label and its weight. All must be legal."""
+    if isinstance(attack, Mixture):
+        Xs, ys, ps = zip(*(attacked(X, y, move, **game) for move in attack.moves), strict=True)
+        return np.vstack(Xs), np.hstack(ys), np.hstack([*map(np.multiply, ps, attack.weights)])
     p, (down, up) = shares(y, **game), ranges(X, y, **game)
     if attack.chances is None:
         rows, moved = np.arange(len(y)), attack.apply(X, y)

@@ -195,7 +195,7 @@ class LinearGame(Game):
 
     def admit(self, role: Role, move: Move) -> Move:
         """A bare array is taken as the shift u, or as the weights followed by any intercept."""
-        return self._admission.shift(move) if role is ADVERSARY else self._admission.model(move)
+        return self._form.admit(move) if role is ADVERSARY else self._admission.model(move)
 
     def utility(self, adversary: Strategy, defender: Strategy) -> float:
         """U of two moves, or its mean over mixtures."""

@@ -15,7 +15,7 @@ from gamekit.kernel.joint_loss import differences
 from gamekit.kernel.matrices import allocate, blocks
 from gamekit.measure.meters import Meter
 from gamekit.solver import Solution
-from gamekit.strategies import Strategy
+from gamekit.strategies import Move, Strategy
 from games.ascent import Ascent
 from games.budget import with_rounding
 from games.linear.admit import Admission
@@ -116,6 +116,10 @@ class Formulation(ABC, Generic[L]):
     @abstractmethod
     def means(self) -> Tensor:
         """(K, d): the mean of each class."""
+
+    def admit(self, attack: Move) -> Shift:
+        """The attack in the game's own form."""
+        return self.admission.shift(attack)
 
     def nonrobust(self) -> Tensor:
         """(d,) mask of the features in which the means of any two classes can be made to meet."""

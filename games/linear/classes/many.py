@@ -55,6 +55,12 @@ class ManyClasses(Formulation[JointLoss]):
         known = JointThreat() if budget.sides is None else JointThreat(middle, rows.y[None])
         return rows.under(evolve(known, radius=radius, norm=budget.norm))
 
+    def admit(self, attack: Move) -> Shift:
+        move = self.admission.shift(attack)
+        if move.u.ndim == 2 or move.chances is not None:
+            return move
+        return self.admission.legal_shift(move.u, self._towards_nearest_mean)
+
     def objective(self, attack: Strategy) -> JointLoss:
         if not isinstance(attack, Mixture):
             return self.clean.under(self._threat(attack))
