@@ -150,7 +150,8 @@ class MoveRules:
             if not self.offers(role, name):
                 raise Unseen(
                     f"{user} needs `{name}`, and under bandit feedback a player sees only its own "
-                    "action and payoff: use Exp3 or TsallisINF, or feedback='sampled'"
+                    "action and payoff: use Exp3, TsallisINF or a player that needs only "
+                    "`actions`, or else feedback='sampled'"
                 )
 
     def __getattr__(self, name: str) -> None:
