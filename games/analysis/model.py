@@ -212,8 +212,9 @@ class RobustModel:
             fixed=coding.indicators if coding else None,
         )
         region.moving(classes)  # It refuses a class that the model lacks.
-        spread = record["spread"] and inputs.vector(record["spread"], width, "spread", "feature")
-        training = None if spread is None else spread.numpy(), record["lam"], record["loss"]
+        if (spread := record["spread"]) is not None:
+            spread = inputs.vector(spread, width, "spread", "feature").numpy()
+        training = spread, record["lam"], record["loss"]
         return cls(
             w, b if each else float(b), classes, names, record["eps"], region, coding, *training
         )

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from scenarios.builtin import EXPERIMENTS, FILES
-from scenarios.cli import listing, solve
+from scenarios.cli import listing, predict, solve
 from scenarios.cli.loading import preload
 from scenarios.cli.memory import out_of_memory
 
@@ -90,6 +90,7 @@ def _parser() -> argparse.ArgumentParser:
         engine.add_argument("--jobs", type=int, default=1, metavar="N", help="processes to use")
         engine.add_argument("--cluster", metavar="ADDRESS", help="a Dask scheduler to use")
     solve.add_arguments(command("solve", "find the exact equilibrium of a data file", solve.run))
+    predict.add_arguments(command("predict", "apply a saved model to a data file", predict.run))
     return parser
 
 

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import argparse
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from scenarios.cli import layout
 from scenarios.cli.loading import preload
 
 if TYPE_CHECKING:
+    from games.budget import Budget
     from games.datasets import Dataset
+    from games.files.table import Label
 
 #: The options that go to `read_dataset` as they are.
 READING = (
     *("label", "drop", "keep", "weight", "classes", "test", "split", "seed", "standardize"),
-    *("header", "separator", "decimal", "encoding"),
+    *("categorical", "missing", *layout.OPTIONS),
 )
 
 
@@ -28,30 +32,48 @@ def number(text: str) -> float:
         raise ValueError(text) from cause
 
 
-def budget(text: str) -> tuple[str, float]:
+def sized(text: str) -> tuple[str, float]:
+    """NAME=E, or E alone with an empty name."""
     name, _, size = text.rpartition("=")
-    if not name:
-        raise argparse.ArgumentTypeError(f"{text!r} is not of the form FEATURE=E")
     return name.strip(), number(size)
 
 
+def budget(text: str) -> tuple[str, float]:
+    if not text.rpartition("=")[0]:
+        raise argparse.ArgumentTypeError(f"{text!r} is not of the form NAME=NUMBER")
+    return sized(text)
+
+
+def class_weight(text: str) -> tuple[str, float]:
+    return ("", 1.0) if text == "balanced" else budget(text)
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", type=Path, help="a CSV, TSV, LIBSVM, .npz or Parquet file")
+    parser.add_argument("file", type=Path, nargs="?", help=layout.FORMATS)
 
     add = parser.add_argument_group("the game").add_argument
-    add("--eps", type=number, required=True, metavar="E", help="the budget: 0.1, 8/255")
+    add("--eps", type=number, metavar="E", help="the budget: 0.1, 8/255")
     add("--lam", type=number, default=0.01, metavar="L", help="the penalty λ (default 0.01)")
     add("--norm", choices=("inf", "2", "1"), default="inf", help="the ball (default inf)")
     add("--loss", choices=("hinge", "logistic"), default="hinge", help="(default hinge)")
     add("--no-intercept", dest="intercept", action="store_false", help="fit no intercept")
     add("--bounds", type=number, nargs=2, metavar=("LOW", "HIGH"), help="the features' range")
-    add(
+    repeated = partial(add, action="append", default=[])
+    repeated(
         "--budget",
         type=budget,
-        action="append",
-        default=[],
         metavar="FEATURE=E",
         help="one feature's own budget, where 0 fixes it; may be repeated",
+    )
+    for side, verb in ("down", "fall"), ("up", "rise"):
+        about = f"how far all features, or one, may {verb} (default: --eps); may be repeated"
+        repeated(f"--{side}", type=sized, metavar="[FEATURE=]E", help=about)
+    repeated("--moves", metavar="CLASS", help="only this class may move; may be repeated")
+    repeated(
+        "--class-weight",
+        type=class_weight,
+        metavar="CLASS=W",
+        help="a class's weight, or 'balanced' to give all classes the same total",
     )
     add("--tolerance", type=number, default=1e-7, help="the relative gap to reach (default 1e-7)")
     add("--device", default="auto", help="auto, cpu or cuda")
@@ -63,16 +85,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--label", metavar="COLUMN", help="the labels (default: the only likely column)")
     columns("--drop", help="leave a column out; may be repeated")
     columns("--keep", help="train on a column that looks like an ID")
+    columns("--categorical", help="give each value of this column an indicator")
+    add(
+        "--missing",
+        choices=("refuse", "drop", "fill"),
+        default="refuse",
+        help="refuse missing cells (the default), drop their rows, or fill them",
+    )
     add("--weight", metavar="COLUMN", help="the sample weights")
-    add("--classes", nargs=2, metavar=("A", "B"), help="two classes out of many")
+    add("--classes", nargs="+", metavar="CLASS", help="the classes to use (default: all)")
     add("--test", type=Path, metavar="FILE", help="a file of test rows")
     add("--split", type=number, metavar="SHARE", help="hold out this share of rows for testing")
     add("--seed", type=int, default=0, help="the seed of the split (default 0)")
     add("--standardize", "--standardise", action="store_true", help="E is in standard deviations")
-    add("--header", action=argparse.BooleanOptionalAction, help="whether there is a header")
-    add("--separator", metavar="CHARACTER", help="what stands between cells")
-    add("--decimal", metavar="MARK", help="the decimal mark, a point or a comma")
-    add("--encoding", default="utf-8", help="(default utf-8)")
+    layout.add_arguments(parser)
 
     add = parser.add_argument_group("the output").add_argument
     add("--out", type=Path, metavar="DIR", help="write the model, features, radii and path here")
@@ -84,6 +110,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     """The exit status is 1 if the solver stopped short of its tolerance."""
+    if args.file is None and args.classes:  # The list of classes has taken the file too.
+        args.file = Path(args.classes.pop())
+    if args.file is None:
+        raise ValueError("solve needs a data file")
+    if args.eps is None and not (args.down or args.up):
+        raise ValueError("solve needs a budget: give --eps, or --down or --up")
     preload("scenarios.report.solution")
     from gamekit.storage import fingerprint
     from games.analysis import eps_path
@@ -98,8 +130,12 @@ def run(args: argparse.Namespace) -> int:
     }
     if args.bounds is not None:
         _require_within(data, *args.bounds)
-    game = data.game(_budgets(data, args.eps, args.budget), device=args.device, **rules)
-    settings = {"eps": args.eps, **rules, "budgets": dict(args.budget)}
+    threat, weights = _threat(data, args), _class_weights(data, args.class_weight)
+    game = data.game(threat, class_weight=weights, device=args.device, **rules)
+    settings = {"eps": args.eps or 0.0, **rules, "budgets": dict(args.budget)}
+    extras = {"down": dict(args.down), "up": dict(args.up), "moves": threat.classes}
+    extras["class_weight"] = weights if isinstance(weights, str) else dict(args.class_weight)
+    settings |= {name: value for name, value in extras.items() if value}
     path = None
     if args.path or args.path_points is not None or args.path_max is not None:
         points = 20 if args.path_points is None else args.path_points
@@ -140,6 +176,7 @@ def _require_within(data: Dataset, low: float, high: float) -> None:
     for name, X, numbers in sets:
         least, most = with_rounding((start, end), inputs.roundoff(X))
         outside = (least.numpy() > X) | (most.numpy() < X)
+        outside[:, [] if data.fixed is None else data.fixed] = False
         if low <= high and outside.any():
             i, j = divmod(int(outside.argmax()), X.shape[1])
             raise ValueError(
@@ -148,14 +185,45 @@ def _require_within(data: Dataset, low: float, high: float) -> None:
             )
 
 
-def _budgets(data: Dataset, eps: float, own: list[tuple[str, float]]) -> float | list[float]:
+def _threat(data: Dataset, args: argparse.Namespace) -> Budget:
     from gamekit.base import validate
+    from games.budget import Budget
+
+    validate.non_negative("eps", args.eps or 0)
+    eps = _per_feature(data, args.budget, args.eps or 0.0)
+    down, up = (_per_feature(data, side, eps) if side else None for side in (args.down, args.up))
+    return Budget(eps, down=down, up=up, classes=[_label(data, x) for x in args.moves] or None)
+
+
+def _per_feature(
+    data: Dataset, given: list[tuple[str, float]], default: float | list[float]
+) -> float | list[float]:
+    """The size for each feature: its own, or else the one given without a name, or the default."""
     from scenarios.spec.errors import require_known
 
-    validate.non_negative("eps", eps)
-    if not own:
-        return eps
-    names, sizes = data.feature_names or (), dict(own)
-    if unknown := set(sizes) - set(names):
-        require_known("feature", sorted(unknown), names[:100])
-    return [sizes.get(name, eps) for name in names]
+    names, sizes = data.feature_names or (), dict(given)
+    rest = sizes.pop("", default)
+    if not sizes:
+        return rest
+    texts = {*data.coding.levels, *compress(names, data.coding.indicators)} if data.coding else ()
+    if named := [name for name in sizes if name in texts and sizes[name]]:
+        raise ValueError(f"{named[0]!r} is a text column, which the adversary cannot change")
+    require_known("feature", sorted(set(sizes).difference(names, texts)), names[:100])
+    others = rest if isinstance(rest, list) else [rest] * len(names)
+    return [sizes.get(name, other) for name, other in zip(names, others, strict=True)]
+
+
+def _class_weights(
+    data: Dataset, given: list[tuple[str, float]]
+) -> str | dict[Label, float] | None:
+    if "" not in dict(given):
+        return {_label(data, name): weight for name, weight in given} or None
+    if len(given) > 1:
+        raise ValueError("--class-weight is either 'balanced' or a weight for some classes")
+    return "balanced"
+
+
+def _label(data: Dataset, text: str) -> Label:
+    from games.files.prepare import spelled_label
+
+    return spelled_label(text, data.y)

@@ -13,9 +13,11 @@ from torch import Tensor
 from gamekit import Equilibrium
 from gamekit.storage.identity import Json
 from games.analysis import EpsPath, RobustModel
+from games.arguments import inputs
 from games.datasets import Dataset
 from games.files.table import some
 from games.linear import LinearGame, LinearModel
+from games.linear.classifier import class_report
 from scenarios.report.spreadsheet import csv_text
 
 #: The most features that the text lists.
@@ -36,22 +38,26 @@ class SolveReport:
 
     @cached_property
     def model(self) -> RobustModel:
-        return RobustModel.of(self.game, self.equilibrium.defender, self.data.scaling)
+        return RobustModel.of(self.game, self.equilibrium.defender, self.data)
 
     @cached_property
     def features(self) -> pd.DataFrame:
         """Each feature in the units of the file, the heaviest in the units of the game first."""
         model, found = self.model, self.equilibrium
-        frame = pd.DataFrame(
-            {
-                "feature": model.feature_names,
-                "kept": model.weights != 0,
-                "weight": model.weights + 0.0,
-                "budget": model.eps * model.unit.eps.numpy(),
-                "shift": self._raw(found.adversary.vector),
-            }
+        W, sides = model.classifier.weights + 0.0, model.unit.sides
+        columns = {"feature": model.feature_names, "kept": W.any(0), "weight": W.max(0)}
+        if self._joint:
+            columns["favours"] = np.array(model.classes)[W.argmax(0)]
+        sizes = (
+            dict(zip(("down", "up"), sides, strict=True)) if sides else {"budget": model.unit.eps}
         )
-        return frame.iloc[(-found.defender.weights.abs()).numpy(force=True).argsort(kind="stable")]
+        columns |= {name: model.eps * size.numpy() for name, size in sizes.items()}
+        if self._joint:
+            columns |= {f"weight {label}": w for label, w in zip(model.classes, W, strict=True)}
+        else:
+            columns["shift"] = self._raw(found.adversary.vector)
+        heaviest = np.abs(found.defender.classifier.weights).max(0)
+        return pd.DataFrame(columns).iloc[(-heaviest).argsort(kind="stable")]
 
     @cached_property
     def radii(self) -> pd.DataFrame:
@@ -76,16 +82,16 @@ class SolveReport:
     @cached_property
     def by_class(self) -> list[dict[str, Json]]:
         """The accuracies within each class, which a large class hides in the overall ones."""
-        judged, records = self.radii.tail(len(self._judged())), []
-        weights = None if self.data.test else self.data.sample_weight
-        for label in self.game.classes:
-            if (members := (judged["label"] == label).to_numpy()).any():
-                own = judged[members]
-                right = np.stack([own["radius"] > 0, own["robust"]])
-                shares = np.average(right, 1, None if weights is None else weights[members])
-                figures = dict(zip(ACCURACIES, shares.tolist(), strict=True))
-                records.append({"label": label, "rows": len(own), **figures})
-        return records
+        judged, classes = self.radii.tail(len(self._judged())), self.game.classes
+        report = class_report(
+            classes,
+            inputs.class_numbers(judged["label"].to_numpy(), classes),
+            judged["radius"].to_numpy() > 0,
+            judged["robust"].to_numpy(),
+            None if self.data.test else self.data.sample_weight,
+        )
+        report = report.dropna().reset_index(names="label")
+        return report.rename(columns={"certified_recall": "robust_accuracy"}).to_dict("records")
 
     def to_json(self) -> str:
         """JSON has no infinity, so an infinite radius or bound is null."""
@@ -108,8 +114,10 @@ class SolveReport:
                 "classes": self.game.classes,
                 "notes": data.notes,
             },
-            "intercept": self.model.intercept,
-            "kept": dict(zip(kept["feature"], kept["weight"], strict=True)),
+            "intercept": np.asarray(self.model.intercept).tolist(),
+            "kept": dict(
+                zip(kept["feature"], self.model.weights.T[kept.index].tolist(), strict=True)
+            ),
             "dropped": features["feature"][~features["kept"]].tolist(),
             "radii": _finite(self._judged().tolist()),
         }
@@ -137,8 +145,12 @@ class SolveReport:
             "features.csv": csv_text(self.features),
             "radii.csv": csv_text(self.radii),
         }
-        if (u := self.equilibrium.adversary.u).ndim > 1:
-            np.save(buffer := io.BytesIO(), self._raw(u))
+        attack, buffer = self.equilibrium.adversary, io.BytesIO()
+        if attack.u.ndim == 3:
+            np.savez(buffer, shifts=self._raw(attack.shifts), chances=attack.chances.cpu())
+            files["attack.npz"] = buffer.getvalue()
+        elif attack.u.ndim > 1:
+            np.save(buffer, self._raw(attack.u))
             files["attack.npy"] = buffer.getvalue()
         if self.path is not None:
             from gamekit.plots import png
@@ -151,8 +163,15 @@ class SolveReport:
     def _value(self) -> str:
         found, rules = self.equilibrium, self.settings
         terms = [
-            f"eps {rules['eps']:g}",
+            *[f"eps {rules['eps']:g}"] * (rules["eps"] > 0 or not {"down", "up"} & set(rules)),
             *(f"{size:g} for {name!r}" for name, size in rules["budgets"].items()),
+            *(
+                f"{side} {size:g}" + f" for {name!r}" * bool(name)
+                for side in ("down", "up")
+                for name, size in rules.get(side, {}).items()
+            ),
+            *([f"only class {some(rules['moves'])} moves"] if "moves" in rules else []),
+            *([f"class weights {rules['class_weight']}"] if "class_weight" in rules else []),
             *(["bounds [{:g}, {:g}]".format(*rules["bounds"])] if rules["bounds"] else []),
             f"norm {rules['norm']}",
             f"lam {rules['lam']:g}",
@@ -168,12 +187,14 @@ class SolveReport:
     def _constant(self) -> list[str]:
         if self.model.kept:
             return []
-        b = self.model.intercept
-        answer = f"answers {self.game.classes[b > 0]!r} for" if b else "gives the score 0 to"
+        rule = self.model.classifier
+        (label,) = rule.labels(rule.scores(np.zeros((1, len(self.model.feature_names))))).tolist()
+        tied = np.ptp(np.append(rule.intercepts, [] if self._joint else 0)) == 0
+        answer = "gives the score 0 to" if tied else f"answers {label!r} for"
         if self.plain.weights.any():
             advice = "Try a smaller eps."
         else:
-            advice = "So is the best model at eps 0: try --weight to give the classes equal weight."
+            advice = "So is the best model at eps 0: try --class-weight balanced."
         return [f"The best model is a constant: it {answer} every row.\n{advice}"]
 
     def _comparison(self) -> str:
@@ -182,7 +203,7 @@ class SolveReport:
         lines = [f"{rows:<22}accuracy  certified robust  features"]
         for name, model in ("equilibrium", self.equilibrium.defender), (plain, self.plain):
             clean, robust = self._accuracies(model).values()
-            count = int(model.weights.count_nonzero())
+            count = model.classifier.weights.any(0).sum()
             lines.append(f"  {name:<20}{clean:>8.1%}{robust:>18.1%}{count:>10,}")
         lines[2:2] = [
             f"    {'class ' + repr(own['label'])[:12]:<18}"
@@ -198,7 +219,8 @@ class SolveReport:
         kept, dropped = features[features["kept"]], features["feature"][~features["kept"]]
         lines = [f"Kept {len(kept):,} of {len(features):,} features, in the units of the file:"]
         if len(kept):
-            lines.append(_table(kept.head(SHOWN).drop(columns="kept")))
+            shown = [name for name in kept if name != "kept" and not name.startswith("weight ")]
+            lines.append(_table(kept.head(SHOWN)[shown]))
         else:
             lines = ["Kept no feature."]
         if len(kept) > SHOWN:
@@ -206,6 +228,10 @@ class SolveReport:
         if len(dropped):
             lines.append(f"Dropped: {some(dropped, most=2 * SHOWN)}")
         return "\n".join(lines)
+
+    @property
+    def _joint(self) -> bool:
+        return len(self.game.classes) > 2
 
     def _accuracies(self, model: LinearModel) -> dict[str, float]:
         metrics = self.game.evaluate(model)
@@ -225,5 +251,5 @@ def _finite(values: list[float]) -> list[float | None]:
 
 def _table(frame: pd.DataFrame) -> str:
     # repr shows a control character in a name, where a terminal would obey it.
-    names = {"feature": lambda name: repr(name[:40])[1:-1]}
+    names = dict.fromkeys(["feature", "favours"], lambda name: repr(str(name)[:40])[1:-1])
     return frame.to_string(index=False, float_format="{:.4g}".format, formatters=names)

@@ -23,10 +23,12 @@ from scenarios.spec.scenario import Part, or_none
 #: What a game's class is handed of a data set, if it has a parameter of that name.
 FROM_DATA = ("data", "X", "y", "test", "sample_weight")
 
-SCHEDULES = {"Decay": gamekit.Decay}
-SPACES = {"Ball": gamekit.Ball, "Box": gamekit.Box, "Simplex": gamekit.Simplex}
-#: The options of built-in players that take a schedule.
-STEP_SIZES = ("rate", "temperature", "lr")
+#: The built-in values that an option may name: their kind, the options that take one, and them.
+VALUES: list[tuple[str, tuple[str, ...], list[type]]] = [
+    ("schedule", ("rate", "temperature", "lr"), [gamekit.Decay]),
+    ("space", ("x_space", "y_space"), [gamekit.Ball, gamekit.Box, gamekit.Simplex]),
+    ("budget", ("eps",), [games.Budget]),
+]
 
 #: What must travel to the workers: the data, or a game from a file or from Python.
 Source = Dataset | Game | None
@@ -57,6 +59,8 @@ class GameSpec:
         if not wanted:
             raise ValueError("this game takes no data: it has no parameter X or data")
         given = {name: getattr(source, name, source) for name in wanted}
+        if source.fixed is not None and isinstance(eps := options.get("eps"), int | float):
+            options = options | {"eps": eps * ~source.fixed}  # No game may move text.
         return self.maker(**given | options)
 
 
@@ -136,15 +140,14 @@ class Builder:
         return found
 
     def _find_option(self, key: str, name: Any) -> Any:
-        """A built-in name is a schedule or a player, such as OAT's trainer. Others are anything."""
+        """A built-in name is one of VALUES, or a player such as OAT's trainer."""
         if not isinstance(name, str) or ":" in name:
             return self._find(name, object, players)
-        if name in SCHEDULES or key in STEP_SIZES:
-            require_known("schedule", [name], SCHEDULES)
-            return SCHEDULES[name]
-        if name in SPACES or key in ("x_space", "y_space"):
-            require_known("space", [name], SPACES)
-            return SPACES[name]
+        for kind, options, classes in VALUES:
+            known = {made.__name__: made for made in classes}
+            if name in known or key in options:
+                require_known(kind, [name], known)
+                return known[name]
         return self._find(name, Player, players)
 
     def _functions(self, names: Any) -> Any:

@@ -98,7 +98,7 @@ def test_a_threat_that_moves_one_class_one_way():
     right = survivors(model, FRAME, Y, np.array([0, 0, 0.6, 0.3]), 0, Y == 2, [*"abcd"])
     assert found["robust_accuracy"][1] == right.mean()
     recall = found.by_class.query("eps == 0.3")["certified_recall"]
-    assert recall.tolist() == pytest.approx([right[Y == k].mean() for k in range(3)])
+    assert recall.tolist() == pytest.approx([right[k == Y].mean() for k in range(3)])
 
     listed = [Budget(down={"c": 2 * e, "d": e}, classes=[2]) for e in (0.1, 0.3)]
     same = audit(model, FRAME, Y, eps=listed, best=False)
