@@ -35,10 +35,13 @@ def read_workbook(path: Path, sheet: str | None, header: bool | None, decimal: s
         options = some(found.name for found in filled)
         raise ValueError(f"{path} has the sheets {options}; choose one with --sheet")
     require_cells(path, filled[0].height * filled[0].width)
-    text, mark = io.StringIO(), decimal or "."
     rows = [[]] * (filled[0].start or (0, 0))[0] + filled[0].to_python()
-    csv.writer(text, lineterminator="\n").writerows([_text(c, mark) for c in row] for row in rows)
-    table = read_delimited(path, text.getvalue().encode(), header, ",", mark)
+    # Where all fractions were typed as text, their decimal mark is worked out as in a CSV file.
+    if any(isinstance(cell, float) and cell % 1 for row in rows for cell in row):
+        decimal = decimal or "."
+    lines = ([_text(cell, decimal or ".") for cell in row] for row in rows)
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(lines)
+    table = read_delimited(path, text.getvalue().encode(), header, ",", decimal)
     layout = table.layout.replace("separated by commas", f"sheet {filled[0].name!r}")
     return evolve(table, layout=layout)
 

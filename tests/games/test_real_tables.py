@@ -156,7 +156,7 @@ def test_any_number_of_classes(source):
 
 
 def test_a_second_column_that_could_be_the_label_is_asked_about(source):
-    with pytest.raises(ValueError, match="'sick'.*'colour'.*--label"):
+    with pytest.raises(ValueError, match=r"'sick'.*'colour'.*--label"):
         read_dataset(source(FRAME.rename(columns={"label": "sick"}).iloc[:, [3, 0, 2, 1]]))
 
 
@@ -176,10 +176,15 @@ def test_a_workbook_as_people_lay_it_out(tmp_path):
     book.save(path)
     with pytest.raises(ValueError, match="'Data', 'Notes'; choose one with --sheet"):
         read_dataset(path)
-    with pytest.raises(ValueError, match="line 6, column 1.*'forty'"):
+    with pytest.raises(ValueError, match=r"line 6, column 1.*'forty'"):
         read_dataset(path, sheet="data")
     with pytest.raises(ValueError, match="no sheet 'x'; it has 'Empty'"):
         read_dataset(path, sheet="x")
+
+
+def test_numbers_that_a_workbook_holds_as_text(tmp_path):
+    FRAME.map(lambda cell: str(cell).replace(".", ",")).to_excel(tmp_path / "a.xlsx")
+    assert np.array_equal(read_dataset(tmp_path / "a.xlsx").X, X)
 
 
 def test_a_vast_or_broken_workbook_is_refused(tmp_path):
