@@ -81,7 +81,7 @@ class PayoffView(View):
         self.action, self.payoff, self._setting = full.action, full.payoff, setting
 
     @property
-    def opponent(self) -> Strategy:  # type: ignore[override]
+    def opponent(self) -> Strategy:
         self._refuse("opponent")
 
     def loss(self, move: Move) -> float:

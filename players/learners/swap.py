@@ -61,7 +61,7 @@ class SwapRegret(Player):
         view.state.update(
             copies=[{} for _ in range(size)], advice=[view.last] * size, rounds=[1] * size
         )
-        openings = [started(self.learner, _of_copy(view, i)) for i in range(size)]
+        openings: list[Move] = [started(self.learner, _of_copy(view, i)) for i in range(size)]
         if openings[0] is None:
             return None
         view.state["advice"] = openings
@@ -83,13 +83,15 @@ def _of_copy(view: View, i: int) -> View:
 
 def _shares(view: View[Finite]) -> dict[int, View]:
     """Each copy's view, with its share of every action's loss."""
-    losses, views = view.gradient(view.played), {}
-    for i, state in enumerate(view.state["copies"]):
-        share = view.played[..., i, None] * losses
-        views[i] = own = GradientView(view, lambda _, known=share: known, "inside SwapRegret")
-        own.last, own.state = view.state["advice"][i], state
+    losses = view.gradient(view.played)
+
+    def share(i: int) -> View:
+        own = GradientView(view, lambda _: view.played[..., i, None] * losses, "inside SwapRegret")
+        own.last, own.state = view.state["advice"][i], view.state["copies"][i]
         own.action = own.payoff = own.ahead = None
-    return dict(views)
+        return own
+
+    return {i: share(i) for i in range(losses.shape[-1])}
 
 
 def _one_payoff(view: View) -> dict[int, View]:
