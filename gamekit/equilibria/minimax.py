@@ -8,9 +8,12 @@ import threading
 
 import numpy as np
 
+from gamekit.equilibria.crash import guesses
 from gamekit.equilibria.lemke_howson import ACCURACY, MAX_EXACT, ROUNDING, lemke_howson
 from gamekit.equilibria.tableau import Pair
 
+#: With more actions than this on both sides, the simplex method from a cold start is slow.
+MANY = 100
 #: A programme of this many payoffs takes seconds, during which HiGHS does not notice Ctrl-C.
 LONG = 500_000
 
@@ -42,6 +45,9 @@ def optimal(payoffs: np.ndarray, x: np.ndarray, y: np.ndarray) -> bool:
 
 def minimax(payoffs: np.ndarray) -> Pair:
     """Optimal probabilities over the rows, which maximise, and over the columns: (m,), (n,)."""
+    for pair in guesses(payoffs) if min(payoffs.shape) > MANY else ():
+        if optimal(payoffs, *pair):
+            return pair
     # Only the main thread hears Ctrl-C, and a daemon may start no process.
     main = threading.current_thread() == threading.main_thread()
     apart = payoffs.size >= LONG and main and not multiprocessing.current_process().daemon
@@ -95,7 +101,7 @@ def _by_programme(payoffs: np.ndarray) -> Pair:
             A_eq=1 - v,
             b_eq=[1],
             bounds=[(0, None)] * n + [(None, None)],
-            method="highs-ipm" if min(m, n) > 100 else "highs-ds",
+            method="highs-ipm" if min(m, n) > MANY else "highs-ds",
             options={f"{side}_feasibility_tolerance": ACCURACY for side in ("primal", "dual")},
         )
         if found.success:
