@@ -6,6 +6,7 @@ import numpy as np
 from attrs import frozen
 
 from gamekit.base import memory
+from gamekit.base.arrays import ratio
 from gamekit.equilibria.lemke_howson import ACCURACY
 
 
@@ -32,29 +33,35 @@ def best_joint(A: np.ndarray, B: np.ndarray, objective: np.ndarray, coarse: bool
 
     size = 250 * A.size * sum(A.shape)
     memory.require(size, "the linear programme of correlated play", "let SwapRegret play the game")
-    cells, blocks = np.arange(A.size).reshape(A.shape), []
-    for payoffs, places in (A, cells), (B.T, cells.T):
-        gains = payoffs - payoffs[:, None]  # At [i, k, j]: of k over i, against j.
-        i, k, j = np.indices(gains.shape)
-        rule = k if coarse else i * len(payoffs) + k
-        # The solver's tolerances are absolute, so each inequality gets its own unit.
-        sizes = np.ma.masked_equal(np.abs(gains), 0)
-        over = (0, 2) if coarse else 2
-        unit = np.sqrt(sizes.max(over, keepdims=True)) * np.sqrt(sizes.min(over, keepdims=True))
-        unit = np.maximum(unit, ACCURACY * sizes.max(over, keepdims=True)).filled(1)
-        blocks.append(
-            sparse.coo_array(((gains / unit).ravel(), (rule.ravel(), places[i, j].ravel())))
+    cells = np.arange(A.size).reshape(A.shape)
+    # The solver's tolerances are absolute, so each inequality gets a unit between its smallest
+    # and its largest entry. Where those are too far apart for it, the unit moves to the largest.
+    for finest in ACCURACY, 1e-4, 1.0:
+        sides = _rules(A, cells, coarse, finest), _rules(B.T, cells.T, coarse, finest)
+        rules = sparse.vstack([sparse.coo_array(side) for side in sides])
+        found = linprog(
+            (objective.max() - objective).ravel() / (np.ptp(objective) or 1),
+            A_ub=rules,
+            b_ub=np.zeros(rules.shape[0]),
+            A_eq=np.ones((1, A.size)),
+            b_eq=[1],
+            options={f"{side}_feasibility_tolerance": ACCURACY for side in ("primal", "dual")},
         )
-    rules = sparse.vstack(blocks)
-    found = linprog(
-        (objective.max() - objective).ravel() / (np.ptp(objective) or 1),
-        A_ub=rules,
-        b_ub=np.zeros(rules.shape[0]),
-        A_eq=np.ones((1, A.size)),
-        b_eq=[1],
-        options={f"{side}_feasibility_tolerance": ACCURACY for side in ("primal", "dual")},
-    )
-    if not found.success:
-        raise ValueError(f"the linear programme of these payoffs failed: {found.message}")
-    joint = found.x.clip(0).reshape(A.shape)
-    return joint / joint.sum()
+        if found.success:
+            joint = found.x.clip(0).reshape(A.shape)
+            return joint / joint.sum()
+    raise ValueError(f"the linear programme of these payoffs failed: {found.message}")
+
+
+def _rules(
+    payoffs: np.ndarray, cells: np.ndarray, coarse: bool, finest: float
+) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
+    """The entries and places of a matrix that takes joint play to the gain of each deviation."""
+    gains = payoffs - payoffs[:, None]  # At [i, k, j]: of k over i, against j.
+    i, k, j = np.indices(gains.shape)
+    rule, over = (k, (0, 2)) if coarse else (i * len(payoffs) + k, (2,))
+    sizes = np.abs(gains)
+    largest = sizes.max(over, keepdims=True)
+    smallest = np.where(sizes > 0, sizes, largest).min(over, keepdims=True)
+    unit = np.maximum(np.sqrt(smallest) * np.sqrt(largest), finest * largest)
+    return ratio(gains, unit).ravel(), (rule.ravel(), cells[i, j].ravel())

@@ -32,21 +32,22 @@ ROUNDING = 1e-15
 DENOMINATOR = 10**6
 
 
-def extreme_equilibria(A: np.ndarray, B: np.ndarray) -> list[Pair]:
-    """Those with the fewest actions in play come first, and then those with the earliest."""
+def extreme_equilibria(A: np.ndarray, B: np.ndarray) -> Pair:
+    """(k, m) and (k, n). Those with the fewest actions in play come first, then the earliest."""
     rows, columns = _undominated(A, B)
     m, n = sorted((len(rows), len(columns)))
     if _most_vertices(m, m + n) > MAX_VERTICES or m * n * n > MAX_ENTRIES:
         raise _too_large(A.shape)
-    a, b = A[np.ix_(rows, columns)], B[np.ix_(rows, columns)]
-    # The side with fewer actions has the smaller polytope.
-    a, b, order = (a, b, 1) if len(rows) == m else (b.T, a.T, -1)
-    found = []
-    for pair in _in_floats(a, b) or _exactly(_as_meant(a), _as_meant(b)):
-        x, y = np.zeros(len(A)), np.zeros(len(A.T))
-        x[rows], y[columns] = pair[::order]
-        found.append((x, y))
-    return sorted(found, key=lambda p: (np.count_nonzero(z := np.concatenate(p)), (-z).tolist()))
+    a, b = A[rows][:, columns], B[rows][:, columns]
+    places = np.concatenate([rows, len(A) + columns])
+    if len(rows) > m:  # The side with fewer actions has the smaller polytope.
+        a, b, places = b.T, a.T, np.roll(places, m)
+    if (found := _in_floats(a, b)) is None or not len(found):
+        found = np.array(list(_exactly(_as_meant(a), _as_meant(b))))
+    z = np.zeros((len(found), sum(A.shape)))
+    z[:, places] = found
+    z = z[np.lexsort([*-z.T[::-1], (z > 0).sum(1)])]
+    return z[:, : len(A)], z[:, len(A) :]
 
 
 def _too_large(shape: tuple[int, ...]) -> Unsupported:
@@ -75,8 +76,8 @@ def _undominated(A: np.ndarray, B: np.ndarray) -> list[np.ndarray]:
     return kept
 
 
-def _in_floats(A: np.ndarray, B: np.ndarray) -> list[Pair] | None:
-    """None if the game may be degenerate.
+def _in_floats(A: np.ndarray, B: np.ndarray) -> np.ndarray | None:
+    """(k, m + n): both strategies of each equilibrium. None if the game may be degenerate.
 
     A vertex of the rows' polytope then has m labels, which leave one candidate for the columns.
     """
@@ -85,7 +86,7 @@ def _in_floats(A: np.ndarray, B: np.ndarray) -> list[Pair] | None:
     m, n = A.shape
     if m == 1:
         return None
-    normals, limits = np.vstack([-np.eye(m), normalised(B.T)]), np.repeat([0.0, 1.0], [m, n])
+    normals, limits = np.concatenate([-np.eye(m), normalised(B.T)]), 1.0 * (np.arange(m + n) >= m)
     centre = np.full(m, 1 / (2 * m + 2))
     try:
         # The facets of the polar are the vertices.
@@ -93,10 +94,10 @@ def _in_floats(A: np.ndarray, B: np.ndarray) -> list[Pair] | None:
         vertices = centre - hull.equations[:, :-1] / hull.equations[:, -1:]
         if np.count_nonzero(limits - vertices @ normals.T < MARGIN) != m * len(vertices):
             return None
-        labels = hull.simplices[hull.simplices.max(1) >= m]  # Zero is no strategy.
+        labels = _plausible(hull.simplices, payoffs := normalised(A))
         # The unplayed rows' slacks and the best columns' weights make up each row's limit of 1.
         # A second, arbitrary right side shows how much the system magnifies rounding.
-        systems = np.vstack([np.eye(m), normalised(A).T])[labels].mT
+        systems = np.concatenate([np.eye(m), payoffs.T])[labels].mT
         solved = np.linalg.solve(systems, np.array([np.ones(m), np.sin(np.arange(m) ** 2 + 1)]).T)
     except (QhullError, np.linalg.LinAlgError):
         return None
@@ -105,9 +106,20 @@ def _in_floats(A: np.ndarray, B: np.ndarray) -> list[Pair] | None:
         return None
     labels, weights = labels[least > 0], solved[least > 0, :, 0]
     x = np.linalg.solve(normals[labels], limits[labels, None])[..., 0]
-    z = np.hstack([x, np.zeros((len(x), n))])
-    np.put_along_axis(z, labels, weights * (labels >= m), 1)
-    return [(one[:m] / one[:m].sum(), one[m:] / one[m:].sum()) for one in z]
+    y = np.zeros((len(x), m + n))
+    y[np.arange(len(y))[:, None], labels] = weights
+    x = np.where(y[:, :m] > 0, 0, x)  # Rounding leaves traces on the unplayed rows.
+    return np.hstack([z / z.sum(1, keepdims=True) for z in (x, y[:, m:])])
+
+
+def _plausible(labels: np.ndarray, A: np.ndarray) -> np.ndarray:
+    """The vertices but zero that play no row which another beats against all their best columns."""
+    m, n = A.shape
+    held = np.zeros((m + n, len(labels)), np.float32)
+    held[labels.T, np.arange(len(labels))] = 1
+    unbeaten = (A + MARGIN >= A[:, None]).reshape(m * m, n)  # At [k * m + i, j]: row i by row k.
+    chances = (unbeaten @ held[m:]).reshape(m, m, -1).min(0) + held[:m]
+    return labels[chances.all(0) & held[m:].any(0)]
 
 
 def _as_meant(payoffs: np.ndarray) -> np.ndarray:
@@ -125,7 +137,7 @@ def _as_meant(payoffs: np.ndarray) -> np.ndarray:
     return exact
 
 
-def _exactly(A: np.ndarray, B: np.ndarray) -> Iterator[Pair]:
+def _exactly(A: np.ndarray, B: np.ndarray) -> Iterator[np.ndarray]:
     """Every pair of vertices with all the labels (Avis, Rosenberg, Savani and von Stengel)."""
     rows, columns = origins(A, B)
     firsts = list(_vertices(rows, lambda basis: True))
@@ -144,7 +156,7 @@ def _exactly(A: np.ndarray, B: np.ndarray) -> Iterator[Pair]:
         partners = having(lacking)
         while partners:
             partners ^= 1 << (number := partners.bit_length() - 1)
-            yield firsts[number][1], y
+            yield np.concatenate([firsts[number][1], y])
 
 
 def _vertices(

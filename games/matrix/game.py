@@ -156,11 +156,14 @@ class MatrixGame(Game):
         """One Nash equilibrium: by linear programming if zero-sum, and else by Lemke-Howson."""
         A, B = self.payoff_tables()
         memory.require(250 * A.size, f"solving {self!r}", "play the game, or use DoubleOracle")
-        found = self._equilibrium(*(minimax(A) if self.zero_sum else nash(A, B)))
-        if not found.converged:
-            message = f"no exact equilibrium was found: the gap is {found.gap:.3g}"
+        x, y = map(self.admit, Role, minimax(A) if self.zero_sum else nash(A, B))
+        gap, allowed = self.gap(x, y), TOLERANCE * self.scale(x, y)
+        B = -A if self.zero_sum else B
+        converged = gap <= allowed or (not self._redefined and is_equilibrium(A, B, x, y))
+        if not converged:
+            message = f"no exact equilibrium was found: the gap is {gap:.3g}"
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        return found
+        return Equilibrium(x, y, gap, self.utility(x, y), converged)
 
     def equilibria(self) -> list[Equilibrium]:
         """Every extreme Nash equilibrium, from those with the fewest actions in play.
@@ -168,8 +171,17 @@ class MatrixGame(Game):
         In a degenerate game there are others, each of which is a mixture of some of these.
         """
         A, B = self.payoff_tables()
-        pairs = extreme_equilibria(A, -A if self.zero_sum else B)
-        return [self._equilibrium(x, y, exact=True) for x, y in pairs]
+        X, Y = map(read_only, extreme_equilibria(A, -A if self.zero_sum else B))
+        if type(self) is not MatrixGame:
+            return [
+                Equilibrium(x, y, self.gap(x, y), self.utility(x, y))
+                for x, y in zip(X, Y, strict=True)
+            ]
+        # One by one, the gaps would take as long as the search.
+        losses = Y @ (A.max(0) - A).T, X @ (B.max(1, keepdims=True) - B)
+        first, second = (loss - loss.min(1, keepdims=True) for loss in losses)
+        gaps = np.vecdot(X, first) + np.vecdot(Y, second)
+        return list(map(Equilibrium, X, Y, gaps.tolist(), np.vecdot(X @ A, Y).tolist()))
 
     def correlated_equilibrium(
         self, maximise: Any = None, *, coarse: bool = False
@@ -186,14 +198,6 @@ class MatrixGame(Game):
         return CorrelatedEquilibrium(
             joint, gap, (float(np.vdot(joint, A)), float(np.vdot(joint, B)))
         )
-
-    def _equilibrium(self, x: np.ndarray, y: np.ndarray, exact: bool = False) -> Equilibrium:
-        x, y = self.admit(ADVERSARY, x), self.admit(DEFENDER, y)
-        gap = self.gap(x, y)
-        converged = exact or gap <= TOLERANCE * self.scale(x, y)
-        if not (converged or self._redefined):  # Rounding may be all that there is to the gap.
-            converged = is_equilibrium(self.A, -self.A if self.zero_sum else self.B, x, y)
-        return Equilibrium(x, y, gap, self.utility(x, y), converged)
 
     # Measuring
 
