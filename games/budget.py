@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
-from attrs import converters, field, frozen
+from attrs import converters, evolve, field, frozen
 from torch import Tensor
 
 from gamekit.kernel import NORMS, Norm
@@ -135,12 +137,19 @@ class Region:
 
         A certified radius is such a multiple, so it is in the units of that ε.
         """
-        eps, bounds = self.eps.cpu(), self.bounds and (self.bounds[0].cpu(), self.bounds[1].cpu())
-        size = float(eps.max())
-        sides = self.sides and (self.sides[0].cpu() / size, self.sides[1].cpu() / size)
-        fixed = torch.zeros_like(eps, dtype=torch.bool) if self.fixed is None else self.fixed.cpu()
-        unit = eps / size if size else (~fixed).to(eps)
-        return size, Region(self.norm, unit, bounds, sides, self.movers, fixed)
+        own = self.cpu()
+        if size := float(own.eps.max()):
+            sides = own.sides and (own.sides[0] / size, own.sides[1] / size)
+            return size, evolve(own, eps=own.eps / size, sides=sides)
+        ones = torch.ones_like(own.eps)
+        return size, evolve(own, eps=ones if own.fixed is None else ones * ~own.fixed)
+
+    def cpu(self) -> Region:
+        if self.eps.is_cpu:
+            return self
+        bounds, sides = (x and (x[0].cpu(), x[1].cpu()) for x in (self.bounds, self.sides))
+        fixed = None if self.fixed is None else self.fixed.cpu()
+        return Region(self.norm, self.eps.cpu(), bounds, sides, self.movers, fixed)
 
     def times(self, factor: float | Tensor) -> Budget:
         """The budget that is this many times as large: one factor, or one for each feature."""
@@ -224,11 +233,13 @@ def _lengths(
 ) -> Tensor:
     """(width,): how far each feature may move. `rest` is for those that a mapping leaves out."""
     lengths = alignment.per_feature(values, names, width, what, rest)
-    low, high = map(float, lengths.aminmax())
-    if not 0 <= low <= high < math.inf:
-        bad = lengths[~((lengths >= 0) & lengths.isfinite())]
-        raise ValueError(f"{what} must be finite and non-negative, not {float(bad[0])}")
-    _require_workable(lengths, torch.float64, what)
+    least, most = _workable(torch.float64)
+    array = lengths.numpy(force=True)
+    low, high = array.min(), array.max()
+    if not (least <= low <= high <= most or low == high == 0):
+        if len(bad := array[~((array >= 0) & np.isfinite(array))]):
+            raise ValueError(f"{what} must be finite and non-negative, not {bad[0]}")
+        _require_workable(lengths, torch.float64, what)
     return lengths
 
 
@@ -243,12 +254,14 @@ def _pair(bounds: Any) -> list[Any]:
     return list(bounds)
 
 
+@cache
+def _workable(dtype: torch.dtype) -> tuple[float, float]:
+    """The range of a positive ε. A move is divided by ε, and squared."""
+    return torch.finfo(dtype).tiny, torch.finfo(dtype).max ** 0.5
+
+
 def _require_workable(eps: Tensor, dtype: torch.dtype, what: str = "eps") -> None:
-    """A move is divided by ε, and squared."""
-    least, most = torch.finfo(dtype).tiny, torch.finfo(dtype).max ** 0.5
-    low, high = map(float, eps.aminmax())
-    if least <= low and high <= most:
-        return
+    least, most = _workable(dtype)
     if len(bad := eps[(eps > most) | ((eps > 0) & (eps < least))]):
         raise ValueError(
             f"{what} must be 0, or from {least:.0e} to {most:.0e}, to compute with in {dtype}, "

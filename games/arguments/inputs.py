@@ -16,6 +16,8 @@ from gamekit.base import memory
 from gamekit.kernel.matrices import sparse_tensor
 
 Classes = tuple[Any, ...]
+#: The types that a game computes in.
+FLOATS = np.float64, np.float32
 
 
 def choose_dtype(dtype: Any, data: Tensor) -> torch.dtype:
@@ -36,6 +38,8 @@ def numbers(values: Any, name: str) -> Tensor:
     plain = isinstance(values, Tensor) and values.is_cpu and values.layout == torch.strided
     if plain and values.dtype == torch.float64:
         return values.detach()  # Every move of a match comes this way.
+    if type(values) is np.ndarray and values.dtype in FLOATS and values.flags.carray:
+        return torch.from_numpy(values)  # So does most data, and the rest would double a small fit.
     if scipy.sparse.issparse(values):
         _require_memory(2 * values.shape[0] + 8 * values.nnz, name)
         csr = values.tocsr(copy=True)
@@ -66,7 +70,7 @@ def numbers(values: Any, name: str) -> Tensor:
     if array.dtype.kind in "cmM":
         raise ValueError(f"{name} must hold real numbers, not {array.dtype}")
     awkward = any(stride < 0 or stride % array.itemsize for stride in array.strides)
-    if awkward or array.dtype not in (np.float32, np.float64):
+    if awkward or array.dtype not in FLOATS:
         _require_memory(array.size, name)
         try:
             array = array.astype(np.float32 if array.dtype == np.float32 else np.float64)
@@ -91,7 +95,8 @@ def roundoff(values: Any) -> float:
     """The relative rounding error of the coarsest floating-point type that `values` came in."""
     if isinstance(values, Tensor):
         return torch.finfo(values.dtype if values.is_floating_point() else torch.float64).eps
-    kinds = np.ravel(getattr(values, "dtypes", getattr(values, "dtype", [])))
+    kinds = getattr(values, "dtypes", getattr(values, "dtype", []))
+    kinds = [kinds] if isinstance(kinds, np.dtype) else np.ravel(kinds)
     sizes = [kind.itemsize for kind in kinds if getattr(kind, "kind", "") == "f"]
     return float(np.finfo(f"f{min([8, *sizes])}").eps)
 
@@ -119,6 +124,8 @@ def require_finite(data: Tensor, name: str) -> None:
 
 def vector(values: Any, length: int, name: str, per: str) -> Tensor:
     """One number, or one `per` row or feature, as a fresh (length,) float64 tensor."""
+    if type(values) in (int, float):
+        return torch.from_numpy(np.full(length, float(values)))
     data = numbers(values, name).double()
     if data.shape not in ((), (length,)):
         raise ValueError(
@@ -138,12 +145,13 @@ def labels(y: Any, rows: int, name: str = "y") -> np.ndarray:
             f"{name} must have one label for each of the {rows} rows; its shape is {array.shape}"
         )
     array = array.reshape(rows)
-    if array.dtype.kind in "fOmM" or np.ma.is_masked(y):
+    kind = array.dtype.kind
+    if kind in "OmM" or (kind == "f" and np.isnan(array).any()) or np.ma.is_masked(y):
         import pandas as pd
 
         if (missing := pd.isna(array) | np.ravel(np.ma.getmask(y))).any():
             raise ValueError(f"{name} has a missing label (NaN) at row {missing.argmax()}")
-    return array.astype(str) if array.dtype.kind in "mM" else array
+    return array.astype(str) if kind in "mM" else array
 
 
 def distinct(y: np.ndarray) -> Classes:

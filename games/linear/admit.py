@@ -20,7 +20,7 @@ from games.linear.moves import LinearModel, Shift
 M = TypeVar("M", Shift, LinearModel)
 
 
-@frozen(eq=False)
+@frozen(eq=False, slots=False)
 class Admission:
     """All that decides whether a move is legal.
 

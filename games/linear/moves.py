@@ -215,8 +215,8 @@ class LinearModel(_Unchanging):
         feature_names: alignment.Names = None,
     ) -> None:
         names = feature_names or alignment.names_of(weights)
-        shape = getattr(weights, "shape", ())
-        if shape[1:] == (1,) and len(classes) == 2 and np.shape(intercept) != shape[:1]:
+        column = getattr(weights, "ndim", 1) == 2 and weights.shape[1] == 1
+        if column and len(classes) == 2 and np.shape(intercept) != (len(weights),):
             weights = _weights(weights).flatten()  # A column, and not classes with one feature.
         self.__attrs_init__(weights, intercept, classes=classes, dual=dual, feature_names=names)
 

@@ -91,7 +91,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
             solved.append([*found.theta.tolist(), found.upper, found.gap])
         table = np.array(solved)
         self.classes_, self.coef_ = classes, table[:, :-3]
-        self._budget = game.budget.proportions()
+        self._budget = game.budget.cpu()
         self.intercept_, self.value_, self.gap_ = table[:, -3:].T
         return self
 
@@ -123,7 +123,7 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         """
         rows = _rows(self, X, self._names)
         labels = None if y is None else _labels(self, y, X, rows)
-        return certifiable(self, rows, __name__).radii(rows, self._budget[1], labels)
+        return certifiable(self, rows, __name__).radii(rows, self._budget.proportions()[1], labels)
 
     def robust_score(self, X: Any, y: Any, sample_weight: Any = None, eps: Any = None) -> float:
         """Certified robust accuracy: the share of rows that no move within `eps` gets wrong.
@@ -154,9 +154,9 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
 
     def _judged(self, X: Any, y: Any, eps: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The labels, and which rows are right without an attack and under the worst one."""
-        rows, (size, unit) = _rows(self, X, self._names), self._budget
-        if eps is not None:
-            size, unit = unit.resized(eps, self._names).proportions()
+        rows = _rows(self, X, self._names)
+        budget = self._budget if eps is None else self._budget.resized(eps, self._names)
+        size, unit = budget.proportions()
         labels = _labels(self, y, X, rows)
         radii = certifiable(self, rows, __name__).radii(rows, unit, labels)
         return labels, radii > 0, radii > size

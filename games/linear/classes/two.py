@@ -43,7 +43,7 @@ class TwoClasses(Formulation[LinearLoss]):
 
     @staticmethod
     def rows(data: Data, p: Tensor, terms: tuple[float, Loss, bool]) -> LinearLoss:
-        y = data.numbers.double().mul_(2).sub_(1)
+        y = data.numbers.new_tensor([-1, 1], dtype=torch.float64).take(data.numbers)
         return LinearLoss(data.matrix(y), y, p, *terms)
 
     @staticmethod
@@ -109,7 +109,9 @@ class TwoClasses(Formulation[LinearLoss]):
         u = worst.radius * solution.direction
         if worst.groups is not None:
             return self._by_class(u if worst.shifts is None else u.add_(worst.shifts[0]))
-        return self.admission.shift(u[0] if worst.shifts is None else u.add_(worst.shifts[0]))
+        if worst.shifts is None:
+            return self.admission.legal_shift(self.budget.project(u[0]))
+        return self.admission.shift(u.add_(worst.shifts[0]))
 
     def ascent(self, theta: Tensor, dtype: torch.dtype) -> LinearAscent:
         return LinearAscent(self.admission.shape[0], self.budget, theta[:-1], dtype)
