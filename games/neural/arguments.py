@@ -27,10 +27,15 @@ def read_inputs(X: Any, name: str) -> Tensor:
     return data
 
 
-def copy_inputs(data: Tensor, dtype: torch.dtype, device: torch.device, name: str) -> Tensor:
-    """A checked copy."""
-    data = data.to(device, dtype, copy=True).contiguous()
+def copy_inputs(budget: Region, shape: torch.Size, dtype: torch.dtype, X: Any, name: str) -> Tensor:
+    """A checked copy, on the budget's device. `shape` is that of one input."""
+    data = read_inputs(X, name).to(budget.eps.device, dtype, copy=True).contiguous()
+    if data.shape[1:] != shape:
+        raise ValueError(
+            f"an input of {name} has shape {tuple(data.shape[1:])}, not {tuple(shape)}"
+        )
     inputs.require_finite(data, name)
+    require_within(budget, data, inputs.roundoff(X), name)
     return data
 
 
@@ -54,6 +59,17 @@ def read_labels(y: Any, X: Any, rows: int, name: str) -> np.ndarray:
             )
         y = marks.argmax(1)
     return inputs.labels(y, rows, name)
+
+
+def read_weights(sample_weight: Any, X: Any, rows: int) -> Tensor:
+    """(rows,) float64 weights, with a mean of one."""
+    given = alignment.per_row(sample_weight, X, "sample_weight")
+    weights = inputs.vector(given, rows, "sample_weight", "row")
+    inputs.require_finite(weights, "sample_weight")
+    if (weights < 0).any() or not weights.any():
+        raise ValueError("sample_weight must be non-negative, and not zero on every row")
+    weights /= weights.max()  # Their sum could overflow.
+    return weights / weights.mean()
 
 
 def name_classes(found: inputs.Classes, held_out: inputs.Classes, logits: int) -> inputs.Classes:

@@ -30,13 +30,16 @@ from games.neural.attacks.judge import QUICK_STEPS, Judge, maximise
 from games.neural.attacks.perturbation import Perturbation
 from games.neural.attacks.scores import Networks
 from games.neural.attacks.search import search_masked
+from games.neural.data.given import read_data, read_test
+from games.neural.data.stream import Deferred, Stream, Unmoved, is_stream
 from games.neural.network.architecture import Network, NeuralModel, OtherModel, casts, dtype_of
 from games.neural.network.copies import alike
 from games.neural.network.outputs import Classifier
 from games.neural.network.rows import Rows, require_numbers, spread
 from games.neural.network.state import differentiable, seeded
-from games.neural.objective import Attacks, FixedAttacks, FreshAttacks, NeuralObjective, Penalty
-from games.neural.risk import Risk
+from games.neural.objective import FixedAttacks, FreshAttacks, NeuralObjective, Penalty
+from games.neural.risk import Loss, Risk, read_risk
+from games.neural.surrogates import Surrogate
 
 #: The most rows on which a module is tried, to learn what it returns.
 TRIAL_ROWS = 16
@@ -51,15 +54,17 @@ class NeuralGame(Game):
 
     module: f, and the opening θ. It gives one logit or probability for two classes, or one for
         each class. It is copied, and never changed.
-    X: (n, ...) inputs as the module takes them.
+    X: (n, ...) inputs as the module takes them. Or, with no y, a torch Dataset or DataLoader of
+        pairs (input, label), which is read batch by batch.
     y: labels. The logits stand for them in sort order, or labels number the logits from 0, or
         they are one-hot.
     eps: the budget, one number, or an array that broadcasts to an input, or numbers by name.
     lam: λ ≥ 0. It leaves out biases and other parameters with one axis.
     norm: "inf", 2 or 1.
-    loss: "cross_entropy" or "hinge".
+    loss: "cross_entropy", "hinge", or a function of the logits and the class numbers.
     bounds: (low, high) that no entry may leave.
-    test: (X, y) on which to report accuracies. By default they are on the training rows.
+    test: (X, y) or a data set, on which to report accuracies. By default, the training rows.
+    sample_weight: a non-negative weight for each row's loss.
     batch_size: the most rows that pass through the module at once.
     attack_steps: the steps of the PGD that OAT trains against.
     judge: the attack behind the robust accuracy. By default it is `Judge()`.
@@ -74,14 +79,15 @@ class NeuralGame(Game):
         self,
         module: nn.Module,
         X: Any,
-        y: Any,
-        eps: Any,
+        y: Any = None,
+        eps: Any = None,
         lam: float = 0.0,
         *,
         norm: str | float = "inf",
-        loss: str = "cross_entropy",
+        loss: str | Loss = "cross_entropy",
         bounds: tuple[Any, Any] | None = None,
-        test: tuple[Any, Any] | None = None,
+        test: Any = None,
+        sample_weight: Any = None,
         batch_size: int = 512,
         attack_steps: int = 10,
         judge: Judge | None = None,
@@ -89,7 +95,6 @@ class NeuralGame(Game):
         device: str | torch.device = "auto",
     ) -> None:
         validate.non_negative("lam", lam)
-        validate.one_of("loss", loss, "cross_entropy", "hinge")
         validate.count("batch_size", batch_size)
         validate.count("attack_steps", attack_steps)
         validate.count("fit_steps", fit_steps, 0)
@@ -97,45 +102,40 @@ class NeuralGame(Game):
         if not isinstance(judge, Judge | None):
             raise TypeError(f"judge must be a Judge, such as Judge(steps=100), not {judge!r}")
         self.judge, self.lam = judge or Judge(), lam
-        #: A game with another risk puts its own here.
-        self.criterion = Risk(soft=loss == "cross_entropy")
         self.device, self.dtype = devices.choose_device(device), dtype_of(module)
+        if is_stream(X) and eps is None:
+            y, eps = None, y
+        if eps is None:
+            raise TypeError("a NeuralGame needs eps, the adversary's budget")
 
-        names, data = alignment.names_of(X), arguments.read_inputs(X, "X")
-        self.shape = len(data), data[0].numel()
+        names, train = alignment.names_of(X), read_data(X, y)
+        data, most = train.inputs, min(TRIAL_ROWS, batch_size)
         self.budget = arguments.read_budget(eps, norm, bounds, data.shape[1:], self.device, names)
-        tried = spread(len(data), min(TRIAL_ROWS, batch_size), data.device)
         narrows = data.dtype == torch.float64 != self.dtype
         if narrows and arguments.need_float64(data, self.budget.eps):
-            self.dtype = data.dtype if casts(module, data[tried].to(self.device)) else self.dtype
-        data = arguments.copy_inputs(data, self.dtype, self.device, "X")
+            sample = data[spread(len(data), most, data.device)].to(self.device)
+            self.dtype = data.dtype if casts(module, sample) else self.dtype
         self._eps, ends = self.budget.eps_in(self.dtype), self.budget.bounds
         self._bounds = ends and (ends[0].to(self.dtype), ends[1].to(self.dtype))
-        arguments.require_within(self.budget, data, inputs.roundoff(X), "X")
-        held, labels = data, arguments.read_labels(y, X, len(data), "y")
-        held_labels = labels
-        if test is not None:
-            if not isinstance(test, tuple | list) or len(test) != 2:
-                raise ValueError("test must be a pair (X, y)")
-            table = alignment.columns(test[0], names, "the test X")
-            held = arguments.read_inputs(table, "the test X")
-            held = arguments.copy_inputs(held, self.dtype, self.device, "the test X")
-            if held.shape[1:] != data.shape[1:]:
-                raise ValueError(
-                    f"a test input has shape {tuple(held.shape[1:])}, not {tuple(data.shape[1:])}"
-                )
-            arguments.require_within(self.budget, held, inputs.roundoff(table), "the test X")
-            held_labels = arguments.read_labels(test[1], table, len(held), "the test y")
+        prepare = partial(arguments.copy_inputs, self.budget, data.shape[1:], self.dtype)
+        train = train.checked(prepare)
+        held = train if test is None else read_test(test, names).checked(prepare)
+        self.shape = len(train.labels), data[0].numel()
 
-        self._labels = inputs.distinct(labels), inputs.distinct(held_labels)
-        self.network = Network(module, data[tried.to(self.device)], self._labels[0])
+        self._labels = inputs.distinct(train.labels), inputs.distinct(held.labels)
+        sample = train.inputs[spread(len(data), most, self.device)]
+        self.network = Network(module, sample, self._labels[0])
         self._opening, self._held_out = NeuralModel(self.network.theta), test is not None
         inputs.require_finite(self._opening.vector, "the module")
         self.logits = self.network.reading.width
         self.classes = arguments.name_classes(*self._labels, self.logits)
-        self.train = self.test = Rows.of(data, labels, self.classes, "y")
-        if test is not None:
-            self.test = Rows.of(held, held_labels, self.classes, "the test y")
+        self.train = train.rows(self.classes)
+        self.test = self.train if test is None else held.rows(self.classes)
+        #: A game with another risk puts its own here.
+        self.criterion, self._loss = read_risk(loss, sample, self.logits), loss
+        self._weights: Tensor | None = None
+        if sample_weight is not None:
+            self._weights = arguments.read_weights(sample_weight, X, self.shape[0]).to(sample)
 
     def __repr__(self) -> str:
         return (
@@ -147,22 +147,23 @@ class NeuralGame(Game):
         layers = module_definition(self.network.template)
         return {
             **{f"module.{name}": part for name, part in layers.items()},
-            "X": (self.train.x, self.train.shape),
+            "X": (_inputs(self.train), self.train.shape),
             "y": self.train.target,
             "classes": self.classes,
-            "test": (self.test.x, self.test.target) if self._held_out else None,
+            "test": (_inputs(self.test), self.test.target) if self._held_out else None,
             "eps": self.budget.eps,
             "norm": self.budget.norm.name,
             "bounds": self.budget.bounds,
             "lam": float(self.lam),
-            "loss": "cross_entropy" if self.criterion.soft else "hinge",
+            "loss": self._loss,
+            "sample_weight": self._weights,
             "attack_steps": self.attack_steps,
         }
 
     def probes(self, defender: NeuralModel) -> dict[str, np.ndarray]:
         """A few logits in training mode, by which a saved run notices a change to dropout."""
-        rows, network = self.train, self._network_of(defender)
-        x = rows.x[spread(len(rows.x), TRIAL_ROWS, self.device)].view(-1, *rows.shape)
+        rows = self.train[spread(len(self.train), TRIAL_ROWS, self.device)]
+        x, network = rows.shaped(rows.x), self._network_of(defender)
         with seeded(0, self.device), torch.no_grad():
             # Another device or version of torch may draw other numbers from the same seed.
             ones = x.new_ones(64)
@@ -180,7 +181,9 @@ class NeuralGame(Game):
     def opening(self, role: Role) -> Move:
         if role is DEFENDER:
             return self._opening
-        return Perturbation(self.train.x.new_zeros(()).expand(self.shape), self._bounds)
+        if isinstance(self.train, Stream):
+            return Unmoved(self._eps.new_zeros(1, self.shape[1]), self._bounds)
+        return Perturbation(self._eps.new_zeros(()).expand(self.shape), self._bounds)
 
     def admit(self, role: Role, move: Move) -> Move:
         """A bare array is taken as δ, in X's shape, or as θ. The defender may play a module."""
@@ -189,20 +192,19 @@ class NeuralGame(Game):
     @torch.no_grad()
     def utility(self, adversary: Strategy, defender: Strategy) -> float:
         """U of two moves, or its mean over mixtures."""
-        attacks, rows, total = self._mixed(ADVERSARY, adversary), self.train, 0.0
+        attacks, networks = self._mixed(ADVERSARY, adversary), self.classifiers(defender)
+        total = self._eps.new_zeros((), dtype=torch.float64)
         with seeded(0, self.device):
-            for model, share in self._mixed(DEFENDER, defender):
-                network = self._network_of(model)
-                f = network.classifier(model.vector)
-                penalty = self._penalty(network)(model.vector)[0]
+            for place, rows in self.train.read(self.batch_size):
+                weights = 1 if self._weights is None else self._weights[place]
                 for attack, chance in attacks:
-                    losses = [
-                        self.criterion.losses(f, rows[b], attack.displace(rows.x[b], b))
-                        for b in rows.batches(self.batch_size)
-                    ]
-                    mean = require_numbers(torch.cat(losses).mean())
-                    total += share * chance * float(mean + penalty)
-        return total
+                    x = attack.displace(rows.x, place)
+                    for f, share in networks:
+                        losses = self.criterion.losses(f, rows, x) * weights
+                        total += losses.double().sum() * (share * chance / self.shape[0])
+        for model, share in self._mixed(DEFENDER, defender):
+            total += share * self._penalty(self._network_of(model))(model.vector)[0].double()
+        return float(require_numbers(total))
 
     def penalty(self, theta: Tensor) -> Tensor:
         """The term of U that depends on θ alone. A subclass may have its own."""
@@ -213,11 +215,8 @@ class NeuralGame(Game):
 
     def gains(self, adversary: Strategy, defender: Strategy) -> tuple[float, float]:
         """Estimates from below: what each side gains by a short attack, or by L-BFGS."""
-        ascent, rng = self.ascent(defender), np.random.default_rng(0)
-        with ascent.seeded(rng):
-            v = self.search(ascent, maximise(ascent, rng, QUICK_STEPS), rng, QUICK_STEPS)
         likeliest = max(self._mixed(DEFENDER, defender), key=lambda pair: pair[1])[0]
-        attack, model = ascent.move(v), self._refit(likeliest, adversary)
+        attack, model = self._best_attack(defender), self._refit(likeliest, adversary)
         sides = (ADVERSARY, adversary, attack, defender), (DEFENDER, defender, model, adversary)
         first, second = (
             max(self.loss(role, own, other) - self.loss(role, better, other), 0.0)
@@ -230,7 +229,8 @@ class NeuralGame(Game):
 
     def blend(self, role: Role, mean: Move, move: Move, share: float) -> Move:
         if role is ADVERSARY:
-            return evolve(move, delta=mean.delta.lerp(move.delta, share))
+            like = mean if isinstance(move, Unmoved) else move
+            return evolve(like, delta=mean.delta.lerp(move.delta, share))
         ours, theirs = self._network_of(mean), self._network_of(move)
         if (ours.layout, ours.learnt) != (theirs.layout, theirs.learnt):
             raise ValueError("the defender's modules in one match must all have the same layers")
@@ -239,7 +239,7 @@ class NeuralGame(Game):
     def signature(self, role: Role, move: Move) -> np.ndarray:
         if role is DEFENDER:
             return sketch(self._parameters(move))
-        return sketch(torch.cat([move.delta.sum(0), move.delta.sum(1)]))
+        return sketch(torch.cat([move.delta.sum(0), move.delta.sum(1).expand(self.shape[0])]))
 
     def ledger(self, keeps_moves: bool, averaged: bool) -> Ledger:
         ledger = super().ledger(keeps_moves, averaged)
@@ -250,21 +250,35 @@ class NeuralGame(Game):
 
     def objective(self, attack: Strategy) -> NeuralObjective:
         """The defender's loss against an attack or a mixture of attacks."""
-        return self._objective(FixedAttacks(self._mixed(ADVERSARY, attack)))
+        return self._objective(FixedAttacks(self._mixed(ADVERSARY, attack)), Surrogate())
 
-    def robust_objective(self, attacker: Attacker | None = None) -> NeuralObjective:
+    def robust_objective(
+        self, attacker: Attacker | None = None, surrogate: Surrogate | None = None
+    ) -> NeuralObjective:
         """The defender's loss against a fresh attack on each batch (Madry et al.).
 
         attacker: such as `PGD().maximise`. By default it is the judge's short ascent.
+        surrogate: a loss to train on in place of the game's, such as that of TRADES.
         """
         ascent, steps = partial(self._ascent, self.criterion), self.attack_steps
-        attacker = attacker or partial(maximise, steps=steps)
-        return self._objective(FreshAttacks(self.network, ascent, attacker, steps))
+        attacker, surrogate = attacker or partial(maximise, steps=steps), surrogate or Surrogate()
+        attacks = FreshAttacks(self.network, ascent, surrogate, attacker, steps)
+        return self._objective(attacks, surrogate)
 
     def ascent(self, defender: Strategy) -> NeuralAscent:
-        """The problem of attacking this model, or mixture of models."""
+        """The problem of attacking this model, or mixture of models. It holds all the rows."""
         networks = self.classifiers(defender, quick=True)
-        return self._ascent(self.criterion, networks, self.train)
+        return self._ascent(self.criterion, networks, self.train[:])
+
+    @property
+    def loader_batch(self) -> int | None:
+        return self.train.source.batch_size if isinstance(self.train, Stream) else None
+
+    def epoch(self, rng: np.random.Generator) -> np.ndarray:
+        """The numbers of the rows in the order of one pass: the loader's, or else shuffled."""
+        if isinstance(self.train, Stream):
+            return self.train.source.epoch(rng)
+        return rng.permutation(self.shape[0])
 
     def parameters(self, role: Role, theta: Tensor) -> list[Tensor]:
         """Views of θ in the shapes of the module's trainable parameters."""
@@ -277,7 +291,8 @@ class NeuralGame(Game):
 
     def test_ascents(self, defender: Strategy) -> Iterator[NeuralAscent]:
         """The problem of attacking each part of the test rows, in order."""
-        yield self._ascent(Risk(soft=False), self.classifiers(defender, quick=True), self.test)
+        guides = self.classifiers(defender, quick=True)
+        return (self._ascent(Risk(soft=False), guides, rows) for rows in self.test.parts())
 
     #: What makes the game `Searchable`.
     search = staticmethod(search_masked)
@@ -304,7 +319,12 @@ class NeuralGame(Game):
     def accuracies(self, defender: Strategy, risk: Risk) -> tuple[float, float]:
         """The share of the test rows that are right, and that stay so under this risk's attack."""
         networks, guides = (self.classifiers(defender, quick) for quick in (False, True))
-        return self.judge.accuracies(self._ascent(risk, guides, self.test), networks, guides)
+        right = survives = 0.0
+        for rows in self.test.parts():
+            found = self.judge.accuracies(self._ascent(risk, guides, rows), networks, guides)
+            share = len(rows) / len(self.test)
+            right, survives = right + share * found[0], survives + share * found[1]
+        return right, survives
 
     # Internals
 
@@ -324,9 +344,31 @@ class NeuralGame(Game):
         plain = NeuralAscent(score, rows, self.budget, self._eps, self._bounds, size)
         return risk.ascent(plain, networks)
 
-    def _objective(self, attacks: Attacks) -> NeuralObjective:
-        network, risk, penalty = self.network, self.criterion, self._penalty(self.network)
-        return NeuralObjective(network, self.train, risk, penalty, attacks, self.batch_size)
+    def _objective(
+        self, attacks: FixedAttacks | FreshAttacks, surrogate: Surrogate
+    ) -> NeuralObjective:
+        losses, penalty = partial(surrogate.losses, self.criterion), self._penalty(self.network)
+        parts = self.train, self._weights, losses, penalty, attacks, self.batch_size
+        return NeuralObjective(self.network, *parts)
+
+    def _best_attack(self, defender: Strategy) -> Perturbation:
+        """A short attack. On a stream it is made as it is used, and never held."""
+        rng = np.random.default_rng(0)
+
+        def attack(ascent: NeuralAscent) -> Perturbation:
+            with ascent.seeded(rng):
+                v = maximise(ascent, rng, QUICK_STEPS)
+                return ascent.move(self.search(ascent, v, rng, QUICK_STEPS))
+
+        if isinstance(self.train, Rows):
+            return attack(self.ascent(defender))
+        guides = self.classifiers(defender, quick=True)
+
+        def displace(x: Tensor, index: Tensor | slice) -> Tensor:
+            rows = Rows(x, self.train.target[index], self.train.shape)
+            return attack(self._ascent(self.criterion, guides, rows)).displace(x)
+
+        return Deferred(self.opening(ADVERSARY).delta, attack=differentiable()(displace))
 
     def _refit(self, model: NeuralModel, attack: Strategy) -> NeuralModel:
         if not (self.fit_steps and self._network_of(model).learnt):
@@ -349,6 +391,8 @@ class NeuralGame(Game):
         return [(m if isinstance(m, own) else self.admit(role, m), p) for m, p in parts if p]
 
     def _admit_attack(self, move: Move) -> Perturbation:
+        if isinstance(move, Unmoved):
+            return self.opening(ADVERSARY)
         own = isinstance(move, Perturbation)
         delta = move.delta if own else inputs.numbers(move, "the perturbation")
         if delta.shape not in (self.shape, (self.shape[0], *self.train.shape)):
@@ -377,8 +421,9 @@ class NeuralGame(Game):
         if alike(module, own.template):
             return NeuralModel(own.read(module))
         other = Network(module, own.sample, self._labels[0])
-        parts = [self.train, self.test] if self._held_out else [self.train]
-        batches = [r.x[b].view(-1, *r.shape) for r in parts for b in r.batches(self.batch_size)]
+        data = [self.train, self.test] if self._held_out else [self.train]
+        parts = [next(rows.parts()) for rows in data]
+        batches = [r.shaped(r.x[b]) for r in parts for b in r.batches(self.batch_size)]
         if own.computes(other, batches):
             return NeuralModel(own.read(other.template))
         classes = arguments.name_classes(*self._labels, other.reading.width)
@@ -387,3 +432,7 @@ class NeuralGame(Game):
         if len(classes) <= int(self.test.target.max()):
             raise ValueError(f"this module has too few logits for the classes {self.classes}")
         return OtherModel(other.theta, other)
+
+
+def _inputs(rows: Rows | Stream) -> Tensor | str | None:
+    return rows.x if isinstance(rows, Rows) else rows.digest

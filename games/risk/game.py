@@ -6,6 +6,7 @@ import copy
 from typing import Any
 
 import torch
+from attrs import evolve
 from torch import nn
 
 from gamekit.base import validate
@@ -42,8 +43,8 @@ class RiskGame(NeuralGame):
         self,
         module: nn.Module,
         X: Any,
-        y: Any,
-        eps: Any,
+        y: Any = None,
+        eps: Any = None,
         *,
         base: Forward,
         risk: str = "R_adv",
@@ -70,10 +71,9 @@ class RiskGame(NeuralGame):
             raise ValueError("base is never negative, so it is neither a logit nor a probability")
         # Well above the rounding of a logit, and well below a logit.
         floor = float(logits.abs().mean()) * torch.finfo(self.dtype).eps ** (2 / 3)
-        self._relative = RelativeRisk(self.criterion.soft, weight, g, floor, self.batch_size)
-        self.criterion = (
-            self._relative if risk == "R_adv" else UsualRisk(self.criterion.soft, weight)
-        )
+        soft, own = self.criterion.soft, self.criterion.own
+        self._relative = RelativeRisk(soft, weight, g, floor, self.batch_size, own=own)
+        self.criterion = self._relative if risk == "R_adv" else UsualRisk(soft, weight, own=own)
 
     def definition(self) -> dict[str, object]:
         own = {"base": self.base, "risk": self.risk, "weight": float(self.weight)}
@@ -82,7 +82,7 @@ class RiskGame(NeuralGame):
     def evaluate(self, defender: Strategy) -> dict[str, float]:
         """Adds the three risks under the 0-1 loss. An attack can only underestimate two of them."""
         figures = super().evaluate(defender)
-        agrees, stays = self.accuracies(defender, self._relative)
+        agrees, stays = self.accuracies(defender, evolve(self._relative, own=None))
         return figures | {
             "R": 1 - figures["accuracy"],
             "estimated_G_adv": 1 - figures["estimated_robust_accuracy"],

@@ -11,9 +11,10 @@ from torch import Tensor, nn
 from games.neural.attacks import scores
 from games.neural.attacks.ascent import NeuralAscent
 from games.neural.attacks.perturbation import Perturbation
+from games.neural.data.stream import Stream
 from games.neural.network.copies import has_hooks
 from games.neural.network.outputs import Classifier
-from games.neural.network.rows import Function, Rows
+from games.neural.network.rows import Function, Rows, negative_margins
 from games.neural.risk import Risk
 from games.risk.ascent import RespectingAscent
 
@@ -45,15 +46,18 @@ class RelativeRisk(Risk):
         return loss(rows, rows.x) + self.weight * excess
 
     def ascent(self, plain: NeuralAscent, networks: scores.Networks) -> RespectingAscent:
+        plain = super().ascent(plain, networks)
         constraint = partial(scores.error, [(self.base, 1.0)])
         linear = len(networks) == 1 and _linear(self.base) and _linear(networks[0][0])
         parts = self._relabel(plain.rows), plain.budget, plain.eps, plain.bounds, plain.batch_size
         return RespectingAscent(plain.score, *parts, constraint, self.floor, linear)
 
-    def check(self, attack: Perturbation, rows: Rows) -> None:
-        moved = evolve(rows, x=attack.displace(rows.x))
-        if len(changed := (self._relabel(moved).target != self._relabel(rows).target).nonzero()):
-            raise ValueError(f"it changes the base classifier's answer at row {int(changed[0])}")
+    def check(self, attack: Perturbation, rows: Rows | Stream) -> None:
+        for place, part in rows.read(self.batch_size):
+            moved = evolve(part, x=attack.displace(part.x, place))
+            if len(bad := (self._relabel(moved).target != self._relabel(part).target).nonzero()):
+                row = place.start + int(bad[0])
+                raise ValueError(f"it changes the base classifier's answer at row {row}")
 
     def _relabel(self, rows: Rows) -> Rows:
         """The rows with g's answers for labels."""
@@ -61,12 +65,10 @@ class RelativeRisk(Risk):
 
 
 @torch.no_grad()
-def base_logits(base: Classifier, rows: Rows, batch_size: int) -> Tensor:
+def base_logits(base: Classifier, rows: Rows | Stream, batch_size: int) -> Tensor:
     """(n,): how far g prefers the later class."""
-    earlier = evolve(rows, target=torch.zeros_like(rows.target))
-    return torch.cat(
-        [earlier[b].negative_margins(base, rows.x[b]) for b in rows.batches(batch_size)]
-    )
+    parts = (part for _, part in rows.read(batch_size))
+    return torch.cat([negative_margins(base(p.shaped(p.x)), p.target * 0) for p in parts])
 
 
 def _linear(classifier: Classifier) -> bool:

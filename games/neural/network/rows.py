@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise, starmap
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -24,15 +25,12 @@ class Rows:
     target: Tensor  # (n,), the number of each row's class
     shape: tuple[int, ...]  # of one input, as the module takes it
 
+    #: Whether rows are slow to read out of order, as those of some streams are.
+    sequential: ClassVar[bool] = False
+
     @classmethod
     def of(cls, data: Tensor, labels: np.ndarray, classes: inputs.Classes, name: str) -> Rows:
-        places = {label: place for place, label in enumerate(classes)}
-        try:
-            target = torch.tensor([places[label] for label in labels.tolist()], device=data.device)
-        except KeyError as cause:
-            raise ValueError(
-                f"{name} has the label {cause}, which is not among {classes}"
-            ) from None
+        target = number_labels(labels, classes, name, data.device)
         return cls(data.flatten(1), target, tuple(data.shape[1:]))
 
     def __len__(self) -> int:
@@ -42,24 +40,59 @@ class Rows:
         return Rows(self.x[index], self.target[index], self.shape)
 
     def batches(self, size: int) -> Iterator[slice]:
-        """Slices of at most `size` rows. The last takes a row from its neighbour if it is alone."""
-        edges = [*range(0, len(self), size), len(self)]
-        if size > 2 and len(self) > size and len(self) % size == 1:
-            edges[-2] -= 1
-        return starmap(slice, pairwise(edges))
+        return slices(len(self), size)
+
+    def load(
+        self, batches: Sequence[Tensor], rng: np.random.Generator | None = None
+    ) -> Iterator[Rows]:
+        """The rows of each batch in turn. `rng` is for a stream's augmentation."""
+        return map(self.__getitem__, batches)
+
+    def read(self, size: int) -> Iterator[tuple[slice, Rows]]:
+        """All the rows in order, in batches of at most `size`, each with its place."""
+        return ((batch, self[batch]) for batch in self.batches(size))
+
+    def parts(self) -> Iterator[Rows]:
+        """All the rows in order, as many at a time as may be held."""
+        yield self
+
+    def shaped(self, x: Tensor) -> Tensor:
+        """Flat points as the module takes them."""
+        return x if len(self.shape) == 1 else x.view(-1, *self.shape)
 
     def negative_margins(self, function: Function, x: Tensor, soft: bool = False) -> Tensor:
-        """(n,): how far each row's best rival leads its own logit, at the flat points x.
+        return negative_margins(function(self.shaped(x)), self.target, soft)
 
-        One logit scores class 1. With `soft` the rival is the log-sum-exp of the others, so that
-        the logistic loss of the margin is the cross-entropy.
-        """
-        logits = function(x if len(self.shape) == 1 else x.view(-1, *self.shape))
-        if logits.shape[1] == 1:
-            return logits[:, 0] * (1 - 2 * self.target)
-        rivals = logits.scatter(1, self.target[:, None], -math.inf)
-        own = nll_loss(logits, self.target, reduction="none")  # The row's own logit, negated.
-        return (rivals.logsumexp(1) if soft else rivals.amax(1)) + own
+
+def negative_margins(logits: Tensor, target: Tensor, soft: bool = False) -> Tensor:
+    """(n,): how far each row's best rival leads its own logit.
+
+    One logit scores class 1. With `soft` the rival is the log-sum-exp of the others, so that the
+    logistic loss of the margin is the cross-entropy.
+    """
+    if logits.shape[1] == 1:
+        return logits[:, 0] * (1 - 2 * target)
+    rivals = logits.scatter(1, target[:, None], -math.inf)
+    own = nll_loss(logits, target, reduction="none")  # The row's own logit, negated.
+    return (rivals.logsumexp(1) if soft else rivals.amax(1)) + own
+
+
+def number_labels(
+    labels: np.ndarray, classes: inputs.Classes, name: str, device: torch.device
+) -> Tensor:
+    places = {label: place for place, label in enumerate(classes)}
+    try:
+        return torch.tensor([places[label] for label in labels.tolist()], device=device)
+    except KeyError as cause:
+        raise ValueError(f"{name} has the label {cause}, which is not among {classes}") from None
+
+
+def slices(count: int, size: int) -> Iterator[slice]:
+    """Slices of at most `size` rows. The last takes a row from its neighbour if it is alone."""
+    edges = [*range(0, count, size), count]
+    if size > 2 and count > size and count % size == 1:
+        edges[-2] -= 1
+    return starmap(slice, pairwise(edges))
 
 
 def spread(count: int, most: int, device: torch.device) -> Tensor:

@@ -38,15 +38,21 @@ def restored(device: torch.device) -> Iterator[list[torch.Generator]]:
             random.setstate(pythons)
 
 
+def reseed(seed: int) -> None:
+    """Seed the global generators of the CPU, for a caller who is inside `seeded`."""
+    torch.default_generator.manual_seed(seed)
+    np.random.seed(seed % 2**32)  # noqa: NPY002
+    random.seed(seed)
+
+
 @contextmanager
 def seeded(rng: np.random.Generator | int, device: torch.device) -> Iterator[None]:
     """Seed the global generators from `rng`, and then restore them."""
     seed = rng if isinstance(rng, int) else int(rng.integers(2**63))
     with restored(device) as generators:
-        for generator in generators:
-            generator.manual_seed(seed)
-        np.random.seed(seed % 2**32)  # noqa: NPY002
-        random.seed(seed)
+        for card in generators[1:]:
+            card.manual_seed(seed)
+        reseed(seed)
         token = _SEEDED.set(True)
         try:
             yield
