@@ -42,6 +42,9 @@ class Plain:
         tensors = [theta], [gradient], [state["mean"]], [state["square"]], [], [self.count]
         adam(*tensors, fused=True, amsgrad=False, maximize=False, lr=lr, **ADAM)  # type: ignore[arg-type]
 
+    def reread(self) -> None:
+        """It holds no copy of θ."""
+
     def finish(self) -> None:
         """Nothing happens at the end of a round."""
 
@@ -64,14 +67,17 @@ class Optimised:
 
     def __attrs_post_init__(self) -> None:
         self.parts = self.split(self.theta)
-        _copy(self.parts, self.tensors)
+        self.reread()
         closure = inspect.signature(type(self.optimizer).step).parameters.get("closure")
         #: Whether it evaluates the loss for itself, as L-BFGS does.
         self.searches = closure is not None and closure.default is closure.empty
 
     def step(self, objective: Objective, batch: Tensor | None, factor: float) -> None:
         def evaluate() -> Tensor:
-            value, gradient = objective.value_and_gradient(self.theta, batch)
+            if self.searches or isinstance(self.scheduler, ReduceLROnPlateau):
+                value, gradient = objective.value_and_gradient(self.theta, batch)
+            else:  # Nothing reads the loss, which noisy feedback hides.
+                value, gradient = torch.empty(0), objective.gradient(self.theta, batch)
             for tensor, slope in zip(
                 self.tensors, self.split(gradient.to(self.theta)), strict=True
             ):
@@ -93,6 +99,10 @@ class Optimised:
         _copy(self.tensors, self.parts)
         if self.scheduler_every == "step":
             self._schedule()
+
+    def reread(self) -> None:
+        """Take in a change to θ from outside."""
+        _copy(self.parts, self.tensors)
 
     def finish(self) -> None:
         if self.scheduler_every == "round":

@@ -39,9 +39,11 @@ class Catalogue:
         name, options = _split(given)
         maker = self._maker(name)
         try:
-            inspect.signature(maker).bind_partial(None, **options)
+            inspect.signature(maker).bind_partial(**options)
         except TypeError as cause:
             raise ValueError(f"the {self.option} {_name(maker)} {cause}") from None
+        if "schedulers" in options:  # SequentialLR and ChainedScheduler
+            options["schedulers"] = tuple(map(self.read, options["schedulers"]))
         if maker in self.classes.values() and not isinstance(name, str):
             name = _name(maker)
         return {"name": name, **options} if options else name
@@ -53,8 +55,8 @@ class Catalogue:
         takes = inspect.signature(maker).parameters
         if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in takes.values()):
             defaults = {key: value for key, value in defaults.items() if key in takes}
-        if "schedulers" in options:  # SequentialLR and ChainedScheduler
-            options["schedulers"] = [self.make(self.read(s), first) for s in options["schedulers"]]
+        if "schedulers" in options:
+            options["schedulers"] = [self.make(one, first) for one in options["schedulers"]]
         if maker is optim.lr_scheduler.ChainedScheduler:
             return maker(**options)
         return maker(first, **defaults | options)

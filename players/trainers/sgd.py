@@ -12,7 +12,7 @@ import torch
 from attrs import converters, field, frozen
 from torch import Tensor
 
-from gamekit import Defender, View, schedules
+from gamekit import Defender, Game, Role, Unsupported, View, schedules
 from gamekit.base.validate import count, flag, non_negative, one_of, rule
 from gamekit.strategies import Move
 from games.abilities import (
@@ -24,9 +24,10 @@ from games.abilities import (
     Trainable,
 )
 from games.ascent import AdversariallyTrainable
+from players.trainers.coordinates import Coordinates, has_no_rows
+from players.trainers.objectives import LookingAhead, Scaling, Standardised
 from players.trainers.optimisers import Optimised, Plain
 from players.trainers.recipes import OPTIMIZERS, SCHEDULERS, Recipe
-from players.trainers.standardised import Scaling, Standardised
 
 LR, STEPS = 0.01, 5
 
@@ -34,6 +35,8 @@ LR, STEPS = 0.01, 5
 @frozen
 class SGD(Defender):
     """Some steps of gradient descent each round. The optimiser's state carries over.
+
+    In a `DifferentiableGame` it plays either side, and projects each step onto that side's set.
 
     optimizer: any of torch.optim: a name such as "adam" or "sgd", a class, a `partial` of one, a
         mapping of "name" and options, or a function from the parameters to an optimiser.
@@ -71,6 +74,7 @@ class SGD(Defender):
     average: float = field(default=0.0, validator=rule(non_negative), kw_only=True)
 
     needs = (Trainable,)
+    floats_vary = False
 
     def __attrs_post_init__(self) -> None:
         if self.average > 1:
@@ -82,11 +86,25 @@ class SGD(Defender):
         if isinstance(self.optimizer, dict) and "lr" in self.optimizer and self.lr != LR:
             raise ValueError("lr is given twice: to SGD, and to its optimizer")
 
+    @property
+    def batched(self) -> bool:  # type: ignore[override]
+        """These steps treat each entry alone, so they serve a stack of runs as well."""
+        return not self.scheduler and self.optimizer in ("adam", "sgd")
+
+    def require_seat(self, game: Game, role: Role) -> None:
+        if not has_no_rows(game, role):
+            super().require_seat(game, role)
+        elif self.batch_size or self.epochs or self.init != "default":
+            raise Unsupported(
+                f"a {type(game).__name__} has no rows and its own openings, "
+                "so SGD takes no batch_size, epochs or init there"
+            )
+
     def start(self, view: View[Trainable]) -> Move | None:
         game, state = view.game, view.state
         if self.ramp:
             game.require(view.role, "SGD with a ramp", AdversariallyTrainable)
-        zeros = torch.zeros_like(view.last.vector, dtype=game.dtype)
+        zeros = torch.zeros_like(_last(view))
         state.update(step=0, queue=zeros.new_empty(0, dtype=torch.long))
         if self.scheduler or self.optimizer not in ("adam", "sgd"):
             self._make_optimizer(view)
@@ -102,31 +120,44 @@ class SGD(Defender):
             return model
         return Scaling(*scaling).raw(game.admit(view.role, model).vector.to(zeros))
 
-    def move(self, view: View[Trainable]) -> Tensor:
+    def move(self, view: View[Trainable]) -> Move:
+        if has_no_rows(view.game, view.role):
+            own = Coordinates(view)
+            return own.move(self._train(own.last(), own, view, own.project_))
         return self.descend(view.game.objective(view.opponent), view)
 
     def descend(self, objective: Objective, view: View[Trainable]) -> Tensor:
         """This round's steps on any objective."""
         dtype, state = view.game.dtype, view.state
         theta, objective = view.last.vector.to(dtype, copy=True), objective.to(dtype)
-        if scaling := "scaling" in state and Scaling(*state["scaling"]):
-            theta, objective = scaling.standard(theta), Standardised(objective, scaling)
-        theta = self._train(theta, objective, view)
-        return scaling.raw(theta) if scaling else theta
+        if "scaling" not in state:
+            return self._train(theta, objective, view)
+        scaling = Scaling(*state["scaling"])
+        return scaling.raw(self._train(scaling.standard(theta), objective, view))
 
-    def _train(self, played: Tensor, objective: Objective, view: View[Trainable]) -> Tensor:
+    def _train(
+        self,
+        played: Tensor,
+        objective: Objective,
+        view: View[Trainable],
+        project_: Callable[[Tensor], None] | None = None,
+    ) -> Tensor:
         state, batches = view.state, self._batches(view)
         theta = state.setdefault("iterate", played.clone()) if self.average else played
         optimiser = self._optimiser(theta, view)
         if view.game.offers(view.role, Streaming):
             batches = cast(NetworkObjective, objective).prefetch(batches)
+        seen = objective if project_ else _as_descended(objective, view)
         with objective.seeded(view.rng):
             for batch in batches:
                 state["step"] = t = state["step"] + 1
                 if t <= self.ramp:
                     cast(NetworkObjective, objective).ramp(t / self.ramp)
                 size = float(schedules.size(self.lr, t)) if callable(self.lr) else 1.0
-                optimiser.step(objective, batch, size / t**self.decay)
+                optimiser.step(seen, batch, size / t**self.decay)
+                if project_:
+                    project_(theta)
+                    optimiser.reread()
                 if kept := self.average:
                     played.lerp_(theta, 1 / t if kept == 1 else (1 - kept) / (1 - kept**t))
         optimiser.finish()
@@ -138,7 +169,7 @@ class SGD(Defender):
         return 1.0 if callable(self.lr) else float(self.lr)
 
     def _make_optimizer(self, view: View[Trainable]) -> None:
-        parts = _splitter(view)(view.last.vector.to(view.game.dtype))
+        parts = _splitter(view)(_last(view))
         tensors = [torch.nn.Parameter(part.contiguous().clone()) for part in parts]
         optimizer = OPTIMIZERS.make(self.optimizer, list(tensors), lr=self._base_lr)
         if not isinstance(optimizer, torch.optim.Optimizer):
@@ -157,8 +188,8 @@ class SGD(Defender):
         game, state, size = view.game, view.state, self.batch_size
         streaming = cast(Streaming, game) if game.offers(view.role, Streaming) else None
         loaded = streaming and streaming.loader_batch
-        size, rows = size or loaded, game.shape[0]
-        if size is None or (size >= rows and not loaded):
+        size = size or loaded
+        if size is None or (size >= (rows := game.shape[0]) and not loaded):
             yield from itertools.repeat(None, self.epochs or self.steps)
             return
         left = self.epochs or self.steps
@@ -172,6 +203,20 @@ class SGD(Defender):
             batch, state["queue"] = queue[:taken], queue[taken:]
             left -= not (self.epochs and len(state["queue"]))
             yield batch
+
+
+def _as_descended(objective: Objective, view: View[Trainable]) -> Objective:
+    if view.ahead is not None:
+        objective = LookingAhead(objective, view.ahead.vector.to(view.game.dtype) - _last(view))
+    if "scaling" in view.state:
+        return Standardised(objective, Scaling(*view.state["scaling"]))
+    return objective
+
+
+def _last(view: View[Trainable]) -> Tensor:
+    if has_no_rows(view.game, view.role):
+        return Coordinates(view).last()
+    return view.last.vector.to(view.game.dtype)
 
 
 def _splitter(view: View[Trainable]) -> Callable[[Tensor], list[Tensor]]:

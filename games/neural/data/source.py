@@ -73,7 +73,8 @@ class Source:
             whole = BatchSampler(sampler.sampler, sampler.batch_size, drop_last=False)
         first, second = (_draw(whole, seed) for seed in (0, 1))
         used, again = (np.unique(list(chain(*batches))) for batches in (first, second))
-        source = cls(dataset, name, collate, workers, sampler, size or len(first[0]), numbers)
+        size = size or max(map(len, first), default=1)
+        source = cls(dataset, name, collate, workers, sampler, size, numbers)
         return evolve(source, numbers=used) if np.array_equal(used, again) else source
 
     @property

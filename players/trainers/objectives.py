@@ -1,8 +1,9 @@
-"""A linear model's loss, in the units of standardised features."""
+"""A game's objective as `SGD` descends it: in other units, or from a look-ahead."""
 
 from __future__ import annotations
 
 from contextlib import AbstractContextManager
+from typing import Self
 
 import numpy as np
 import torch
@@ -44,17 +45,21 @@ class Scaling:
 
 
 @frozen(eq=False)
-class Standardised:
-    """The `Objective` of the standard model, given that of the raw one."""
-
+class _Wrapper:
     objective: Objective
-    scaling: Scaling
 
-    def to(self, dtype: torch.dtype) -> Standardised:
+    def to(self, dtype: torch.dtype) -> Self:
         return evolve(self, objective=self.objective.to(dtype))
 
     def seeded(self, rng: np.random.Generator) -> AbstractContextManager[None]:
         return self.objective.seeded(rng)
+
+
+@frozen(eq=False)
+class Standardised(_Wrapper):
+    """The objective of the standard model, given that of the raw one."""
+
+    scaling: Scaling
 
     def gradient(self, theta: Tensor, batch: Tensor | None = None) -> Tensor:
         return self.scaling.gradient(self.objective.gradient(self.scaling.raw(theta), batch))
@@ -64,3 +69,21 @@ class Standardised:
     ) -> tuple[Tensor, Tensor]:
         value, gradient = self.objective.value_and_gradient(self.scaling.raw(theta), batch)
         return value, self.scaling.gradient(gradient)
+
+
+@frozen(eq=False)
+class LookingAhead(_Wrapper):
+    """The objective at θ + offset, where the extragradient method takes its gradient."""
+
+    offset: Tensor
+
+    def gradient(self, theta: Tensor, batch: Tensor | None = None) -> Tensor:
+        return self.value_and_gradient(theta, batch)[1]
+
+    def value_and_gradient(
+        self, theta: Tensor, batch: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        before = theta + self.offset
+        found = self.objective.value_and_gradient(after := before.clone(), batch)
+        theta += after - before  # Running statistics may have advanced.
+        return found
