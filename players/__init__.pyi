@@ -22,9 +22,11 @@ from .learners.responders import BestResponse as BestResponse
 from .learners.responders import Fixed as Fixed
 from .learners.responders import Nash as Nash
 from .learners.swap import SwapRegret as SwapRegret
+from .trainers.adversarial import OAT as OAT
+from .trainers.adversarial import TRADES as TRADES
+from .trainers.adversarial import FastAT as FastAT
 from .trainers.estimator import RobustClassifier as RobustClassifier
 from .trainers.estimator import robust_scorer as robust_scorer
-from .trainers.exact import OAT as OAT
 from .trainers.exact import ExactSVM as ExactSVM
 from .trainers.sgd import SGD as SGD
 

@@ -29,6 +29,8 @@ VALUES: list[tuple[str, tuple[str, ...], list[type]]] = [
     ("space", ("x_space", "y_space"), [gamekit.Ball, gamekit.Box, gamekit.Simplex]),
     ("budget", ("eps",), [games.Budget]),
 ]
+#: The options of SGD that it builds for itself, once it has parameters to give them.
+RECIPES = ("optimizer", "scheduler")
 
 #: What must travel to the workers: the data, or a game from a file or from Python.
 Source = Dataset | Game | None
@@ -169,7 +171,11 @@ class Builder:
         if not _takes_any_option(maker):
             require_known("option", options, parameters)
         for key, value in options.items():
-            if isinstance(value, dict) and "name" in value:
+            if key in RECIPES and maker is players.SGD and or_none(value) is not None:
+                table = value if isinstance(value, dict) else {"name": value}
+                with at(key):
+                    options[key] = table | {"name": self._functions(table.get("name"))}
+            elif isinstance(value, dict) and "name" in value:
                 with at(key):
                     options[key] = self._build(self._find_option(key, value["name"]), value)
             elif or_none(value) is None and key in parameters and _allows_none(maker, key):

@@ -52,6 +52,7 @@ SUITS = {
     "-  A  A  A  A": [p.NoAttack()],
     "-  D  D  -  -": [p.ExactSVM(), p.OAT()],
     "-  D  D  D  D": [p.SGD(), p.SGD(batch_size=5, init="uniform"), p.OAT(p.SGD(steps=1))],
+    "-  -  -  D  D": [p.FastAT(), p.TRADES(p.SGD("adamw", steps=1, ramp=2, average=0.5))],
 }
 CASES = [
     pytest.param(player, name, role, side in sides, id=f"{player!r}-{name}-{side}")
