@@ -23,11 +23,11 @@ ROUNDINGS = 4
 
 
 def norm(x: np.ndarray) -> np.ndarray:
-    return np.linalg.norm(x, axis=-1, keepdims=True)
+    return np.sqrt(inner(x, x))
 
 
 def inner(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    return (x * y).sum(-1, keepdims=True)
+    return np.einsum("...i,...i->...", x, y)[..., None]
 
 
 def descent(

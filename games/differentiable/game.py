@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from attrs import astuple, evolve
+from attrs import evolve
 from torch import Tensor, nn
 
 from gamekit.base import validate
@@ -20,7 +20,7 @@ from gamekit.strategies import ADVERSARY, DEFENDER, Move, Role
 from games.differentiable.payoffs import Function, Payoffs
 from games.differentiable.rules import SmoothGame
 from games.differentiable.stack import DifferentiableStack
-from games.differentiable.variables import STACKABLE, Variable
+from games.differentiable.variables import Variable, space_key
 
 #: The most entries in a stack's moves, and the most bytes that autograd may keep of a stack.
 MOVE_ENTRIES, SAVED_BYTES = 2**16, 2**27
@@ -128,12 +128,11 @@ class DifferentiableGame(SmoothGame):
     # Playing many at once
 
     def batch_key(self) -> Hashable:
-        known = all(type(space) in STACKABLE for space in self._spaces)
-        if not (known and type(self) is DifferentiableGame):
+        spaces = tuple(map(space_key, self._spaces))
+        if None in spaces or type(self) is not DifferentiableGame:
             return None
         functions = tuple(f if isinstance(f, Hashable) else object() for f in self.functions)
-        spaces = [(type(s), *(np.asarray(x).tobytes() for x in astuple(s))) for s in self._spaces]
-        return functions, self._given.variables, *spaces, self.convex_concave
+        return functions, self._given.variables, spaces, self.convex_concave
 
     def stack(self, games: Sequence[DifferentiableGame], device: str | None) -> DifferentiableStack:
         return DifferentiableStack(games)

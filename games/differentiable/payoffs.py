@@ -119,7 +119,9 @@ class Payoffs:
         payoff = partial(self._payoff, self.functions[0 if zero_sum else roles[0]])
         with nullcontext() if self.seed is None else seeded(self.seed, self.device):
             value = (payoff if x.ndim == 1 else torch.vmap(payoff))(*leaves)
-            total = value.sum().requires_grad_()  # It may be a constant here.
+            total = (
+                value if x.ndim == 1 else value.sum()
+            ).requires_grad_()  # It may be a constant here.
             slopes = torch.autograd.grad(total, [leaves[r] for r in roles], materialize_grads=True)
         values = value.item() if x.ndim == 1 else _on_host(value)[:, None]
         found = {}
@@ -131,7 +133,7 @@ class Payoffs:
 
     def _payoff(self, function: Function, *vectors: Tensor) -> Tensor:
         pairs = list(zip(self.variables, vectors, strict=True))
-        arguments = [v.template.module if v.template else x.view(v.shape) for v, x in pairs]
+        arguments = [v.template.module if v.template else v.shaped(x) for v, x in pairs]
         tensors = {
             f"sides.{side}.{name}": tensor
             for side, (v, x) in enumerate(pairs)
@@ -147,7 +149,7 @@ class Payoffs:
         if not isinstance(value, Tensor) or value.numel() != 1:
             what = f"shape {tuple(value.shape)}" if isinstance(value, Tensor) else f"{value!r:.60}"
             raise ValueError(f"a payoff must be a torch tensor of one number, not {what}")
-        return value.reshape(())
+        return value.reshape(()) if value.ndim else value
 
 
 class _Caller(nn.Module):
@@ -165,4 +167,4 @@ class _Caller(nn.Module):
 
 
 def _on_host(tensor: Tensor) -> np.ndarray:
-    return tensor.detach().cpu().double().numpy()
+    return tensor.double().numpy(force=True)

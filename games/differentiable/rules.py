@@ -22,7 +22,7 @@ from gamekit.strategies import ADVERSARY, DEFENDER, Mixture, Move, Profile, Role
 from gamekit.verdicts.verdict import Assessment
 from gamekit.view import View
 from games.compute import sketch
-from games.differentiable.descent import STEPS, convex_gain
+from games.differentiable.descent import STEPS, convex_gain, norm
 from games.differentiable.local import Neighbourhood
 from games.differentiable.payoffs import Payoffs, Tangent
 
@@ -98,18 +98,19 @@ class SmoothGame(Game):
             found.append(_number(gain))
         return found[ADVERSARY], found[DEFENDER]
 
+    @np.errstate(all="ignore")
     def metrics(self, adversary: Strategy, defender: Strategy) -> Row:
         """The length of both sides' projected gradients together."""
-        lengths = []
-        with np.errstate(all="ignore"):
-            for role, own, other in (
-                (ADVERSARY, adversary, defender),
-                (DEFENDER, defender, adversary),
-            ):
-                point = self._mean(role, own)
-                slope = self._spaces[role].projected_slope(point, self.gradient(role, point, other))
-                lengths.append(arrays.length(slope))
-            return {"gradient_norm": arrays.hypot(*lengths)}
+        slopes = []
+        for role, own, other in (ADVERSARY, adversary, defender), (DEFENDER, defender, adversary):
+            point = self._mean(role, own)
+            slopes.append(
+                self._spaces[role].projected_slope(point, self.gradient(role, point, other))
+            )
+        length = np.hypot(*map(norm, slopes))
+        if not arrays.SQUARABLE < length.min() <= length.max() < np.inf:
+            length = np.hypot(*map(arrays.length, slopes)).reshape(length.shape)
+        return {"gradient_norm": _number(length)}
 
     @np.errstate(all="ignore")
     def scale(self, adversary: Strategy, defender: Strategy) -> float:
@@ -169,16 +170,17 @@ class SmoothGame(Game):
     def _convex(self) -> bool:
         return self.convex_concave
 
-    @np.errstate(invalid="ignore")
     def _inside(self, role: Role, point: np.ndarray) -> np.ndarray:
         """The point, if it is in its set. One that has overflowed passes, and shows divergence."""
-        nearest = self._spaces[role].project(point)
-        if (outside := abs(nearest - point) > SLACK * (1 + abs(point))).any():
-            kind, excess = (
-                type(self._spaces[role]).__name__.lstrip("_"),
-                abs(nearest - point)[outside].max(),
-            )
-            raise ValueError(f"the {role}'s move lies outside its {kind}, by {excess:.3g}")
+        space = self._spaces[role]
+        nearest = space.project(point.copy())
+        if (nearest != point).any():
+            excess = abs(nearest - point)
+            if (outside := excess > SLACK * (1 + abs(point))).any():
+                raise ValueError(
+                    f"the {role}'s move lies outside its {type(space).__name__.lstrip('_')}, "
+                    f"by {excess[outside].max():.3g}"
+                )
         nearest.setflags(write=False)
         return nearest
 
@@ -188,8 +190,9 @@ class SmoothGame(Game):
         return move.astype(float, copy=False) if plain else self.admit(role, move)
 
     def _mean(self, role: Role, strategy: Strategy) -> np.ndarray:
-        parts = [share * self._point(role, move) for move, share in support(strategy)]
-        return sum(parts[1:], parts[0])
+        if not isinstance(strategy, Mixture):
+            return self._point(role, strategy)
+        return np.sum([share * self._point(role, move) for move, share in strategy], 0)
 
     def _tangent(self, role: Role, move: Strategy, opponent: Strategy) -> Tangent:
         if isinstance(move, Mixture) or isinstance(opponent, Mixture):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -27,9 +28,26 @@ class _Box(_Vectors, Box): ...
 class _Ball(_Vectors, Ball): ...
 
 
-#: The sets that serve a stack of runs as they serve one.
-STACKABLE = _Box, _Ball, Simplex
-_EVERYWHERE = _Box(-math.inf, math.inf)
+class _Everywhere(_Box):
+    diameter = math.inf
+
+    def project(self, x: np.ndarray) -> np.ndarray:
+        return x
+
+    def projected_slope(self, x: np.ndarray, slope: np.ndarray) -> np.ndarray:
+        return slope
+
+
+_EVERYWHERE, _CPU = _Everywhere(-math.inf, math.inf), torch.device("cpu")
+
+
+def space_key(space: Space) -> Hashable:
+    """Equal for sets that one can stand for in a stack. None for a set of the user's own."""
+    if isinstance(space, _Box):
+        return space.low.tobytes(), space.high.tobytes()
+    if isinstance(space, _Ball):
+        return space.radius, space.centre.tobytes()
+    return Simplex if type(space) is Simplex else None
 
 
 @frozen(eq=False)
@@ -90,14 +108,17 @@ class Variable:
         if isinstance(start, Tensor):
             dtype = start.dtype if start.is_floating_point() else torch.float64
             return cls(tuple(start.shape), dtype, start.device)
-        return cls(numbers(start, name).shape, torch.float64, torch.device("cpu"))
+        return cls(numbers(start, name).shape, torch.float64, _CPU)
 
     @property
     def size(self) -> int:
         return math.prod(self.shape)
 
     def tensor(self, point: np.ndarray) -> Tensor:
-        return torch.tensor(point, dtype=self.dtype, device=self.device)
+        return torch.from_numpy(point.copy()).to(self.device, self.dtype)
+
+    def shaped(self, vector: Tensor) -> Tensor:
+        return vector if len(self.shape) == 1 else vector.view(self.shape)
 
     def split(self, vector: Tensor) -> list[Tensor]:
         """Views of the vector, in the shapes of the tensors that it holds."""
