@@ -32,6 +32,8 @@ class Distribution:
         self.game = game = LinearGame(
             X, y, 0, intercept=False, sample_weight=weights, device="cpu", dtype="float64"
         )
+        if len(game.classes) != 2:
+            raise ValueError(f"the theorems are about two classes, and y has {len(game.classes)}")
         self.exact = weights is not None
         possible = game.clean.p.numpy() > 0
         self.p, self.y = game.clean.p.numpy()[possible], game.clean.y.numpy()[possible]
