@@ -29,6 +29,11 @@ def batched(part: object) -> bool:
     return "batched" in vars(type(part)) and bool(getattr(part, "batched", False))
 
 
+def _nested(option: object) -> bool:
+    """Whether an option has options of its own that may differ, as SwapRegret's learner has."""
+    return type(option) is Decay or batched(option)
+
+
 def _declared(thing: object) -> list[str]:
     return [field.name for field in getattr(type(thing), "__attrs_attrs__", ())]
 
@@ -47,7 +52,7 @@ def key(part: object, floats_vary: bool = True) -> Hashable:
     for name, value in _options(part).items():
         if floats_vary and (isinstance(value, float) or (name in MOVES and value is not None)):
             found.append(float)
-        elif type(value) is Decay:
+        elif _nested(value):
             found.append(key(value, floats_vary))
         else:
             # An array among the options cannot be hashed, so only its owner is like it.
@@ -69,7 +74,7 @@ def stacked(parts: Sequence[P], like: arrays.Array) -> P:
         values = [getattr(part, name) for part in parts]
         if name in MOVES and first is not None:
             object.__setattr__(one, name, PerRun(values))
-        elif type(first) is Decay:
+        elif _nested(first):
             object.__setattr__(one, name, stacked(values, like))
         elif isinstance(first, float) and len(set(values)) > 1:
             object.__setattr__(one, name, arrays.like(like, np.array(values)[:, None]))

@@ -114,7 +114,8 @@ class _Watched(Player):
         # Each entry: what must not change, by its name, and what to do if it does.
         watched = [
             (lambda: snapshot(self.player, "self"), KEEP_STATE),
-            (lambda: snapshot(view.opponent, "view.opponent"), COPY),
+            # Noisy and bandit feedback hide the opponent.
+            (lambda: snapshot(getattr(view, "opponent", None), "view.opponent"), COPY),
             (lambda: snapshot(view.last, "view.last"), COPY),
             (_global_random_state, USE_RNG),
         ]
