@@ -25,8 +25,9 @@ from games.compute import devices
 from games.compute.sketch import sketch
 from games.neural import arguments
 from games.neural.attacks import scores
+from games.neural.attacks.adaptive import maximise
 from games.neural.attacks.ascent import NeuralAscent
-from games.neural.attacks.judge import QUICK_STEPS, Judge, maximise
+from games.neural.attacks.judge import QUICK_STEPS, Judge
 from games.neural.attacks.perturbation import Perturbation
 from games.neural.attacks.scores import Networks
 from games.neural.attacks.search import search_masked
@@ -341,7 +342,9 @@ class NeuralGame(Game):
     def _ascent(self, risk: Risk, networks: Networks, rows: Rows) -> NeuralAscent:
         score = partial(scores.loss, networks, risk.soft)
         size = self.network.attack_batch(self.batch_size)
-        plain = NeuralAscent(score, rows, self.budget, self._eps, self._bounds, size)
+        plain = NeuralAscent(
+            score, rows, self.budget, self._eps, self._bounds, size, networks=networks
+        )
         return risk.ascent(plain, networks)
 
     def _objective(

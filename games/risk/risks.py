@@ -50,7 +50,9 @@ class RelativeRisk(Risk):
         constraint = partial(scores.error, [(self.base, 1.0)])
         linear = len(networks) == 1 and _linear(self.base) and _linear(networks[0][0])
         parts = self._relabel(plain.rows), plain.budget, plain.eps, plain.bounds, plain.batch_size
-        return RespectingAscent(plain.score, *parts, constraint, self.floor, linear)
+        return RespectingAscent(
+            plain.score, *parts, constraint, self.floor, linear, networks=plain.networks
+        )
 
     def check(self, attack: Perturbation, rows: Rows | Stream) -> None:
         for place, part in rows.read(self.batch_size):
