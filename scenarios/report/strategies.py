@@ -38,7 +38,7 @@ _CAPTIONS = {
     "weight_images": (
         "The model's weights as images, in the first rounds and the last. Red is positive and blue "
         "negative, each image on its own scale. Images that differ from one round to the next "
-        "show a model that has not settled."
+        "show a model that has not settled. With many classes, they are the weights of the first."
     ),
     "boundary": (
         "The training rows, coloured by class, and the model's last decision boundary. The dashed "
@@ -85,11 +85,16 @@ def _drawings(game: Game, data: Source, trace: Trace) -> Iterator[tuple[str, par
             yield f"{role}-strategy", partial(draw, trace=trace, role=role, **names)
     elif isinstance(game, LinearGame) and isinstance(data, Dataset) and data.image_shape:
         yield "weight-images", partial(plots.weight_images, trace=trace, shape=data.image_shape)
-    elif isinstance(game, LinearGame) and isinstance(data, Dataset) and game.shape[1] == 2:
+    elif isinstance(game, LinearGame) and isinstance(data, Dataset) and _in_a_plane(game):
         rows = data.X.toarray() if hasattr(data.X, "toarray") else data.X
         yield "boundary", partial(plots.boundary, trace=trace, X=rows, y=data.y)
     elif len(sizes := {pair[1].size for pair in trace.vectors}) == 1 and sizes != {0}:
         yield "weights", partial(plots.weights, trace=trace, side_names=game.side_names)
+
+
+def _in_a_plane(game: LinearGame) -> bool:
+    """Whether the model's boundary is one line in two dimensions."""
+    return game.shape[1] == len(game.classes) == 2
 
 
 def _caption(draw: partial[Axes]) -> str:
