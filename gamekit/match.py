@@ -62,8 +62,9 @@ class Match:
             raise TypeError(f"dynamics must be an object such as NoRegret(), not {dynamics!r}")
         dynamics.check(game)
         self._feedback = dynamics.make_feedback()
-        for role in Role:
-            self._feedback.check(game, self.players[role], role)
+        if self._feedback:
+            for role in Role:
+                self._feedback.check(game, self.players[role], role)
         validate.count("seed", seed, 0)
         self.ledger = game.ledger(dynamics.keeps_moves, dynamics.outcome == "average")
         self.ledger.include([*adversary.judged_by, *defender.judged_by, *["record"] * record])
@@ -88,7 +89,8 @@ class Match:
         simultaneous = any(len(turn) > 1 for turn in self.dynamics.turns(1))
         for role, rng, state in zip(Role, self.rngs, self.states, strict=True):
             view = View(self.game, role, defaults[role.other], defaults[role], 0, rng, state)
-            opening = started(self.players[role], self._feedback.inform(view, self.ledger))
+            seen = self._feedback.inform(view, self.ledger) if self._feedback else view
+            opening = started(self.players[role], seen)
             if opening is not None and simultaneous:
                 self._hidden[role], opening = opening, None
             self.ledger.histories[role].open(defaults[role] if opening is None else opening)
@@ -138,22 +140,25 @@ class Match:
     # The steps of a round: see `Scheduler`.
 
     def take_turns(self, round: int, weight: float) -> None:
-        ledger, waiting = self.ledger, [ADVERSARY, DEFENDER]
+        histories, waiting = self.ledger.histories, [ADVERSARY, DEFENDER]
+        move = self.move if self._hidden else self.ask
         for turn in self.dynamics.turns(round):
-            moves = []  # All are chosen before any is seen.
+            chosen = []  # All are chosen before any is seen.
             for role in turn:
-                moves.append((role, self.move(self.view(role, round))))
-            for role, move in moves:
+                chosen.append((role, move(self.view(role, round))))
+            for role, own in chosen:
                 if role not in waiting:
                     raise ValueError(f"the dynamics gives the {role} two turns in round {round}")
                 waiting.remove(role)
-                self._add(role, move, weight)
-                self._feedback.observe(ledger, role, move, weight, self.rngs[role])
+                if self._hidden:
+                    self._unhide(role)
+                histories[role].record(own, weight)
+                if self._feedback:
+                    self.reveal(role, own, weight)
         for role in waiting:
-            history = ledger.histories[role]
-            history.record(history.last, weight)
-            self.reveal(role, history.last, weight)
-        for meter in ledger.meters:
+            histories[role].record(histories[role].last, weight)
+            self.reveal(role, histories[role].last, weight)
+        for meter in self.ledger.meters:
             meter.update(weight)
 
     def view(self, role: Role, round: int) -> View:
@@ -163,29 +168,26 @@ class Match:
 
     def ask(self, view: View) -> Move:
         player = self.players[view.role]
-        return admitted(player, view, player.move(self._feedback.inform(view, self.ledger)))
+        seen = self._feedback.inform(view, self.ledger) if self._feedback else view
+        return admitted(player, view, player.move(seen))
 
     def move(self, view: View) -> Move:
-        return (
-            self._hidden[view.role]
-            if self._hidden and view.role in self._hidden
-            else self.ask(view)
-        )
+        return self._hidden[view.role] if view.role in self._hidden else self.ask(view)
 
     def reveal(self, role: Role, move: Move, weight: float) -> None:
-        self._feedback.observe(self.ledger, role, move, weight, self.rngs[role])
+        if self._feedback:
+            self._feedback.observe(self.ledger, role, move, weight, self.rngs[role])
 
     def enter(self, moves: Sequence[Move], weight: float) -> None:
         for role, move in zip(Role, moves, strict=True):
-            self._add(role, move, weight)
+            self._unhide(role)
+            self.ledger.histories[role].record(move, weight)
         for meter in self.ledger.meters:
             meter.update(weight)
 
-    def _add(self, role: Role, move: Move, weight: float) -> None:
-        history = self.ledger.histories[role]
-        if self._hidden and role in self._hidden:
-            history.open(self._hidden.pop(role))
-        history.record(move, weight)
+    def _unhide(self, role: Role) -> None:
+        if role in self._hidden:
+            self.ledger.histories[role].open(self._hidden.pop(role))
 
     def _play_round(self, measure_every: int) -> Round:
         number, ledger, histories = self.played + 1, self.ledger, self.ledger.histories

@@ -36,9 +36,9 @@ class Learning(Dynamics):
         if self.noise and self.feedback not in ("noisy", "bandit"):
             raise ValueError(f"noise needs feedback 'noisy' or 'bandit', not {self.feedback!r}")
 
-    def make_feedback(self) -> Feedback:
+    def make_feedback(self) -> Feedback | None:
         if self.feedback == "full":
-            return Feedback()
+            return None
         if self.feedback == "noisy":
             return Noisy(NOISE if self.noise is None else self.noise)
         if overrides(self, Dynamics, "show"):

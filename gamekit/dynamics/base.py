@@ -75,9 +75,9 @@ class Dynamics:
     def check(self, game: Game) -> None:
         """Raise Unsupported if this game cannot be played so."""
 
-    def make_feedback(self) -> Feedback:
-        """How much the players see of what `show` gives."""
-        return Feedback()
+    def make_feedback(self) -> Feedback | None:
+        """What limits the players' sight of what `show` gives, if anything does."""
+        return None
 
     def play(self, match: Scheduler, round: int, weight: float) -> None:
         """Play one round. Override this only for a round that `turns` cannot describe."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import ParamSpec, TypeVar, cast
+from typing import ParamSpec, Protocol, TypeVar, cast
 
 import numpy as np
 from attrs import define, frozen
@@ -28,9 +28,8 @@ BLOCK = 64
 MOVE_RULES = "actions", "admit", "opening", "signature", "space"
 
 
-@frozen
-class Feedback:
-    """Full feedback: a player sees the opponent's strategy, and so the loss of every move."""
+class Feedback(Protocol):
+    """What stands between a player and the full view, in which it sees the opponent's strategy."""
 
     def check(self, game: Game, player: Player, role: Role) -> None:
         """Raise Unsupported if this player cannot play this game with such feedback."""
@@ -39,10 +38,10 @@ class Feedback:
         self, ledger: Ledger, role: Role, move: Move, weight: float, rng: np.random.Generator
     ) -> None:
         """Take in a move, once the other side may know of it."""
+        return
 
     def inform(self, view: View, ledger: Ledger) -> View:
         """What a player gets in place of the full view."""
-        return view
 
 
 @frozen
