@@ -21,6 +21,7 @@ from gamekit import (
 )
 from gamekit.storage.snapshot import walk
 from games import LinearGame, MatrixGame
+from scenarios import Scenario, compare
 
 A, B = np.random.default_rng(0).normal(size=(2, 3, 3))
 GAME, MIX = MatrixGame(A, B), np.array([0.7, 0.0, 0.3])
@@ -180,3 +181,11 @@ def test_a_batch_a_file_and_a_pause_change_nothing(player, dynamics, tmp_path, d
         np.testing.assert_allclose(
             resume(paused, rounds=58).to_frame(), alone.to_frame(), atol=1e-8
         )
+
+
+def test_the_scenario_shows_that_less_feedback_is_slower_and_still_learns():
+    sweep = compare(Scenario.read("bandit").override({"rounds": 800}))
+    gaps = sweep.rounds().groupby(["round", "method"], sort=False)["gap"].mean()
+    full, sampled, *bandits = gaps[800]
+    assert 1.5 * full < sampled < min(bandits) / 2
+    assert (gaps[800] < 0.6 * gaps[50]).all()
