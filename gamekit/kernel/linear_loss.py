@@ -12,9 +12,9 @@ from gamekit.kernel.risk import Risk
 from gamekit.kernel.sweep import sweep
 from gamekit.kernel.threat import Threat
 
-#: To copy the columns or the rows that count beats a pass over all the data while they are fewer
-#: than these shares of it. A column is scattered in memory, so it costs more than a row.
-FEW_COLUMNS, FEW_ROWS = 1 / 48, 1 / 6
+#: To copy the columns that count beats a pass over all the data while they are fewer than this
+#: share of it. It is small because a column is scattered in memory.
+FEW_COLUMNS = 1 / 48
 #: Data of up to this many entries stays in cache, where a pass is cheaper than any copy.
 CACHED = 2**20
 
@@ -53,7 +53,7 @@ class LinearLoss(Risk[Threat]):
     def scores(self, theta: Tensor) -> Tensor:
         """The margins before any attack: (..., d + 1) -> (..., n)."""
         w, z = theta[..., :-1], self.z
-        if w.ndim == 1 and (used := self._few(w, FEW_COLUMNS)) is not None:
+        if w.ndim == 1 and (used := self._few(w)) is not None:
             w, z = w[used], z.columns(used)
         scores = z.matvec(w)
         return (
@@ -93,26 +93,23 @@ class LinearLoss(Risk[Threat]):
         return squares.sub_(self.z.rmatvec(shares * self.y).square()).clamp_(min=0)
 
     def row_sum(self, a: Tensor) -> Tensor:
-        """Σ a[t, i] (zᵢ - shifts[t, i]): (T, n) -> (d,). It reads only the rows that count."""
-        weights, z = a.sum(0), self.z
-        if (used := self._few(weights, FEW_ROWS)) is not None:
-            weights, z = weights[used], z.rows(used)
-        total = z.rmatvec(weights)
+        """Σ a[t, i] (zᵢ - shifts[t, i]): (T, n) -> (d,)."""
+        total = self.z.rmatvec(a.sum(0))
         return total if self.threat.shifts is None else total - self.threat.shift_sum(a)
 
-    def _few(self, x: Tensor, share: float) -> Tensor | None:
-        """Where x is not zero, if copying so small a share of the data beats reading it all."""
+    def _few(self, x: Tensor) -> Tensor | None:
+        """Where x is not zero, if copying those columns beats reading all the data."""
         if not isinstance(self.z, Dense) or self.z.data.numel() <= CACHED or x.is_cuda:
             return None
         (used,) = x.nonzero(as_tuple=True)
-        return used if 0 < len(used) < share * len(x) else None
+        return used if 0 < len(used) < FEW_COLUMNS * len(x) else None
 
     def _differentiate(
         self, theta: Tensor, batch: Tensor | None, valued: bool
     ) -> tuple[Tensor | float, Tensor]:
-        z, y, mass, threat = self.z, self.y, self.mass.to(theta.dtype), self.threat
+        y, mass, threat = self.y, self.mass.to(theta.dtype), self.threat
         if batch is not None:
-            z, threat = z.rows(batch), threat.rows(batch)
+            threat = threat.rows(batch)
             mass = mass.index_select(1, batch).mul_(len(y) / len(batch))
             y = y.index_select(0, batch) if self.intercept else y
         w = theta[..., :-1]
@@ -122,7 +119,7 @@ class LinearLoss(Risk[Threat]):
         if self.intercept:
             y = y.to(theta.dtype)
             offsets = torch.addcmul(offsets, y, theta[..., None, -1:])
-        risk, a, row_sum = sweep(z, w, offsets, mass, self.loss, valued)
+        risk, a, row_sum = sweep(self.z, w, offsets, mass, self.loss, valued, batch)
         gradient = torch.zeros_like(theta)
         drop_gradient = threat.drop_gradient(a, w) if shift is None else shift * a.sum()
         torch.add(drop_gradient - row_sum, w, alpha=self.lam, out=gradient[..., :-1])

@@ -3,21 +3,29 @@
 from __future__ import annotations
 
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TypeAlias
+from typing import Self
 
 import numpy as np
+import scipy.sparse
 import torch
-from attrs import frozen
+from attrs import field, frozen
 from torch import Tensor
 
+import gamekit.kernel.cpu as cpu
 import gamekit.kernel.sharing as sharing
+from gamekit.kernel.loops import Rows
 
 #: Elements in a block of rows: small enough for a CPU's cache, large enough to keep a GPU busy.
 BLOCK = {"cpu": 2**20, "cuda": 2**26}
-#: Below this many elements, a product is not worth sharing among threads.
-SERIAL = 2**17
+#: Below this many entries, a library's product is as quick as a compiled one, and needs no wait.
+SMALL = 2**16
+#: With more vectors than this, a library's matrix product beats the compiled loops.
+FEW_VECTORS = {"dense": 16, "sparse": 2}
+#: To read only the rows that count beats a shared pass while they are fewer than this share.
+FEW_ROWS = 1 / 6
 
 
 def allocate(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
@@ -29,17 +37,20 @@ def allocate(shape: tuple[int, ...], dtype: torch.dtype, device: torch.device) -
 
 def blocks(rows: int, width: int, device: torch.device, share: float = 1) -> Iterator[slice]:
     """Slices that cover the rows, each of at most a `share`-th of a block."""
-    threads = torch.get_num_threads()
     height = max(1, int(BLOCK[device.type] / share) // width)
-    height -= height % threads if height > threads else 0
     return (slice(start, min(start + height, rows)) for start in range(0, rows, height))
 
 
 @frozen(eq=False)
-class Dense:
-    """An (n, d) matrix. A product has the dtype of the vector that it is given."""
+class Matrix(ABC):
+    """The (n, d) matrix whose row i is signs[i] data[i]. Nothing writes to `data`.
+
+    Signs that are kept apart let a game use a caller's array or a mapped file in place.
+    A product has the dtype of the vector that it is given.
+    """
 
     data: Tensor
+    signs: Tensor | None = field(default=None, kw_only=True)  # (n,), float64 ±1
 
     @property
     def shape(self) -> torch.Size:
@@ -49,93 +60,197 @@ class Dense:
     def dtype(self) -> torch.dtype:
         return self.data.dtype
 
+    @cached_property
+    def longest(self) -> float:
+        """The length of the longest row."""
+        return float(self.row_squares.max()) ** 0.5
+
     def matvec(self, w: Tensor) -> Tensor:
         """(..., d) -> (..., n)."""
-        if w.ndim == 2 and w.shape[0] == 1:
-            return self.matvec(w[0])[None]
-        if w.ndim == 1 and sharing.shared(self.data):
-            return sharing.ask(_matvec, self.data, w)
-        if w.dtype != self.dtype:
-            return torch.cat([block.matvec(w) for _, block in self._cast(w.dtype)], -1)
-        slabs = self._slabs() if w.ndim == 1 else None
-        if slabs is None:
-            return torch.nn.functional.linear(w, self.data)
-        head = torch.bmm(w.expand(len(slabs), 1, -1), slabs.mT).view(-1)
-        if len(head) == len(self.data):
-            return head
-        return torch.cat([head, self.data[len(head) :] @ w])
+        out = self._products(w)
+        return out if self.signs is None else out.mul_(self.signs)
 
     def rmatvec(self, a: Tensor) -> Tensor:
         """(..., n) -> (..., d)."""
-        if a.ndim == 1 and sharing.shared(self.data):
-            return sharing.ask(_rmatvec, self.data, a)
-        if a.dtype != self.dtype:
-            parts = [block.rmatvec(a[..., rows]) for rows, block in self._cast(a.dtype)]
-            return torch.stack(parts).sum(0)
-        slabs = self._slabs() if a.ndim == 1 else None
-        if slabs is None:
-            return a @ self.data
-        split = slabs.shape[0] * slabs.shape[1]
-        total = torch.bmm(a[:split].view(len(slabs), 1, -1), slabs).sum((0, 1))
-        return total if split == len(a) else total.addmv_(self.data[split:].T, a[split:])
+        return self._row_sums(a if self.signs is None else a * self.signs.to(a.dtype))
+
+    @property
+    @abstractmethod
+    def arrays(self) -> Rows:
+        """`data` on the CPU as compiled loops read it, without a copy."""
+
+    @property
+    @abstractmethod
+    def compilable(self) -> bool:
+        """Whether the compiled loops can read the data where it is."""
+
+    @property
+    @abstractmethod
+    def row_squares(self) -> Tensor:
+        """‖zᵢ‖², (n,), in the data's dtype."""
+
+    @abstractmethod
+    def tensor(self) -> Tensor:
+        """The matrix itself. It is a copy if the signs are kept apart."""
+
+    @abstractmethod
+    def rows(self, index: Tensor | slice) -> Self:
+        """Some of the rows."""
+
+    @abstractmethod
+    def columns(self, index: Tensor) -> Self:
+        """A copy of some of the columns."""
+
+    @abstractmethod
+    def block(self, rows: Tensor, columns: Tensor | None) -> Tensor:
+        """A fresh, dense float64 copy of some rows and columns (None for all)."""
+
+    @abstractmethod
+    def column_squares(self, a: Tensor) -> Tensor:
+        """Σᵢ aᵢ zᵢⱼ²: (n,) -> (d,)."""
+
+    @abstractmethod
+    def column_sizes(self, a: Tensor) -> Tensor:
+        """Σᵢ aᵢ |zᵢⱼ|: (n,) -> (d,)."""
+
+    @abstractmethod
+    def absolute(self, w: Tensor) -> Tensor:
+        """Σⱼ |zᵢⱼ wⱼ|: (d,) -> (n,)."""
+
+    @abstractmethod
+    def less_outer(self, y: Tensor, centre: Tensor) -> Self:
+        """A float64 copy less yᵢ centreⱼ: (n,), (d,)."""
+
+    @abstractmethod
+    def scaled(self, factors: Tensor) -> Self:
+        """A float64 copy with each column multiplied by its factor: (d,)."""
+
+    @abstractmethod
+    def _products(self, w: Tensor) -> Tensor:
+        """`matvec` without the signs."""
+
+    @abstractmethod
+    def _row_sums(self, a: Tensor) -> Tensor:
+        """`rmatvec` without the signs."""
+
+    def _signs_of(self, index: Tensor | slice) -> Tensor | None:
+        return None if self.signs is None else self.signs[index]
+
+    def _signed(self, block: Tensor, rows: Tensor) -> Tensor:
+        return block if self.signs is None else block.mul_(self.signs[rows, None])
+
+    def _compiled_products(self, w: Tensor) -> Tensor:
+        out = cpu.products(self.arrays, self.shape[0], _stacked(w))
+        return torch.from_numpy(out.reshape(*w.shape[:-1], -1))
+
+    def _compiled_row_sums(self, a: Tensor) -> Tensor:
+        out = cpu.row_sums(self.arrays, self.shape[1], _stacked(a))
+        return torch.from_numpy(out.reshape(*a.shape[:-1], -1))
+
+
+@frozen(eq=False)
+class Dense(Matrix):
+    """float32 or float64, with any strides."""
+
+    @classmethod
+    def copy_of(
+        cls, data: Tensor, signs: Tensor | None, dtype: torch.dtype, device: torch.device
+    ) -> Dense:
+        """A row-major copy with the signs multiplied in."""
+        z = cls(allocate(data.shape, dtype, device))
+        if data.is_cpu and z.data.is_cpu:
+            factors = None if signs is None else signs.to(dtype).numpy()
+            squares = cpu.copy(data.numpy(), factors, z.data.numpy())
+            object.__setattr__(z, "row_squares", torch.from_numpy(squares))
+        elif signs is None:
+            z.data.copy_(data)
+        elif data.device == z.data.device and data.dtype == dtype:
+            torch.mul(data, signs.to(dtype)[:, None], out=z.data)
+        else:
+            z.data.copy_(data).mul_(signs.to(dtype)[:, None])
+        return z
+
+    @property
+    def arrays(self) -> Rows:
+        return (self.data.numpy(),)
+
+    @property
+    def compilable(self) -> bool:
+        return self.data.is_cpu and self.data.is_contiguous()
+
+    @cached_property
+    def row_squares(self) -> Tensor:
+        if self.data.is_cpu:
+            return torch.from_numpy(cpu.row_squares(self.data.numpy()))
+        return torch.linalg.vector_norm(self.data, dim=1).square_()
+
+    def tensor(self) -> Tensor:
+        return self.data if self.signs is None else self.data * self.signs.to(self.dtype)[:, None]
 
     def rows(self, index: Tensor | slice) -> Dense:
         if isinstance(index, slice):
-            return Dense(self.data[index])
+            return Dense(self.data[index], signs=self._signs_of(index))
         out = allocate((index.shape[0], self.shape[1]), self.dtype, self.data.device)
-        return Dense(torch.index_select(self.data, 0, index, out=out))
+        return Dense(torch.index_select(self.data, 0, index, out=out), signs=self._signs_of(index))
 
     def columns(self, index: Tensor) -> Dense:
-        return Dense(self.data.gather(1, index.expand(self.shape[0], -1)))
+        return Dense(self.data.gather(1, index.expand(self.shape[0], -1)), signs=self.signs)
 
     def block(self, rows: Tensor, columns: Tensor | None) -> Tensor:
-        """A fresh float64 copy of some rows and columns (None for all)."""
         if columns is None:
-            return self.rows(rows).data.double()
-        places = (rows[:, None] * self.shape[1] + columns).view(-1)
-        return self.data.reshape(-1).index_select(0, places).view(len(rows), -1).double()
+            block = self.rows(rows).data
+        elif self.data.is_contiguous():
+            places = (rows[:, None] * self.shape[1] + columns).view(-1)
+            block = self.data.view(-1).index_select(0, places).view(len(rows), -1)
+        else:
+            block = self.data[rows[:, None], columns].contiguous()
+        return self._signed(block.double(), rows)
 
     def column_squares(self, a: Tensor) -> Tensor:
-        """Σᵢ aᵢ zᵢⱼ²: (n,) -> (d,)."""
         parts = blocks(len(a), self.shape[1], a.device, 4)
         return torch.stack([a[rows] @ self.data[rows].to(a).square() for rows in parts]).sum(0)
 
     def column_sizes(self, a: Tensor) -> Tensor:
-        """Σᵢ aᵢ |zᵢⱼ|: (n,) -> (d,)."""
         parts = blocks(len(a), self.shape[1], a.device, 4)
         return torch.stack([a[rows] @ self.data[rows].to(a).abs() for rows in parts]).sum(0)
 
-    @cached_property
-    def longest(self) -> float:
-        """The length of the longest row."""
-        return float(torch.linalg.vector_norm(self.data, dim=1).max())
-
     def absolute(self, w: Tensor) -> Tensor:
-        """Σⱼ |zᵢⱼ wⱼ|: (d,) -> (n,)."""
         parts = blocks(self.shape[0], len(w), w.device, 4)
         return torch.cat([self.data[rows].abs().to(w.dtype) @ w.abs() for rows in parts])
 
     def less_outer(self, y: Tensor, centre: Tensor) -> Dense:
-        """A float64 copy less yᵢ centreⱼ: (n,), (d,)."""
-        return Dense(self.data.to(centre.dtype, copy=True).addr_(y, centre, alpha=-1))
+        y = y if self.signs is None else y * self.signs
+        copy = Dense.copy_of(self.data, None, centre.dtype, centre.device).data
+        return Dense(copy.addr_(y, centre, alpha=-1), signs=self.signs)
 
     def scaled(self, factors: Tensor) -> Dense:
-        """A float64 copy with each column multiplied by its factor: (d,)."""
-        return Dense(self.data * factors)
+        return Dense(self.data * factors, signs=self.signs)
 
-    def _slabs(self) -> Tensor | None:
-        """The leading rows as one slab per thread.
+    def _products(self, w: Tensor) -> Tensor:
+        if w.numel() == w.shape[-1] and sharing.shared(self.data):
+            return sharing.ask(_matvec, self.data, w.reshape(-1)).view(*w.shape[:-1], -1)
+        if self._suits_loops(w):
+            return self._compiled_products(w)
+        if w.dtype == self.dtype:
+            return torch.nn.functional.linear(w, self.data)
+        return torch.cat([block.matvec(w) for _, block in self._cast(w.dtype)], -1)
 
-        MKL keeps a matrix-vector product on one core of some CPUs; a batched product uses all.
-        """
-        data = self.data
-        if data.numel() < SERIAL or data.is_cuda:
-            return None
-        threads = torch.get_num_threads()
-        height = data.shape[0] // threads
-        if threads == 1 or height == 0:
-            return None
-        return data[: threads * height].unflatten(0, (threads, height))
+    def _row_sums(self, a: Tensor) -> Tensor:
+        shared = a.ndim == 1 and sharing.shared(self.data)
+        if shared and (a.is_cuda or a.count_nonzero() > FEW_ROWS * len(a)):
+            return sharing.ask(_rmatvec, self.data, a)
+        if self._suits_loops(a):
+            return self._compiled_row_sums(a)
+        if a.dtype == self.dtype:
+            return a @ self.data
+        parts = [block.rmatvec(a[..., rows]) for rows, block in self._cast(a.dtype)]
+        return torch.stack(parts).sum(0)
+
+    def _suits_loops(self, vectors: Tensor) -> bool:
+        # Rows go four at a time, so a threat's one or two would be read in vain.
+        large = self.data.numel() > SMALL and self.shape[0] >= 4
+        few = 0 < vectors.numel() <= FEW_VECTORS["dense"] * vectors.shape[-1]
+        return large and few and self.compilable and not vectors.requires_grad
 
     def _cast(self, dtype: torch.dtype) -> Iterator[tuple[slice, Dense]]:
         """The rows in another dtype, a block at a time through one buffer."""
@@ -152,97 +267,145 @@ def _matvec(data: Tensor, w: Tensor) -> Tensor:
 
 
 def _rmatvec(data: Tensor, a: Tensor) -> Tensor:
-    return Dense(data).rmatvec(a[0])[None] if len(a) == 1 else Dense(data).rmatvec(a)
+    return Dense(data).rmatvec(a)
+
+
+def _stacked(vectors: Tensor) -> np.ndarray:
+    """(..., m) as a row-major (k, m) array."""
+    return np.ascontiguousarray(vectors.numpy().reshape(-1, vectors.shape[-1]))
 
 
 @frozen(eq=False)
-class Sparse:
-    """An (n, d) float64 matrix in CSR form, with its transpose where both products must be fast."""
+class Sparse(Matrix):
+    """In CSR form, with no entry repeated. Its arithmetic is always in float64."""
 
-    data: Tensor
+    #: On a card, the product with the transpose is quick only if that is held too.
     transposed: Tensor | None = None
 
-    @property
-    def shape(self) -> torch.Size:
-        return self.data.shape
+    @classmethod
+    def copy_of(cls, data: Tensor, signs: Tensor | None, device: torch.device) -> Sparse:
+        """A float64 copy of a CSR tensor, with the signs multiplied in."""
+        starts, columns = (
+            x.to(device, copy=True) for x in (data.crow_indices(), data.col_indices())
+        )
+        values = data.values().to(device, torch.float64, copy=True)
+        if signs is not None:
+            values *= signs.repeat_interleave(starts.diff())
+        return cls(csr_tensor(starts, columns, values, data.shape[1])).paired()
 
     @property
     def dtype(self) -> torch.dtype:
-        return self.data.dtype
-
-    def matvec(self, w: Tensor) -> Tensor:
-        return _product(self.data, w)
-
-    def rmatvec(self, a: Tensor) -> Tensor:
-        return _product(self.data.t() if self.transposed is None else self.transposed, a)
-
-    def rows(self, index: Tensor | slice) -> Sparse:
-        if isinstance(index, slice):
-            index = torch.arange(self.shape[0], device=self.data.device)[index]
-        places, values = self._entries(index)
-        shape = len(index), self.shape[1]
-        return as_matrix(sparse_tensor(places, values, shape))
-
-    def columns(self, index: Tensor) -> Sparse:
-        assert self.transposed is not None
-        across = Sparse(self.transposed).rows(index)
-        return Sparse(across._transpose(), across.data)
-
-    def paired(self) -> Sparse:
-        """The matrix with its transpose, for one that will be multiplied often."""
-        return Sparse(self.data, self._transpose())
-
-    def block(self, rows: Tensor, columns: Tensor | None) -> Tensor:
-        (row, column), values = self._entries(rows)
-        width = self.shape[1]
-        if columns is not None:
-            # The columns that are left out all land in one spare column.
-            place = row.new_full((width,), width := len(columns))
-            place[columns] = torch.arange(width, device=row.device)
-            column = place[column]
-        out = values.new_zeros(len(rows), width + 1)
-        return out.index_put_((row, column), values)[:, :width].contiguous()
-
-    def column_squares(self, a: Tensor) -> Tensor:
-        weights = a.repeat_interleave(self.data.crow_indices().diff())
-        squares = weights * self.data.values().square()
-        return a.new_zeros(self.shape[1]).index_add_(0, self.data.col_indices(), squares)
-
-    def column_sizes(self, a: Tensor) -> Tensor:
-        return Sparse(self.data.abs()).rmatvec(a)
+        return torch.float64
 
     @cached_property
-    def longest(self) -> float:
-        totals = torch.nn.functional.pad(self.data.values().square().cumsum(0), (1, 0))
-        return float(totals[self.data.crow_indices()].diff().max().sqrt())
+    def arrays(self) -> Rows:
+        data = self.data
+        return data.crow_indices().numpy(), data.col_indices().numpy(), data.values().numpy()
+
+    @property
+    def compilable(self) -> bool:
+        return self.data.is_cpu
+
+    @cached_property
+    def row_squares(self) -> Tensor:
+        return self._with(self._values().square()).matvec(self._values().new_ones(self.shape[1]))
+
+    def tensor(self) -> Tensor:
+        if self.signs is None and self.data.dtype == self.dtype:
+            return self.data
+        return Sparse.copy_of(self.data, self.signs, self.data.device).data
+
+    def rows(self, index: Tensor | slice) -> Sparse:
+        starts = self.data.crow_indices()
+        first, lengths = starts[:-1][index], starts[1:][index] - starts[:-1][index]
+        starts = torch.nn.functional.pad(lengths.cumsum(0), (1, 0))
+        entries = (first - starts[:-1]).repeat_interleave(lengths)
+        entries += torch.arange(len(entries), device=entries.device)
+        columns, values = self.data.col_indices()[entries], self.data.values()[entries]
+        return Sparse(
+            csr_tensor(starts, columns, values, self.shape[1]), signs=self._signs_of(index)
+        )
+
+    def columns(self, index: Tensor) -> Sparse:
+        places = index.new_full((self.shape[1],), -1)
+        places[index] = torch.arange(len(index), device=index.device)
+        columns = places[self.data.col_indices()]
+        kept = columns >= 0
+        starts = torch.nn.functional.pad(kept.cumsum(0), (1, 0))[self.data.crow_indices()]
+        data = csr_tensor(starts, columns[kept], self.data.values()[kept], len(index))
+        return Sparse(data, signs=self.signs).paired()
+
+    def paired(self) -> Sparse:
+        """The matrix with its transpose, for one that will be multiplied often on a card."""
+        if self.compilable:
+            return self
+        rows = torch.repeat_interleave(self.data.crow_indices().diff())
+        columns, order = self.data.col_indices().sort(stable=True)
+        counts = columns.bincount(minlength=self.shape[1])
+        starts = torch.nn.functional.pad(counts.cumsum(0), (1, 0))
+        transposed = csr_tensor(starts, rows[order], self.data.values()[order], self.shape[0])
+        return Sparse(self.data, transposed, signs=self.signs)
+
+    def block(self, rows: Tensor, columns: Tensor | None) -> Tensor:
+        some = self.rows(rows) if columns is None else self.rows(rows).columns(columns)
+        return self._signed(some.data.to_dense().double(), rows)
+
+    def column_squares(self, a: Tensor) -> Tensor:
+        return self._with(self._values().square()).rmatvec(a)
+
+    def column_sizes(self, a: Tensor) -> Tensor:
+        return self._with(self._values().abs()).rmatvec(a)
 
     def absolute(self, w: Tensor) -> Tensor:
-        return _product(self.data.abs(), w.abs())
+        return self._with(self._values().abs()).matvec(w.abs())
 
     def less_outer(self, y: Tensor, centre: Tensor) -> Sparse:
         rows, columns = torch.arange(len(y), device=y.device), centre.nonzero()[:, 0]
         places = torch.cartesian_prod(rows, columns).T
         outer = sparse_tensor(places, torch.outer(y, centre[columns]).view(-1), self.shape)
-        return as_matrix((self.data.to_sparse_coo() - outer).coalesce()).paired()
+        return as_matrix((self.tensor().to_sparse_coo() - outer).coalesce()).paired()
 
     def scaled(self, factors: Tensor) -> Sparse:
-        places, values = self._entries(torch.arange(self.shape[0], device=factors.device))
-        return as_matrix(sparse_tensor(places, values * factors[places[1]], self.shape)).paired()
+        data = self._with(self._values() * factors[self.data.col_indices()]).data
+        return Sparse(data, signs=self.signs).paired()
 
-    def _transpose(self) -> Tensor:
-        rows = torch.repeat_interleave(self.data.crow_indices().diff())
-        columns, order = self.data.col_indices().sort(stable=True)
-        places, shape = torch.stack([columns, rows[order]]), (self.shape[1], self.shape[0])
-        return as_matrix(sparse_tensor(places, self.data.values()[order], shape)).data
+    def _products(self, w: Tensor) -> Tensor:
+        if self._suits_loops(w):
+            return self._compiled_products(w.double()).to(w.dtype)
+        return _product(self._scipy if self.compilable else self.data, w)
 
-    def _entries(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """The (2, k) places and (k,) values of these rows' entries, the rows renumbered."""
-        starts = self.data.crow_indices()[rows]
-        lengths = self.data.crow_indices()[rows + 1] - starts
-        row = torch.repeat_interleave(lengths)
-        entry = torch.arange(len(row), device=row.device)
-        entry += (starts - lengths.cumsum(0) + lengths)[row]
-        return torch.stack([row, self.data.col_indices()[entry]]), self.data.values()[entry]
+    def _row_sums(self, a: Tensor) -> Tensor:
+        if self._suits_loops(a):
+            return self._compiled_row_sums(a.double()).to(a.dtype)
+        if self.compilable:
+            return _product(self._scipy.T, a)
+        return _product(self.data.t() if self.transposed is None else self.transposed, a)
+
+    def _suits_loops(self, vectors: Tensor) -> bool:
+        few = 0 < vectors.numel() <= FEW_VECTORS["sparse"] * vectors.shape[-1]
+        return few and self.compilable and len(self.arrays[2]) > SMALL
+
+    @cached_property
+    def _scipy(self) -> scipy.sparse.csr_array:
+        return scipy.sparse.csr_array(self.arrays[::-1], self.shape)
+
+    def _values(self) -> Tensor:
+        return self.data.values().double()
+
+    def _with(self, values: Tensor) -> Sparse:
+        """Other values in the same places, without signs."""
+        starts, columns = self.data.crow_indices(), self.data.col_indices()
+        return Sparse(csr_tensor(starts, columns, values, self.shape[1]))
+
+
+def csr_tensor(starts: Tensor, columns: Tensor, values: Tensor, width: int) -> Tensor:
+    """A CSR tensor that shares these arrays. The caller vouches for them."""
+    shape, starts = (len(starts) - 1, width), starts.to(columns.dtype)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sparse (CSR tensor support|invariant checks)")
+        return torch.sparse_csr_tensor(
+            starts, columns, values, shape, device=values.device, check_invariants=False
+        )
 
 
 def sparse_tensor(places: Tensor, values: Tensor, shape: tuple[int, ...]) -> Tensor:
@@ -260,10 +423,11 @@ def as_matrix(coo: Tensor) -> Sparse:
         return Sparse(coo.double().to_sparse_csr())
 
 
-def _product(matrix: Tensor, x: Tensor) -> Tensor:
-    if x.ndim == 1:
-        return (matrix @ x.double().contiguous()).to(x.dtype)
-    return (matrix @ x.double().flatten(0, -2).T).T.unflatten(0, x.shape[:-1]).to(x.dtype)
-
-
-Matrix: TypeAlias = Dense | Sparse
+def _product(matrix: Tensor | scipy.sparse.sparray, x: Tensor) -> Tensor:
+    """A library's product of a sparse matrix with (..., m) vectors."""
+    columns = x.double().contiguous() if x.ndim == 1 else x.double().flatten(0, -2).T
+    if isinstance(matrix, Tensor):
+        out = matrix @ columns
+    else:
+        out = torch.from_numpy(matrix @ columns.numpy())
+    return (out if x.ndim == 1 else out.T.unflatten(0, x.shape[:-1])).to(x.dtype)

@@ -1,14 +1,16 @@
-"""The pass over the data that a gradient needs: in Triton where that can run, else in torch."""
+"""The pass over the data that a gradient needs: fused for each device, or else as two products."""
 
 from __future__ import annotations
 
 import warnings
 from importlib.util import find_spec
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from gamekit.kernel.losses import Loss
+import gamekit.kernel.cpu as cpu
+from gamekit.kernel.losses import LOSSES, Loss
 from gamekit.kernel.matrices import Dense, Matrix
 from gamekit.kernel.sharing import shared
 
@@ -22,20 +24,40 @@ _runs: dict[tuple[object, ...], bool] = {}
 
 
 def sweep(
-    z: Matrix, w: Tensor, offsets: Tensor, mass: Tensor, loss: Loss, valued: bool = True
+    z: Matrix,
+    w: Tensor,
+    offsets: Tensor,
+    mass: Tensor,
+    loss: Loss,
+    valued: bool = True,
+    batch: Tensor | None = None,
 ) -> tuple[Tensor | float, Tensor, Tensor]:
     """The risk Σ mass ℓ(m), the duals a = mass α, and Σ aᵢzᵢ, for the margins m = zw + offsets.
 
     w: (..., d); offsets: (..., T, 1 or n); mass: (T, n). Returns (...), (..., T, n), (..., d).
-    Unless `valued`, the risk may be left at 0.
+    Unless `valued`, the risk may be left at 0. With a `batch` of row numbers, n counts only those.
+    The caller has checked that they are in range.
     """
-    fusable = isinstance(z, Dense) and w.device.type in FUSED and w.ndim == len(mass) == 1
-    found = (
-        _fused(z.data, w, offsets[0], mass[0], loss.name)
-        if fusable and not shared(z.data)
-        else None
-    )
+    # A fused pass has the built-in losses written into it, and cannot be shared among matches.
+    fusable = w.ndim == 1 and loss == LOSSES.get(loss.name)
+    fusable &= batch is not None or not (isinstance(z, Dense) and shared(z.data))
+    if fusable and z.compilable and "cpu" not in FUSED:
+        return _compiled(z, w, offsets, mass, loss, batch)
+    z = z if batch is None else z.rows(batch)
+    plain = isinstance(z, Dense) and z.signs is None and len(mass) == 1
+    triton = fusable and plain and w.device.type in FUSED
+    found = _fused(z.data, w, offsets[0], mass[0], loss.name) if triton else None
     return found or _products(z, w, offsets, mass, loss, valued)
+
+
+def _compiled(
+    z: Matrix, w: Tensor, offsets: Tensor, mass: Tensor, loss: Loss, batch: Tensor | None
+) -> tuple[float, Tensor, Tensor]:
+    index = np.arange(z.shape[0]) if batch is None else np.ascontiguousarray(batch, np.intp)
+    signs = np.empty(0) if z.signs is None else z.signs.numpy()
+    terms = (np.ascontiguousarray(x.numpy().T) for x in (w, offsets, mass))
+    risk, a, row_sum = cpu.sweep(z.arrays, index, signs, *terms, loss.kinked)
+    return risk, torch.from_numpy(a.T), torch.from_numpy(row_sum)
 
 
 def _fused(

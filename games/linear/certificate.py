@@ -29,7 +29,8 @@ SOLVER_SHARE = 0.8
 class LinearCertificate(Certificate):
     duals: Duals
     robust: LinearLoss
-    moments: Moments
+    #: Many classes have none, and read the data in float64.
+    moments: Moments | None
     #: The game's own check of a model, and its signature of an attack.
     model: Callable[[Move], LinearModel]
     signature: Callable[[Strategy], np.ndarray]
@@ -82,10 +83,10 @@ class LinearCertificate(Certificate):
             return ceiling - floor <= SOLVER_SHARE * slack * (upper - ceiling) or ceiling <= lower
 
         # Moments of extreme columns have too few digits to bound anything.
-        quick = slack and alpha is None and not solver.extreme(robust)
+        quick = slack and self.moments and alpha is None and not solver.extreme(robust)
         for number, (attack, problem) in enumerate(zip(attacks, problems, strict=True)):
             floor, ceiling = 0.0, math.inf
-            if quick and not isinstance(attack, Mixture):
+            if quick and self.moments and not isinstance(attack, Mixture):
                 floor, ceiling = self.moments.bracket(problem)
             if not settled(floor, ceiling):
                 signature = self.signature(attack)
@@ -99,7 +100,9 @@ class LinearCertificate(Certificate):
                 floor, self.starts = solution.lower, self.starts.plus(signature, solution)
             if floor > lower:
                 best, lower = number, floor
-        error = 0.0 if dtype == torch.float64 else self.moments.rounding(theta, dtype)
+        error = (
+            self.moments.rounding(theta, dtype) if self.moments and dtype != torch.float64 else 0.0
+        )
         if 2 * error > (1 - SOLVER_SHARE) * slack * (upper - lower):
             upper, error = float(robust.value(theta)), 0.0
         upper, rounding = solver.upper_bound(robust, theta, upper)

@@ -39,7 +39,7 @@ class Data:
         classes: inputs.Classes | None = None,
     ) -> Data:
         """The classes are those of y, unless they are given."""
-        features, y_name = inputs.features(X, name), name[:-1] + "y"
+        features, y_name = rows.read(X, name), name[:-1] + "y"
         dtype, copy = inputs.choose_dtype(dtype, features), copy and not inputs.read_only_map(X)
         footprint.require_rows(features, name, dtype, bounded, device, copy)
         labels = inputs.labels(alignment.per_row(y, X, "y"), len(features), y_name)
@@ -65,5 +65,5 @@ class Data:
 
     def matrix(self, signs: Tensor | None) -> Matrix:
         """The rows as the kernel holds them, times any signs."""
-        signs = torch.ones_like(self.numbers, dtype=torch.float64) if signs is None else signs
-        return rows.signed(self.features, signs, self.dtype, self.name)
+        device = self.numbers.device
+        return rows.signed(self.features, signs, self.dtype, device, self.name, self.copy)

@@ -36,7 +36,7 @@ def require_rows(
     """Any copy of the rows. Bounds add a middle, a radius and a move for each entry."""
     n, d = data.shape
     entry = dtype.itemsize * (copy or data.dtype != dtype) + 32 * bounded
-    held = 100 * len(data.values()) if data.is_sparse else n * d * entry
+    held = n * d * entry if data.layout == torch.strided else 100 * len(data.values())
     what = f"a game on {name}, of {n:,} rows and {d:,} features,"
     memory.require(held + WORKING * (n + d), what, "use fewer of either", device)
 

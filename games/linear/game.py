@@ -169,13 +169,13 @@ class LinearGame(Game):
     def definition(self) -> dict[str, object]:
         rows, budget = self.clean, self.budget
         return {
-            "X": self._form.parts(rows)[0].data,
+            "X": self._form.parts(rows)[0].tensor(),
             "y": rows.y,
             "classes": self.classes,
             "feature_names": self.feature_names,
             "sample_weight": self._weights,
             "class_weight": self._class_weight,
-            "test": self._test and (self._form.parts(self._test)[0].data, self._test.y),
+            "test": self._test and (self._form.parts(self._test)[0].tensor(), self._test.y),
             "eps": budget.eps,
             "down_and_up": budget.sides,
             "moving_classes": budget.moving(self.classes),

@@ -1,48 +1,61 @@
-"""Builds the kernel's signed rows from a user's data."""
+"""Builds the kernel's rows from a user's data."""
 
 from __future__ import annotations
 
 import math
+import warnings
+from typing import Any
 
+import numpy as np
+import scipy.sparse
 import torch
 from torch import Tensor
 
-from gamekit.kernel import Dense, Matrix
-from gamekit.kernel.matrices import allocate, as_matrix, sparse_tensor
+from gamekit.kernel import Dense, Matrix, Sparse
+from gamekit.kernel.matrices import as_matrix, csr_tensor
 from games.arguments import inputs
 
 
-def signed(data: Tensor, y: Tensor, dtype: torch.dtype, name: str) -> Matrix:
-    """zᵢ = yᵢxᵢ on y's device. This is the game's one copy of the data."""
-    if data.is_sparse:
-        data = data.to(y.device)
-        places, values = data.indices(), data.values() * y[data.indices()[0]]
-        return _usable(as_matrix(sparse_tensor(places, values, data.shape)).paired(), data, name)
-    z, sign = allocate(data.shape, dtype, y.device), y.to(dtype)[:, None]
-    if data.device == z.device and data.dtype == dtype:
-        torch.mul(data, sign, out=z)
+def read(X: Any, name: str = "X") -> Tensor:
+    """As `inputs.features`, but SciPy's CSR form is kept, and shares the caller's memory."""
+    tidy = scipy.sparse.issparse(X) and X.format == "csr" and X.ndim == 2 and min(X.shape) > 0
+    if not tidy or X.dtype not in (np.float32, np.float64):
+        return inputs.features(X, name)
+    csr = scipy.sparse.csr_array(X)
+    csr.check_format()  # The compiled loops trust every index.
+    if not csr.has_canonical_format:
+        csr = csr.copy()
+        csr.sum_duplicates()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+        arrays = map(np.ascontiguousarray, (csr.indptr, csr.indices, csr.data))
+        return csr_tensor(*map(torch.from_numpy, arrays), csr.shape[1])
+
+
+def signed(
+    data: Tensor,
+    y: Tensor | None,
+    dtype: torch.dtype,
+    device: torch.device,
+    name: str,
+    copy: bool,
+) -> Matrix:
+    """zᵢ = yᵢxᵢ, or without y the plain rows.
+
+    This is the game's one copy of the data. Unless `copy`, data that is on the CPU in a form that
+    the kernel reads is used in place.
+    """
+    in_place = not copy and data.is_cpu and device.type == "cpu"
+    z: Matrix
+    if data.layout != torch.strided:
+        csr = as_matrix(data).data if data.is_sparse else data
+        z = Sparse(csr, signs=y) if in_place else Sparse.copy_of(csr, y, device)
+    elif in_place and data.dtype == dtype:
+        z = Dense(data, signs=y)
     else:
-        z.copy_(data).mul_(sign)
-    return _usable(Dense(z), data, name)
-
-
-def _usable(z: Matrix, data: Tensor, name: str) -> Matrix:
-    """One quick pass finds NaN, infinity and values whose squares overflow."""
+        z = Dense.copy_of(data, y, dtype, device)
+    # The rows' lengths show any NaN or infinity, and values whose squares overflow.
     if not math.isfinite(z.longest):
-        inputs.require_finite(data, name)
+        inputs.require_finite(data if data.layout == torch.strided else data.to_sparse_coo(), name)
         raise ValueError(f"{name} has values too large to square in {z.dtype}: rescale it")
     return z
-
-
-def shares(sample_weight: Tensor | None, y: Tensor) -> Tensor:
-    """Row weights that sum to one."""
-    if sample_weight is None:
-        return torch.full_like(y, 1 / len(y))
-    weights = sample_weight.to(y.device, copy=True)
-    inputs.require_finite(weights, "sample_weight")
-    if (weights < 0).any():
-        raise ValueError(f"sample_weight is negative at row {int(weights.argmin())}")
-    weights /= weights.max().clamp(min=1e-300)  # Their sum could overflow.
-    if not (weights[y > 0].any() and weights[y < 0].any()):
-        raise ValueError("sample_weight is zero for a whole class, which leaves only one class")
-    return weights / weights.sum()

@@ -9,7 +9,6 @@ import torch
 from attrs import evolve
 
 from gamekit.kernel import LOSSES, NORMS, JointLoss, JointThreat, LinearLoss, Threat
-from games.arguments import inputs
 from games.linear import rows
 
 N, D, K, LAM = 23, 3, 4, 0.03
@@ -28,7 +27,7 @@ def random(*shape):
 
 def joint(loss, device, form=np.asarray):
     y = Y.to(device)
-    x = rows.signed(inputs.features(form(X.numpy())), P.to(device).sign(), torch.float64, "X")
+    x = rows.signed(rows.read(form(X.numpy())), None, X.dtype, y.device, "X", copy=True)
     return JointLoss(x, y, P.to(device), LAM, LOSSES[loss], True, K)
 
 
@@ -131,7 +130,7 @@ def test_two_classes_with_a_threat_for_each_are_the_joint_game(loss, form, norm,
     y, p, middle = (Y % 2).to(device), P.to(device), random(2, D).to(device)
     radius = random(2, D) if norm.separable else random(1, D) * torch.tensor([[0], [1]])
     sign, radius = (2 * y - 1).double(), radius.to(device)
-    z = rows.signed(inputs.features(form(X.numpy())), sign, torch.float64, "X")
+    z = rows.signed(rows.read(form(X.numpy())), sign, X.dtype, y.device, "X", copy=False)
     threat = Threat((middle * sign[:2, None])[None], None, radius, norm, groups=y)
     two = LinearLoss(z, sign, p, LAM, LOSSES[loss], True, threat)
     threat = JointThreat(middle, y[None], None, radius, norm)

@@ -1,4 +1,4 @@
-"""The torch kernel against autograd on rows that are really perturbed."""
+"""The kernel against autograd on rows that are really perturbed."""
 
 import itertools
 
@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 import scipy.sparse
 import torch
+from attrs import evolve
 
 from gamekit import Mixture
-from gamekit.kernel import LOSSES, NORMS, Dense, matrices
+from gamekit.kernel import LOSSES, NORMS, cpu, matrices
 from games import LinearGame, Shift
 
 LAM = 0.03
@@ -98,21 +99,86 @@ def test_mini_batch(form, device):
     assert_matches(robust.value_and_gradient(theta, batch.to(device)), autograd(risk, theta))
 
 
-@pytest.mark.parametrize("threads", [1, 3])
-def test_blocks_and_threads_leave_no_row_out(threads, monkeypatch):
-    monkeypatch.setattr(matrices, "SERIAL", 1)
+FORMS = {
+    "rows": np.ascontiguousarray,
+    "columns": np.asfortranarray,
+    "sliced": lambda X: X.repeat(2, 1)[:, ::2],
+    "sparse": scipy.sparse.csr_array,
+}
+
+
+@pytest.fixture
+def small_parts(monkeypatch):
+    """Little data takes the compiled loops, in several parts."""
+    monkeypatch.setattr(matrices, "SMALL", 1)
+    monkeypatch.setattr(cpu, "PART", 50)
     monkeypatch.setitem(matrices.BLOCK, "cpu", 100)
-    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+@pytest.mark.parametrize("copy", [True, False])
+def test_every_pass_over_float32_rows(form, copy, small_parts, device):
     rng, X, y = data(n=101)
-    X = X.float()
-    robust = LinearGame(X, y, 0.1, LAM, device="cpu").robust_objective()
-    theta = torch.tensor(rng.normal(size=7))
+    X = X.float().relu()
+    clean = LinearGame(form(X.numpy()), y, 0.1, LAM, copy=copy, device=device).clean
+    z, Z = clean.z, X.double() * y[:, None]
+    W, A = torch.tensor(rng.normal(size=(20, 6))), torch.tensor(rng.normal(size=(20, 101))).relu()
+    w, a, some, few = W[0], A[0], torch.tensor([100, 3, 4]), torch.tensor([5, 2])
+    for k in 0, slice(2), slice(20):
+        found = z.matvec(W[k].to(device)), z.rmatvec(A[k].to(device))
+        assert_matches(found, (W[k] @ Z.T, A[k] @ Z))
+    pairs = [
+        (z.tensor().to_dense(), Z),
+        (z.column_squares(a.to(device)), a @ Z.square()),
+        (z.column_sizes(a.to(device)), a @ Z.abs()),
+        (z.absolute(w.to(device)), Z.abs() @ w.abs()),
+        (z.block(some.to(device), few.to(device)), Z[some][:, few]),
+        (z.rows(slice(7, 9)).tensor().to_dense(), Z[7:9]),
+        (z.columns(few.to(device)).rmatvec(a.to(device)), a @ Z[:, few]),
+        (z.scaled(w.to(device)).tensor().to_dense(), Z * w),
+        (z.less_outer(clean.y, w.to(device)).tensor().to_dense(), Z - y.outer(w)),
+    ]
+    assert_matches(*zip(*pairs, strict=True))
+    assert z.longest == pytest.approx(float(Z.norm(dim=1).max()))
 
     def risk(w, b):
-        return PLAIN["hinge"](y * (X.double() @ w + b) - 0.1 * w.abs().sum()).mean()
+        return PLAIN["hinge"](Z @ w + y * b).mean()
 
-    assert_matches(robust.value_and_gradient(theta), autograd(risk, theta))
-    assert_matches([Dense(X).column_squares(y)], [y @ X.double().square()])
+    theta = torch.tensor(rng.normal(size=7), device=device)
+    assert_matches(clean.value_and_gradient(theta), autograd(risk, theta))
+
+
+def test_no_digit_depends_on_the_threads_or_on_a_copy(small_parts, monkeypatch):
+    rng, X, y = data(n=401)
+    theta, found = torch.tensor(rng.normal(size=7)), []
+    for threads, copy in (1, True), (3, True), (3, False):
+        monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
+        robust = LinearGame(X, y, 0.1, loss="logistic", copy=copy, device="cpu").robust
+        parts = robust.gradient(theta), robust.scores(theta), robust.row_sum(robust.mass)
+        found.append(torch.cat(parts))
+    assert found[0].equal(found[1]) and found[0].equal(found[2])
+
+
+@pytest.mark.parametrize("copy", [True, False])
+def test_sparse_rows_with_repeats_or_bad_entries(copy):
+    X = scipy.sparse.csr_array(([1.0, 2, 4, 3], [1, 0, 1, 1], [0, 3, 3, 4]), (3, 2))
+    z = LinearGame(X, [1, 1, 0], 0.1, copy=copy, device="cpu").clean.z
+    assert z.row_squares.tolist() == [29, 0, 9] and X.data.tolist() == [1, 2, 4, 3]
+    X.data[3] = np.inf
+    with pytest.raises(ValueError, match="inf at row 2, column 1"):
+        LinearGame(X, [1, 1, 0], 0.1, copy=copy)
+    X.indices[0] = 7
+    with pytest.raises(ValueError, match="indices must be < 2"):
+        LinearGame(X, [1, 1, 0], 0.1, copy=copy)
+
+
+def test_a_loss_that_overrides_a_built_in_one_is_not_fused():
+    class Doubled(type(LOSSES["hinge"])):
+        def dual(self, margins):
+            return 2 * super().dual(margins)
+
+    clean, theta = LinearGame(*data()[1:], 0, device="cpu").clean, torch.zeros(7).double()
+    assert_matches([evolve(clean, loss=Doubled()).gradient(theta)], [2 * clean.gradient(theta)])
 
 
 @pytest.mark.parametrize("norm", NORMS.values(), ids=NORMS)

@@ -24,6 +24,7 @@ from gamekit import (
     play_many,
     resume,
 )
+from gamekit.kernel import cpu
 from games import LinearGame, MatrixGame, rock_paper_scissors, shapley
 
 RNG = np.random.default_rng(0)
@@ -250,14 +251,14 @@ def test_linear_games_that_differ_in_budget_penalty_seed_and_players(device):
 
 
 def test_runs_on_equal_data_read_it_together(monkeypatch):
-    reads, linear = [], torch.nn.functional.linear
+    reads, products = [], cpu.products
 
-    def counted(w, data):
-        reads.append(w.shape[:-1]) if data.shape == X.shape else None
-        return linear(w, data)
+    def counted(rows, n, w):
+        reads.append(w.shape[:-1])
+        return products(rows, n, w)
 
     games = [LinearGame(X, Y, eps, device="cpu") for eps in np.linspace(0.2, 0.3, 6)]
-    monkeypatch.setattr(torch.nn.functional, "linear", counted)
+    monkeypatch.setattr(cpu, "products", counted)
     play_many(games, p.WorstCase(), p.SGD(steps=20), AlternatingBestResponse(), rounds=2)
     assert reads.count((6,)) >= 40  # Each of the 40 steps reads it once for all six.
 
