@@ -50,7 +50,7 @@ def _replayed(match: Match, make: Callable[[Histories], M]) -> M:
         if np.linalg.norm(now - was) > TOLERANCE * np.linalg.norm(was):
             raise Unsupported(
                 f"this figure needs the match played again, and the {role} did not repeat its "
-                "moves. A player must draw from view.rng, and learn only in view.state; and "
-                "a chaotic run of play_many must be played alone, or with record=True"
+                "moves. A player must draw from view.rng, and learn only in view.state. A chaotic "
+                "run of play_many repeats only if it is played with play()"
             )
     return meter

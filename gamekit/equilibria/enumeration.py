@@ -117,7 +117,7 @@ def _plausible(labels: np.ndarray, A: np.ndarray) -> np.ndarray:
     m, n = A.shape
     held = np.zeros((m + n, len(labels)), np.float32)
     held[labels.T, np.arange(len(labels))] = 1
-    unbeaten = (A + MARGIN >= A[:, None]).reshape(m * m, n)  # At [k * m + i, j]: row i by row k.
+    unbeaten = (A[:, None] - A <= MARGIN).reshape(m * m, n)  # At [k * m + i, j]: row i by row k.
     chances = (unbeaten @ held[m:]).reshape(m, m, -1).min(0) + held[:m]
     return labels[chances.all(0) & held[m:].any(0)]
 

@@ -93,7 +93,7 @@ def origins(A: np.ndarray, B: np.ndarray) -> tuple[Tableau, Tableau]:
 
 def _origin(payoffs: Sequence[Sequence[float | Fraction]], own: range, other: range) -> Tableau:
     """Payoffs become positive integers with the same best responses."""
-    exact = [list(map(Fraction, row)) for row in payoffs]
+    exact = [[Fraction(a) for a in row] for row in payoffs]
     unit, low = math.lcm(*(a.denominator for row in exact for a in row)), min(map(min, exact))
     rows = [[int((a - low) * unit) + 1 for a in row] + [1] for row in exact]
     return Tableau(rows, list(other), list(own), 1, own, other)

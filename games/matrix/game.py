@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from attrs import define, field, setters
+from attrs import asdict, define, field, setters
 
 from gamekit.abilities import overrides
 from gamekit.base import memory
@@ -91,6 +91,14 @@ class MatrixGame(Game):
         title = f"{self.title!r}, " if self.title else ""
         kind = "zero-sum" if self.zero_sum else "general-sum"
         return f"MatrixGame({title}{self.shape[0]} × {self.shape[1]}, {kind})"
+
+    def __getstate__(self) -> dict[str, object]:
+        """A copy keeps the sides' names, and computes the rest again."""
+        return asdict(self, recurse=False) | {"side_names": self.side_names}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        for name, value in state.items():
+            object.__setattr__(self, name, value)
 
     @property
     def shape(self) -> tuple[int, ...]:
