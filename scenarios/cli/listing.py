@@ -1,15 +1,26 @@
 """`gamekit list`: what can be named, found without importing anything heavy."""
 
 import argparse
+import ast
 import textwrap
 import tomllib
+from importlib.resources import files
 
 from scenarios.builtin import EXPERIMENTS, FILES
 
+#: Public names that stand among the players, games and dynamics, and are none.
+OTHERS = {"RobustClassifier", "robust_scorer", "read_nfg", "write_nfg", "Dynamics"}
+
 
 def run(args: argparse.Namespace) -> int:
-    files = {name: tomllib.loads(path.read_text(encoding="utf-8")) for name, path in FILES.items()}
-    print("Scenarios", *(f"  {n:<20} {keys['description']}" for n, keys in files.items()), sep="\n")
+    scenarios = {
+        name: tomllib.loads(path.read_text(encoding="utf-8")) for name, path in FILES.items()
+    }
+    print(
+        "Scenarios",
+        *(f"  {n:<20} {keys['description']}" for n, keys in scenarios.items()),
+        sep="\n",
+    )
     print("\nExperiments", *(f"  {n:<20} {x}" for n, (_, x) in EXPERIMENTS.items()), "", sep="\n")
     for heading, known in parts().items():
         print(heading, textwrap.indent(textwrap.fill(", ".join(known), 96), "  "), "", sep="\n")
@@ -18,23 +29,24 @@ def run(args: argparse.Namespace) -> int:
 
 
 def parts() -> dict[str, list[str]]:
-    """The names of players, games and dynamics. Most are told by name, as they need torch."""
+    """The names of players, games and dynamics."""
     import gamekit
-    import games.matrix
-    import players
     from gamekit.plugins import installed
 
-    classes = [getattr(gamekit, name) for name in gamekit.__all__ if name[0].isupper()]
-    dynamics = [kind for kind in classes if gamekit.Dynamics in getattr(kind, "__mro__", ())[1:]]
-    others = ("RobustClassifier", "robust_scorer", "read_nfg")
+    games = [name for name in _exported("games") if name.endswith("Game")]
     names = {
-        gamekit.Player: players.__all__,
-        gamekit.Game: [n for n in games.__all__ if n.endswith("Game") or n in games.matrix.__all__],
-        gamekit.Dynamics: [kind.__name__ for kind in dynamics],
+        "Players": (gamekit.Player, _exported("players")),
+        "Games": (gamekit.Game, games + _exported("games", ("matrix", "differentiable"))),
+        "Dynamics": (gamekit.Dynamics, _exported("gamekit", ("dynamics",))),
     }
     return {
-        heading: [*sorted(set(own).difference(others)), *installed(kind)]
-        for heading, (kind, own) in zip(
-            ("Players", "Games", "Dynamics"), names.items(), strict=True
-        )
+        heading: [*sorted(set(own) - OTHERS), *installed(kind)]
+        for heading, (kind, own) in names.items()
     }
+
+
+def _exported(package: str, folders: tuple[str, ...] = ("",)) -> list[str]:
+    """A package's public names from these folders. Its stub tells them, where most need torch."""
+    stub = ast.parse((files(package) / "__init__.pyi").read_bytes())
+    imports = (line for line in stub.body if isinstance(line, ast.ImportFrom))
+    return [line.names[0].name for line in imports if (line.module or "").startswith(folders)]
