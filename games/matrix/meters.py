@@ -131,10 +131,10 @@ class Payoffs(Earnings):
 
     def mean_payoffs(self) -> tuple[Scalar, Scalar]:
         (first, second), total = self.paid, self.histories[ADVERSARY].total
-        return 0 - first / total - self.floors[0], 0 - second / total - self.floors[1]
+        return 0 - self.floors[0] - first / total, 0 - self.floors[1] - second / total
 
     def read(self, outcome: Profile, exact: bool) -> Row:
-        row = of_outcome(0 - self.latest[0] - self.floors[0], outcome)
+        row = of_outcome(0 - self.floors[0] - self.latest[0], outcome)
         row["adversary_regret"], row["defender_regret"] = self.regrets()
         return row
 
@@ -148,9 +148,10 @@ class GeneralSum(Meter):
 
     def read(self, outcome: Profile, exact: bool) -> Row:
         payoffs, (x, y) = self.payoffs, self.payoffs.histories
-        row = {"defender_utility": 0 - payoffs.latest[DEFENDER] - payoffs.floors[DEFENDER]}
+        row = {"defender_utility": 0 - payoffs.floors[DEFENDER] - payoffs.latest[DEFENDER]}
         row["adversary_mean_payoff"], row["defender_mean_payoff"] = payoffs.mean_payoffs()
-        row["correlated_gap"] = sum(map(nonnegative, payoffs.regrets()))
+        first, second = payoffs.regrets()
+        row["correlated_gap"] = nonnegative(first) + nonnegative(second)
         if self.averaged:
             averaged = dot(x.mean, y.sums), dot(y.mean, x.sums)
             row |= mismatch(payoffs.paid, averaged, x.total)
