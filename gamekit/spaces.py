@@ -15,8 +15,8 @@ from gamekit.base.errors import Unsupported
 from gamekit.base.schema import stored
 from gamekit.strategies import Move
 
-#: The distance that default steps expect to travel in a set without bounds.
-TRAVEL = 1.0
+#: The `travel` of a network's weights. At twice this, optimistic and extragradient steps diverge.
+WEIGHT_TRAVEL = 0.25
 
 
 class Space(ABC):
@@ -27,6 +27,8 @@ class Space(ABC):
 
     #: Whether the side's loss is convex in its own move, as bounds on regret assume.
     convex: bool = True
+    #: The length of the first default step, if the set has no bounds.
+    travel: float = 1.0
 
     @property
     @abstractmethod
@@ -56,7 +58,7 @@ class Space(ABC):
         `root` is √V, the root of the summed squared lengths of the slopes of so many `rounds`.
         """
         distance = self.diameter / math.sqrt(2)
-        rate = arrays.ratio(distance if distance < math.inf else TRAVEL, root)
+        rate = arrays.ratio(distance if distance < math.inf else self.travel, root)
         return self.project(x - slope * (rate / (1 + rate * rounds * self.curvature)))
 
     def projected_slope(self, x: Array, slope: Array) -> Array:

@@ -11,7 +11,7 @@ import torch
 from attrs import field, frozen
 from torch import Tensor, nn
 
-from gamekit.spaces import Ball, Box, Simplex, Space
+from gamekit.spaces import WEIGHT_TRAVEL, Ball, Box, Simplex, Space
 from games.neural.network.copies import alike, duplicate, frozen_copy, tensors_of
 
 
@@ -38,13 +38,18 @@ class _Everywhere(_Box):
         return slope
 
 
-_EVERYWHERE, _CPU = _Everywhere(-math.inf, math.inf), torch.device("cpu")
+class _Weights(_Everywhere):
+    travel = WEIGHT_TRAVEL
+
+
+_EVERYWHERE, _WEIGHTS = (kind(-math.inf, math.inf) for kind in (_Everywhere, _Weights))
+_CPU = torch.device("cpu")
 
 
 def space_key(space: Space) -> Hashable:
     """Equal for sets that one can stand for in a stack. None for a set of the user's own."""
     if isinstance(space, _Box):
-        return space.low.tobytes(), space.high.tobytes()
+        return space.travel, space.low.tobytes(), space.high.tobytes()
     if isinstance(space, _Ball):
         return space.radius, space.centre.tobytes()
     return Simplex if type(space) is Simplex else None
@@ -164,7 +169,7 @@ class Variable:
             return _Box(each(space.low), each(space.high))
         if type(space) is Ball:
             return _Ball(space.radius, each(space.centre))
-        return space or _EVERYWHERE
+        return space or (_WEIGHTS if self.template else _EVERYWHERE)
 
 
 def numbers(values: Any, name: str) -> np.ndarray:

@@ -12,7 +12,7 @@ from attrs import evolve, frozen
 from torch import Tensor
 
 from gamekit.base.errors import Unsupported
-from gamekit.spaces import Space
+from gamekit.spaces import WEIGHT_TRAVEL, Space
 from games.neural.attacks.ascent import NeuralAscent
 from games.neural.attacks.perturbation import Perturbation
 from games.neural.attacks.scores import Score
@@ -71,7 +71,7 @@ class Perturbations(Space):
 class Weights(Space):
     """Every θ."""
 
-    convex = False
+    convex, travel = False, WEIGHT_TRAVEL
 
     @property
     def diameter(self) -> float:

@@ -3,7 +3,7 @@
 D is the set's diameter, and V the sum of the squared lengths of the slopes met so far. Steps of
 about D / √V need no tuning, and do not depend on the scale of the payoffs. A set whose coordinates
 have units of their own, as a linear model's weights do, measures these steps in its own way.
-A set without bounds takes √2 for D.
+In a set without bounds the first step has the length `Space.travel`.
 """
 
 from __future__ import annotations
