@@ -15,7 +15,8 @@ MEANINGS = {
     "seed": "The seed of the run's random numbers.",
     "round": "The number of the round. Each side moves once in a round.",
     "verdict": (
-        "What play did. “Converged” means that the gap is proved to be within the tolerance. A "
+        "What play did. “Converged” means that the gap is proved to be within the tolerance. "
+        "“Stationary” means that both sides' gradients vanish, which proves no equilibrium. A "
         "“cycle” repeats exactly, “oscillating” play repeats roughly, and “diverged” play grows "
         "without bound. “Undecided” means that none of these was shown, although the gap may be "
         "small or falling."
@@ -36,6 +37,17 @@ MEANINGS = {
         "How far the payoffs earned in play are from those of the average strategies. Play has "
         "not converged while this is large, however small the gap."
     ),
+    "gradient_norm": (
+        "The length of both sides' gradients together, less any part that pushes against a "
+        "constraint. It is zero at a stationary point."
+    ),
+    "local_equilibrium": (
+        "Of the runs that ended at a stationary point, the share in which no side was found to "
+        "gain by a small step of its own."
+    ),
+    "wasserstein": (
+        "How far, on average, the generator's samples must be moved to give the true distribution."
+    ),
     "last_gap": "The gap of the last round's moves.",
     "average_gap": "The gap of the average strategies.",
     "correlated_gap": (
@@ -50,8 +62,9 @@ MEANINGS = {
     "adversary_mean_payoff": "What the adversary earned in a round, on average.",
     "defender_mean_payoff": "What the defender earned in a round, on average.",
     "rate": (
-        "The power of the round t as which the gap falls, fitted to the last nine tenths of each "
-        "run in which it does so. At -1, ten times the rounds give a tenth of the gap."
+        "The power of the round t as which the gap, or else the gradient norm, falls, fitted to "
+        "the last nine tenths of each run in which it does so. At -1, ten times the rounds give "
+        "a tenth of the gap."
     ),
     "utility": "The adversary's payoff in the last round. In a zero-sum game, the defender's loss.",
     "defender_utility": "The defender's payoff in the last round.",
