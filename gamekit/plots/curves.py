@@ -133,7 +133,13 @@ def overview(result: Record) -> Figure:
         if names == ("gap",):
             gap(ax, result)
         else:
-            curve(ax, frame, names, side_names=result.match.game.side_names)
+            curve(
+                ax,
+                frame,
+                names,
+                log=names == ("gradient_norm",),
+                side_names=result.match.game.side_names,
+            )
     for ax in np.ravel(axes)[len(shown) :]:
         ax.remove()
     figure.suptitle(text(f"{result.title}: {result.verdict}", 40 * columns))

@@ -47,6 +47,15 @@ _BY_ROUND: dict[str, tuple[Sequence[str], str]] = {
         "only the right one falls, the averages near an equilibrium and the moves do not. "
         + _LOG_LOG,
     ),
+    "gradient-norm": (
+        ["gradient_norm"],
+        "The length of both sides' gradients in each round, on a logarithmic axis. A line that "
+        "keeps falling nears a stationary point, which need not be an equilibrium.",
+    ),
+    "wasserstein": (
+        ["wasserstein"],
+        "The distance of the generator's samples from the true distribution. Lower is better.",
+    ),
     "regret": (
         REGRETS,
         "Each side's regret per round: how much better its best single move would have done than "
@@ -159,7 +168,11 @@ def _with_equilibria(
 def _by_key(sweep: Results) -> Iterator[tuple[str, Captioned[Figure]]]:
     """The final metrics against each numeric key of the grid, such as ε."""
     runs = sweep.finished
-    metrics = [y for y in (*ACCURACIES, "gap") if y in sweep.runs and sweep.runs[y].notna().any()]
+    metrics = [
+        y
+        for y in (*ACCURACIES, "gap", "gradient_norm")
+        if y in sweep.runs and sweep.runs[y].notna().any()
+    ]
     for key in _numeric_keys(sweep) if metrics else ():
         frame = sweep.runs.loc[[run.number for run in runs]]
         frame = frame.assign(**{SERIES: [layout.name(sweep, run, [key]) for run in runs]})
@@ -176,7 +189,7 @@ def _by_key(sweep: Results) -> Iterator[tuple[str, Captioned[Figure]]]:
 
 
 def _curve(ax: Axes, frame: pd.DataFrame, y: str, x: str, side_names: SideNames) -> Axes:
-    log = y == "gap"
+    log = y in ("gap", "gradient_norm")
     return plots.curve(ax, frame, y, x=x, by=SERIES, log=log, legend=False, side_names=side_names)
 
 

@@ -113,7 +113,8 @@ class Results:
     @property
     def estimated(self) -> bool:
         """Whether any gap is an estimate, and not a certified bound."""
-        return "certified" in self.runs and bool((self.runs["certified"] == 0).any())
+        runs = self.runs.reindex(columns=["certified", "gap"])
+        return bool(((runs["certified"] == 0) & runs["gap"].notna()).any())
 
     def labels(self, run: Run) -> Labels:
         labels = self.plan.settings[run.setting].labels

@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 
 from gamekit import Game, Role, plots
 from gamekit.measure.trace import Trace
-from games import LinearGame, MatrixGame
+from gamekit.plots.pairs import pair_path
+from games import DifferentiableGame, LinearGame, MatrixGame
 from games.datasets import Dataset
 from scenarios.report import layout
 from scenarios.report.page import Captioned
@@ -18,8 +19,15 @@ from scenarios.report.results import Results
 from scenarios.spec.builder import Source
 from scenarios.spec.settings import title
 
+#: With no more numbers in a move than this, the first of them says something of the whole.
+PLANAR = 3
+
 #: What each way of drawing shows.
 _CAPTIONS = {
+    "pair_path": (
+        "The path of both sides' first coordinates, from the ring to the dot. A path that winds "
+        "inwards settles, and one that winds outwards diverges. Each panel has its own scale."
+    ),
     "simplex": (
         "The path of the {role}'s strategy, from the ring to the dot. Each corner is an action, "
         "and a point nearer to it plays it more often. A path that winds inwards settles, and one "
@@ -83,6 +91,9 @@ def _drawings(game: Game, data: Source, trace: Trace) -> Iterator[tuple[str, par
             draw = partial(plots.simplex) if game.shape[role] == 3 else partial(plots.weights)
             names = {"names": game.actions(role), "side_names": game.side_names}
             yield f"{role}-strategy", partial(draw, trace=trace, role=role, **names)
+    elif isinstance(game, DifferentiableGame):
+        if all(0 < vector.size <= PLANAR for vector in trace.vectors[0]):
+            yield "path", partial(pair_path, trace=trace, side_names=game.side_names)
     elif isinstance(game, LinearGame) and isinstance(data, Dataset) and data.image_shape:
         yield "weight-images", partial(plots.weight_images, trace=trace, shape=data.image_shape)
     elif isinstance(game, LinearGame) and isinstance(data, Dataset) and _in_a_plane(game):

@@ -20,6 +20,8 @@ TIE = 1e-9
 
 _DID = {
     "converged": "converged",
+    "stationary": "stopped at a local equilibrium",
+    "unstable": "stopped at a stationary point that is no local equilibrium",
     "cycle": "went round a cycle",
     "oscillating": "oscillated",
     "diverged": "diverged",
@@ -76,11 +78,13 @@ def _verdicts(groups: dict[str, pd.DataFrame]) -> Iterator[str]:
 
 def _did(runs: pd.DataFrame) -> str:
     """Such as "converged in 3 of 5 runs and oscillated with a period of about 7 in 2"."""
-    runs = runs.reindex(columns=["verdict", "moves", "period", "rate", "factor"])  # Or all failed.
+    read = ["verdict", "moves", "period", "rate", "factor", "local_equilibrium"]
+    runs = runs.reindex(columns=read)  # Or all failed.
     kinds = runs["verdict"].str.partition(" ")[0]
     # The averages go on improving after the moves have come to rest.
     stuck = (runs["moves"] == "still") & runs["rate"].isna() & runs["factor"].isna()
     kinds = kinds.mask((kinds == "undecided") & stuck, "still")
+    kinds = kinds.mask((kinds == "stationary") & (runs["local_equilibrium"] == 0), "unstable")
     deeds: list[str] = []
     for kind, count in Counter(kinds).most_common():
         deed = _DID[kind]
@@ -171,7 +175,9 @@ def _rates(groups: dict[str, pd.DataFrame]) -> Iterator[str]:
     if laws:
         median = " of the median run" * any(len(runs) > 1 for runs in groups.values())
         fitted = "By a fit to the last nine tenths of the rounds"
-        yield f"{fitted}, the gap{median} falls {listed(laws, GROUPS)}."
+        gaps = [runs["gap"].notna().any() for runs in groups.values()]
+        what = "gap" if all(gaps) else "gap or gradient norm" if any(gaps) else "gradient norm"
+        yield f"{fitted}, the {what}{median} falls {listed(laws, GROUPS)}."
 
 
 def _failures(runs: pd.DataFrame) -> Iterator[str]:

@@ -54,13 +54,14 @@ def summarise(runs: Measured, target: float | None, extra: dict[str, Part]) -> l
 
 def _judgement(verdict: Json) -> Json:
     """Files of format 1 say nothing of the moves or the rate."""
-    kind = verdict["kind"]
+    kind, local = verdict["kind"], verdict.get("local_equilibrium")
     return {
         "verdict": f"cycle of {verdict['period']}" if kind == "cycle" else kind,
         "certified": verdict["certified"],
         "moves": verdict.get("moves"),
         **{n: verdict.get(n) or np.nan for n in ("period", "moves_period", "rate", "factor")},
         "gap": verdict["gap"],
+        **({"local_equilibrium": float(local)} if kind == "stationary" else {}),
     }
 
 
