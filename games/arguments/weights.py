@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import torch
 from torch import Tensor
 
 from gamekit.base import validate
 from games.arguments import inputs
+
+#: A factor for each class, or "balanced", which gives every class the same total.
+ClassWeight: TypeAlias = list[float] | Literal["balanced"] | None
 
 
 def shares(sample_weight: Tensor | None, numbers: Tensor, classes: inputs.Classes) -> Tensor:
@@ -28,36 +31,20 @@ def shares(sample_weight: Tensor | None, numbers: Tensor, classes: inputs.Classe
     return weights / weights.sum()
 
 
-def by_class(p: Tensor, numbers: Tensor, classes: inputs.Classes, class_weight: Any) -> Tensor:
-    """The row weights p, times those of their classes, again with a sum of one.
-
-    "balanced" gives every class the same total. A mapping by label may leave out weights of 1.
-    """
+def of_classes(class_weight: Any, classes: inputs.Classes) -> ClassWeight:
+    """A user's `class_weight`. A mapping by label may leave out weights of 1."""
     if class_weight is None:
-        return p
+        return None
     if isinstance(class_weight, str) and class_weight == "balanced":
-        factors = 1 / _masses(p, numbers)
-    elif hasattr(class_weight, "items"):
-        factors = torch.tensor(_factors(dict(class_weight.items()), classes), dtype=p.dtype)
-    else:
+        return "balanced"
+    if not hasattr(class_weight, "items"):
         raise ValueError(
             f"class_weight must be 'balanced' or a weight for each label, not {class_weight!r}"
         )
-    weights = p * (factors / factors.max()).to(p)[numbers]
-    return weights / weights.sum()
-
-
-def _masses(weights: Tensor, numbers: Tensor) -> Tensor:
-    """(K,), on the CPU, where the sums repeat exactly."""
-    return numbers.cpu().bincount(weights.cpu())
-
-
-def _factors(given: dict[Any, Any], classes: inputs.Classes) -> list[float]:
     # The keys of a scenario file are always text.
-    places = {str(label): k for k, label in enumerate(classes)}
-    places |= {label: k for k, label in enumerate(classes)}
+    places = {key: k for k, label in enumerate(classes) for key in (str(label), label)}
     factors = [1.0] * len(classes)
-    for label, weight in given.items():
+    for label, weight in class_weight.items():
         if label not in places:
             raise ValueError(
                 f"class_weight has the label {label!r}, but the classes are "
@@ -66,3 +53,17 @@ def _factors(given: dict[Any, Any], classes: inputs.Classes) -> list[float]:
         validate.positive(f"the class_weight of {label!r}", weight)
         factors[places[label]] = float(weight)
     return factors
+
+
+def by_class(p: Tensor, numbers: Tensor, class_weight: ClassWeight) -> Tensor:
+    """The row weights p, times those of their classes, again with a sum of one."""
+    if class_weight is None:
+        return p
+    factors = 1 / _masses(p, numbers) if class_weight == "balanced" else p.new_tensor(class_weight)
+    weights = p * (factors / factors.max()).to(p)[numbers]
+    return weights / weights.sum()
+
+
+def _masses(weights: Tensor, numbers: Tensor) -> Tensor:
+    """(K,), on the CPU, where the sums repeat exactly."""
+    return numbers.cpu().bincount(weights.cpu())

@@ -103,7 +103,9 @@ class Admission:
             dual = dual / dual.sum(-1, keepdim=True).clamp_(min=1) if dual.ndim > 1 else dual
             dual = dual if dual.shape == (n, *shape[:-1]) else None
         model = self.legal_model(weights, intercept, dual)
-        for b in model.intercept.tolist() if len(shape) > 1 else [model.intercept]:
+        for b in (
+            model.intercept.tolist() if isinstance(model.intercept, Tensor) else [model.intercept]
+        ):
             if not math.isfinite(b):
                 raise ValueError(f"the intercept is {b}")
             if b and not self.intercept:

@@ -10,16 +10,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import torch
-from attrs import evolve, field, frozen
+from attrs import evolve
 from torch import Tensor
 
 from gamekit import ADVERSARY, DEFENDER, Equilibrium, Game, Ledger, Mixture, Role, Space, solver
 from gamekit.abilities import overrides
 from gamekit.base import validate
 from gamekit.base.errors import Unsupported
-from gamekit.base.schema import stored
 from gamekit.kernel import LOSSES, Dense, JointLoss, LinearLoss, sharing
-from gamekit.measure.meters import Meter, Metrics, WeightChange
+from gamekit.measure.meters import Metrics, WeightChange
 from gamekit.strategies import Move, Strategy
 from gamekit.view import State
 from games.arguments import alignment, weights
@@ -29,13 +28,15 @@ from games.compute import devices
 from games.compute.sketch import sketch
 from games.linear import exact, footprint, meters, spaces
 from games.linear.admit import Admission
-from games.linear.certificate import LinearCertificate, split
+from games.linear.certificate import split
 from games.linear.classes.formulation import Formulation
 from games.linear.classes.many import ManyClasses
 from games.linear.classes.two import TwoClasses
-from games.linear.classifier import class_report
 from games.linear.data import Data
+from games.linear.evaluation import Evaluation
+from games.linear.ledger import measures
 from games.linear.moves import LinearModel, Shift
+from games.linear.upper_bound import UpperBound
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,20 +45,6 @@ T = TypeVar("T")
 
 #: The most entries of data that count as small.
 SMALL = 2**16
-#: The true gap of an `UpperBound` is found to within this share of itself.
-BOUND_SLACK = 0.03
-
-
-@stored("upper bound", "bound_gap")
-@frozen(eq=False)
-class UpperBound(Equilibrium):
-    """What `solve()` returns where the worst case has no closed form.
-
-    `value` is an upper bound on the model's worst-case loss, and no model has a bound that is lower
-    by more than `bound_gap`. `gap` and `converged` are those of the game itself.
-    """
-
-    bound_gap: float = field(kw_only=True)
 
 
 class LinearGame(Game):
@@ -131,22 +118,23 @@ class LinearGame(Game):
         self.feature_names = names
         budget = Region.of(eps, norm, bounds, d, device, names, fixed)
         self._weights = alignment.weights(sample_weight, X, self.shape[0])
-        self._shares = weights.shares(self._weights, data.numbers, self.classes)
-        p = weights.by_class(self._shares, data.numbers, self.classes, class_weight)
-        self._class_weight = None if class_weight is None else p
-        kind = TwoClasses if len(self.classes) == 2 else ManyClasses
+        shares = weights.shares(self._weights, data.numbers, self.classes)
+        self._class_weight = weights.of_classes(class_weight, self.classes)
+        p = weights.by_class(shares, data.numbers, self._class_weight)
+        kind: type[Formulation] = TwoClasses if len(self.classes) == 2 else ManyClasses
         terms = self.lam, LOSSES[loss], bool(intercept)
         #: The kernel on the clean training rows.
         self.clean: LinearLoss | JointLoss = kind.rows(data, p, terms)
-        self._test, roundoff = None, data.roundoff
+        judged, roundoff = None, data.roundoff
         if test is not None:
             held = data.held_out(test, alignment.names_of(X) or names, bounds is not None)
-            self._test = kind.rows(held, weights.shares(None, held.numbers, self.classes), terms)
+            judged = kind.rows(held, weights.shares(None, held.numbers, self.classes), terms)
             roundoff = max(roundoff, held.roundoff)
         self._marked = None
         if nonrobust is not None:
             self._marked = alignment.mask(nonrobust, names, d, "nonrobust").to(device)
-        self._adopt(kind(self.clean, self._admission_under(budget), roundoff))
+        form = kind(self.clean, self._admission_under(budget), roundoff)
+        self._adopt(form, Evaluation(form, shares, judged))
 
     def replace(self, *, eps: Any = None, lam: float | None = None) -> LinearGame:
         """The game with another budget or λ. It shares this game's data."""
@@ -155,7 +143,7 @@ class LinearGame(Game):
             validate.positive("lam", lam)
             game.lam, game.clean = float(lam), evolve(self.clean, lam=float(lam))
         budget = self.budget if eps is None else self.budget.resized(eps, self.feature_names)
-        game._adopt(self._form.under(game.clean, self._admission_under(budget)))
+        game._adopt(self._form.under(game.clean, self._admission_under(budget)), self._evaluation)
         return game
 
     def __repr__(self) -> str:
@@ -167,7 +155,7 @@ class LinearGame(Game):
         )
 
     def definition(self) -> dict[str, object]:
-        rows, budget = self.clean, self.budget
+        rows, budget, test = self.clean, self.budget, self._evaluation.test
         return {
             "X": self._form.parts(rows)[0].tensor(),
             "y": rows.y,
@@ -175,7 +163,7 @@ class LinearGame(Game):
             "feature_names": self.feature_names,
             "sample_weight": self._weights,
             "class_weight": self._class_weight,
-            "test": self._test and (self._form.parts(self._test)[0].tensor(), self._test.y),
+            "test": test and (self._form.parts(test)[0].tensor(), test.y),
             "eps": budget.eps,
             "down_and_up": budget.sides,
             "moving_classes": budget.moving(self.classes),
@@ -266,31 +254,10 @@ class LinearGame(Game):
             ledger.meters.append(WeightChange(ledger.histories, meters.distance))
             return ledger
         histories, slack = self._histories(keeps_moves), 0.0 if self.small else self.gap_slack
-        moments = self._form.moments
-        dtype = self.dtype if slack and moments else torch.float64
-        latest = meters.LatestRound(histories, self.objective, dtype)
-        duals, regret = self._form.meters(latest)
-        scores = math.prod(self._admission.model_shape[:-1])
-        limit = partial(footprint.require_mixture, self.shape[0], self.budget, scores=scores)
-        certificate = LinearCertificate(
-            histories,
-            self.profile,
-            duals=duals,
-            robust=self.robust,
-            moments=moments,
-            model=self._admission.known_model,
-            signature=partial(self.signature, ADVERSARY),
-            slack=slack,
-        )
+        rules = self.objective, self.profile, partial(self.signature, ADVERSARY)
+        certificate, columns = measures(self._form, histories, slack, self.dtype, *rules)
         own = overrides(self, LinearGame, "metrics", "evaluate")
-        columns: list[Meter] = [
-            latest,
-            duals,
-            regret,
-            meters.MixtureLimit(histories, limit),
-            WeightChange(histories, meters.distance),
-            Metrics(self.metrics) if own else meters.Accuracy(self.evaluate),
-        ]
+        columns.append(Metrics(self.metrics) if own else meters.Accuracy(self.evaluate))
         return Ledger(self, histories, certificate, columns)
 
     # Playing many at once
@@ -305,7 +272,9 @@ class LinearGame(Game):
         found: list[T] = []
         step = footprint.matches_at_once(self.shape, self.dtype, self.device)
         for some in (slice(start, start + step) for start in range(0, len(jobs), step)):
-            sets = [rows for game in games[some] for rows in (game.clean, game._test) if rows]
+            sets = [
+                rows for game in games[some] for rows in (game.clean, game._evaluation.test) if rows
+            ]
             matrices = [self._form.parts(rows)[0] for rows in sets]
             dense = [z.data for z in matrices if isinstance(z, Dense)]
             found += sharing.together(jobs[some], dense)
@@ -406,12 +375,9 @@ class LinearGame(Game):
             raise Unsupported(
                 f"solve() knows only the built-in loss, and {type(self).__name__} has its own"
             )
-        if not self.exact:
-            gap = self._true_gap(attack, found)
-            converged = gap <= tolerance * found.upper
-            return UpperBound(attack, model, gap, found.upper, converged, bound_gap=found.gap)
         converged = found.within(tolerance) and (not own or bool(self.certified))
-        return Equilibrium(attack, model, found.gap, found.upper, converged)
+        solved = Equilibrium(attack, model, found.gap, found.upper, converged)
+        return solved if self.exact else UpperBound.of(solved, self.objective(attack), tolerance)
 
     def worst_case_loss(self, defender: Strategy) -> float:
         """max over δ of U(δ, defender), or an upper bound on it if the game is not `exact`."""
@@ -425,18 +391,11 @@ class LinearGame(Game):
         pass over them.
         """
         model = self._admission.known_model(defender)
-        right, counts = self._judged(model.vector, scores)
-        squares = model.weights.square()
-        share = (squares * self.nonrobust).sum() / squares.sum().clamp(min=1e-300)
-        figures = torch.cat([(right * counts).sum(1) / counts.sum(), share[None]]).clamp(max=1)
-        names = "accuracy", "robust_accuracy", "nonrobust_weight"
-        return dict(zip(names, figures.tolist(), strict=True))
+        return self._evaluation.figures(model, scores, self.nonrobust)
 
     def class_report(self, defender: Strategy) -> pd.DataFrame:
         """For each class, its `rows`, and their `accuracy` and `certified_recall`."""
-        right, counts = self._judged(self._admission.known_model(defender).vector, None)
-        parts = self._form.parts(self._test or self.clean)[1], *right, counts
-        return class_report(self.classes, *(part.numpy(force=True) for part in parts))
+        return self._evaluation.by_class(self._admission.known_model(defender))
 
     @property
     def exact(self) -> bool:
@@ -464,28 +423,10 @@ class LinearGame(Game):
         terms = self.shape, self.clean.intercept, budget, self.classes, self.feature_names
         return Admission(*terms, self.device)
 
-    def _adopt(self, form: Formulation) -> None:
+    def _adopt(self, form: Formulation, evaluation: Evaluation) -> None:
         self._form, self._admission, self.budget = form, form.admission, form.budget
         #: The kernel on the training rows under the worst case.
         self.robust: LinearLoss | JointLoss = form.robust
-        if self._test is not None:
-            self._test = form.worst_case(self._test, "the test X")
+        self._evaluation = evaluation.under(form)
         for cached in "nonrobust", "_models", "minimax_value":
             self.__dict__.pop(cached, None)
-
-    def _judged(self, theta: Tensor, scores: Tensor | None) -> tuple[Tensor, Tensor]:
-        """Which rows are right, clean and under attack, (2, n), and how much each counts."""
-        rows, p = (self.robust, self._shares) if self._test is None else (self._test, self._test.p)
-        if scores is None or self._test is not None:
-            scores = rows.scores(theta)
-        # Equal weights become ones, which sum exactly.
-        return self._form.least_margins(rows, theta, scores) > 0, p / p.max()
-
-    def _true_gap(self, attack: Shift, bound: solver.Solution) -> float:
-        """From the least upper bound down to the least loss against a real attack."""
-
-        def enough(found: solver.Solution) -> bool:
-            return found.gap <= BOUND_SLACK * (bound.upper - found.upper)
-
-        found = solver.solve(self.objective(attack), solver.Start(bound.theta), enough=enough)
-        return max(bound.upper - found.lower, bound.gap)

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from attrs import Converter, converters, evolve, field, frozen
+from attrs import converters, evolve, field, frozen
 from torch import Tensor
 
 from gamekit.base import memory
@@ -36,8 +36,7 @@ def _weights(values: Any) -> Tensor:
     return weights.to(torch.float64, copy=True)
 
 
-def _intercept(value: Any, model: LinearModel) -> float | Tensor:
-    weights = model.weights
+def _intercept(value: Any, weights: Tensor) -> float | Tensor:
     if weights.ndim == 2:
         return inputs.vector(value, len(weights), "the intercept", "class").to(weights.device)
     if isinstance(value, float) or getattr(value, "ndim", None) == 0:
@@ -196,8 +195,8 @@ class LinearModel(_Unchanging):
     dict. A DataFrame's columns are matched to them.
     """
 
-    weights: Tensor = field(converter=_weights)
-    intercept: float | Tensor = field(default=0.0, converter=Converter(_intercept, takes_self=True))
+    weights: Tensor
+    intercept: float | Tensor = 0.0
     classes: inputs.Classes = field(default=(-1, 1), kw_only=True)
     #: α, (n,) or (n, K), from the solver. A certificate starts from it, and checks it.
     dual: Tensor | None = field(default=None, kw_only=True, repr=False)
@@ -215,9 +214,11 @@ class LinearModel(_Unchanging):
         feature_names: alignment.Names = None,
     ) -> None:
         names = feature_names or alignment.names_of(weights)
-        column = getattr(weights, "ndim", 1) == 2 and weights.shape[1] == 1
-        if column and len(classes) == 2 and np.shape(intercept) != (len(weights),):
-            weights = _weights(weights).flatten()  # A column, and not classes with one feature.
+        weights = _weights(weights)
+        column = weights.shape[1:] == (1,) and np.shape(intercept) != weights.shape[:1]
+        if column and len(classes) == 2:  # It is not many classes with one feature.
+            weights = weights.flatten()
+        intercept = _intercept(intercept, weights)
         self.__attrs_init__(weights, intercept, classes=classes, dual=dual, feature_names=names)
 
     @classmethod

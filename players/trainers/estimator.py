@@ -227,7 +227,7 @@ def _checked(estimator: RobustClassifier, X: Any, y: Any) -> tuple[Any, np.ndarr
     """
     table = type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.size and X.dtype in FLOATS
     if table and type(y) is np.ndarray and y.shape == X.shape[:1] and _are_labels(y):
-        vars(estimator).pop("feature_names_in_", None)
+        estimator.__dict__.pop("feature_names_in_", None)
         estimator.n_features_in_ = X.shape[1]
         return X, y
     X, y = validate_data(
