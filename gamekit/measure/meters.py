@@ -113,5 +113,5 @@ class Mismatch(Meter):
 
 def mismatch(played: Sequence[Scalar], averaged: Sequence[Scalar], total: float) -> Row:
     """From each side's total loss in play, and what the average strategies would have lost."""
-    errors = [cast(Array, a - b) for a, b in zip(played, averaged, strict=True)]
-    return {"payoff_mismatch": (abs(errors[ADVERSARY]) + abs(errors[DEFENDER])) / total}
+    first, second = cast(Array, played[0] - averaged[0]), cast(Array, played[1] - averaged[1])
+    return {"payoff_mismatch": (abs(first) + abs(second)) / total}
