@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from attrs import evolve
 from torch import Tensor, nn
 
 from gamekit.base import validate
@@ -67,7 +66,8 @@ class DifferentiableGame(SmoothGame):
 
     def __repr__(self) -> str:
         sizes = " × ".join(str(variable.size) for variable in self._given.variables)
-        return f"{type(self).__name__}({sizes}, {'zero' if self.zero_sum else 'general'}-sum)"
+        names = ", ".join(getattr(f, "__name__", type(f).__name__) for f in self.functions)
+        return f"{type(self).__name__}({names}, {sizes})"
 
     @property
     def zero_sum(self) -> bool:
@@ -90,7 +90,7 @@ class DifferentiableGame(SmoothGame):
 
     def unflatten(self, role: Role, move: Move) -> Tensor | nn.Module:
         """A move as a new tensor or module, in the form of x0 or y0."""
-        return self._given.variables[role].value(self.admit(role, move))
+        return self._payoffs.variables[role].value(self.admit(role, move))
 
     # Saving
 
@@ -147,5 +147,4 @@ class DifferentiableGame(SmoothGame):
     @cached_property
     def _payoffs(self) -> Payoffs:  # type: ignore[override]
         """The first call waits until here, so that a thousand starts are quick to set up."""
-        random = self._given.are_random(*self._openings)
-        return evolve(self._given, seed=0) if random else self._given
+        return self._given.tried(*self._openings)

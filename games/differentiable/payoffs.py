@@ -6,7 +6,7 @@ import random
 import threading
 from collections import deque
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
 
 import numpy as np
@@ -61,10 +61,23 @@ class Payoffs:
             self._latest.appendleft((key, found := self._tangents(roles, x, y)))
         return found[role]
 
-    @differentiable()
-    def are_random(self, x: np.ndarray, y: np.ndarray) -> bool:
-        """Whether the functions draw random numbers. It raises if they are no payoffs."""
+    def tried(self, x: np.ndarray, y: np.ndarray) -> Payoffs:
+        """The same, as a first call shows that they must be run. It raises if they cannot be."""
+        try:
+            return evolve(self, seed=0) if self._are_random(x, y) else self
+        except RuntimeError:
+            # A product with a float32 matrix, or a float32 module, refuses float64.
+            narrow = [
+                evolve(v, dtype=torch.float32, untyped=False) if v.untyped else v
+                for v in self.variables
+            ]
+            if tuple(narrow) != self.variables:
+                with suppress(RuntimeError):
+                    return Payoffs(self.functions, (narrow[0], narrow[1])).tried(x, y)
+            raise
 
+    @differentiable()
+    def _are_random(self, x: np.ndarray, y: np.ndarray) -> bool:
         def draws() -> list[float]:
             ours = (float(torch.rand((), device=d)) for d in ("cpu", self.device))
             return [*ours, np.random.random(), random.random()]  # noqa: NPY002

@@ -82,6 +82,10 @@ class SmoothGame(Game):
 
     # Measuring
 
+    @property
+    def has_gap(self) -> bool:
+        return self._responsive or overrides(self, SmoothGame, "gap", "gains")
+
     def gains(self, adversary: Strategy, defender: Strategy) -> tuple[float, float]:
         """Upper bounds on what each side gains by deviating, in a game that is `convex_concave`."""
         if not self.convex_concave:

@@ -99,6 +99,8 @@ class Variable:
     dtype: torch.dtype
     device: torch.device
     template: _Template | None = field(default=None, repr=False)
+    #: Whether it was given as plain numbers, so that the user chose no dtype.
+    untyped: bool = False
 
     @classmethod
     def of(cls, start: Any, name: str) -> Variable:
@@ -111,9 +113,10 @@ class Variable:
             size = sum(p.numel() for p in learnt)
             return cls((size,), widest.dtype, widest.device, _Template.of(start, widest))
         if isinstance(start, Tensor):
-            dtype = start.dtype if start.is_floating_point() else torch.float64
-            return cls(tuple(start.shape), dtype, start.device)
-        return cls(numbers(start, name).shape, torch.float64, _CPU)
+            whole = not start.is_floating_point()
+            dtype = torch.float64 if whole else start.dtype
+            return cls(tuple(start.shape), dtype, start.device, untyped=whole)
+        return cls(numbers(start, name).shape, torch.float64, _CPU, untyped=True)
 
     @property
     def size(self) -> int:

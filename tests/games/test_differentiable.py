@@ -175,6 +175,12 @@ def test_a_penalty_on_a_gradient_and_batch_statistics():
     np.testing.assert_allclose(found, nn.utils.parameters_to_vector(exact), atol=1e-12)
 
 
+def test_plain_numbers_take_the_precision_that_the_function_needs():
+    game = DifferentiableGame(lambda x, y: x @ TABLE.float() @ y, [1, 0, 0], np.ones(3))
+    np.testing.assert_allclose(game.gradient(DEFENDER, THIRDS, [1, 0, 0]), A[0], rtol=1e-6)
+    assert game.unflatten(DEFENDER, THIRDS).dtype == torch.float32
+
+
 def test_on_a_card(device):
     table = TABLE.to(device)
 
@@ -428,6 +434,8 @@ def test_players_that_cannot_play():
     for player in BestResponse(), Hedge(), FollowPerturbedLeader(), SGD(batch_size=8):
         with pytest.raises(Unsupported, match=type(player).__name__):
             play(bilinear(), player, GD(), LAST)
+    with pytest.raises(Unsupported, match="needs a gap"):
+        play(bilinear(), GD(), GD(), LAST, stop_at_gap=0.1)
     with pytest.raises(IllegalMove, match="outside its Box, by 1"):
         play(cournot(), GD(), GD(opening=11), LAST)
 
