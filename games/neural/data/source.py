@@ -71,9 +71,9 @@ class Source:
         whole = sampler
         if isinstance(sampler, BatchSampler):  # The rows that `drop_last` cuts off still count.
             whole = BatchSampler(sampler.sampler, sampler.batch_size, drop_last=False)
-        first, second = (_draw(whole, seed) for seed in (0, 1))
-        used, again = (np.unique(list(chain(*batches))) for batches in (first, second))
-        size = size or max(map(len, first), default=1)
+        used, again = (np.unique(_draw(whole, seed)) for seed in (0, 1))
+        with seeded(0, CPU):
+            size = size or len(next(iter(sampler), ()))
         source = cls(dataset, name, collate, workers, sampler, size, numbers)
         return evolve(source, numbers=used) if np.array_equal(used, again) else source
 
@@ -87,7 +87,7 @@ class Source:
         if self.sampler is None:
             count = len(self.numbers)
             return np.arange(count) if self.sequential else rng.permutation(count)
-        order = np.fromiter(chain(*_draw(self.sampler, int(rng.integers(2**63)))), np.int64)
+        order = _draw(self.sampler, int(rng.integers(2**63)))
         if not len(order):
             raise ValueError(f"{self.name} gives no batch: it has too few rows for drop_last")
         return np.searchsorted(self.numbers, order[np.isin(order, self.numbers)])
@@ -161,11 +161,11 @@ def _next_numbers() -> tuple[float, ...]:
     return float(torch.rand((), device=CPU)), np.random.random(), random.random()  # noqa: NPY002
 
 
-def _draw(sampler: Iterable[list[int]], seed: int) -> list[list[int]]:
-    """One epoch's batches. A sampler's own generator is seeded too, and then put back."""
+def _draw(sampler: Iterable[list[int]], seed: int) -> np.ndarray:
+    """One epoch's items. A sampler's own generator is seeded too, and then put back."""
     with seeded(seed, CPU), ExitStack() as stack:
         own = getattr(getattr(sampler, "sampler", sampler), "generator", None)
         if isinstance(own, torch.Generator):
             stack.callback(own.set_state, own.get_state())
             own.manual_seed(seed)
-        return list(sampler)
+        return np.fromiter(chain.from_iterable(sampler), np.int64)
