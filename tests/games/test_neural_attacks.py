@@ -173,7 +173,7 @@ def test_the_attack_that_trains_does_not_judge():
         torch.manual_seed(0)
         module = nn.Sequential(nn.Linear(10, 64), nn.Tanh(), nn.Linear(64, 3))
         rows = torch.randn(200, 10)
-    module[0].weight.data *= 10
+    module[0].weight.data *= 20
     y = module(rows).argmax(1)
     fast, slow, hasty = (
         NeuralGame(module, rows, y, 0.1, device="cpu", **options)

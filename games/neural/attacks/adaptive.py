@@ -73,13 +73,18 @@ def restart(
     A feature that feeds only dead units, such as a black pixel, has no gradient until noise wakes
     them. That traps an ascent in L1 above all, which moves few features.
     """
-    norm, v, smoothed = batch.budget.norm, batch.empty().zero_(), math.ceil(SMOOTHED * steps)
-    reach = NOISE[norm.name] / (1 if norm.separable else math.sqrt(v.shape[1]))
+    v, smoothed = batch.empty().zero_(), math.ceil(SMOOTHED * steps)
     for left in np.linspace(1, 0, smoothed, endpoint=False).tolist():
-        near = NORMS["inf"].fill(batch.empty(), rng).mul_(left * reach).add_(v)
+        near = v.add(noise(batch, rng), alpha=left)
         direction = batch.steepest(v, batch.gradient(near.clamp_(*batch.limits))[1])
         v = batch.project(v.add_(direction, alpha=max(DIAMETER * left, 1)))
     return adaptive_pgd(batch, v, steps - smoothed, goal)
+
+
+def noise(batch: NeuralAscent, rng: np.random.Generator) -> Tensor:
+    """A random change to every entry of v. It is larger than the budget."""
+    norm, uniform = batch.budget.norm, NORMS["inf"].fill(batch.empty(), rng)
+    return uniform.mul_(NOISE[norm.name] / (1 if norm.separable else math.sqrt(len(batch.eps))))
 
 
 def random_start(batch: NeuralAscent, rng: np.random.Generator) -> Tensor:

@@ -15,18 +15,11 @@ from torch import Tensor
 from gamekit.base.validate import count, rule
 from games.neural.attacks import scores
 from games.neural.attacks.adaptive import ascend, refine
-from games.neural.attacks.adaptive import maximise as maximise
 from games.neural.attacks.ascent import NeuralAscent
 from games.neural.attacks.masking import masked
 from games.neural.attacks.scores import Networks
-from games.neural.attacks.search import (
-    DRAWS,
-    WINDOWS,
-    noisy,
-    random_search,
-    search,
-    search_noisy,
-)
+from games.neural.attacks.search import DRAWS, WINDOWS, noisy, random_search, search, search_noisy
+from games.neural.attacks.substitute import substitute
 from games.neural.attacks.targeted import attack_rivals
 from games.neural.attacks.worst_cases import WorstCases
 from games.neural.network.inner import InnerClassifier
@@ -51,6 +44,8 @@ TRIAL_ROWS, TRIAL_QUERIES = 8, 24
 #: It fails if the search adds this share to what the gradient had gained, or fools one more
 #: network of a mixture on this share of the rows.
 TRIAL_GAIN = 0.05
+
+SEARCH = "search without gradients"
 
 #: Attacks that run as they are iterated. Each yields its name when it is done.
 Cascade = Iterator[str]
@@ -85,7 +80,8 @@ class Judge:
         """The share of the ascent's rows that the networks get right, without attack and with."""
         # The seed is fixed, so that measuring neither varies nor disturbs a match.
         found = self.attack(ascent, networks, guides, np.random.default_rng(0))
-        return float(found.clean.mean()), float(found.attacked.mean())
+        clean, attacked = float(found.clean.mean()), float(found.attacked.mean())
+        return clean, min(attacked, clean)  # Only the luck of the draws could put it higher.
 
     @differentiable()
     @torch.no_grad()
@@ -109,14 +105,14 @@ class Judge:
                 # A row that fell may have done so by one draw alone, so all are attacked further.
                 draws = DRAWS
                 worst = _worst_cases(ascent, _averaged(networks, DRAWS), v, goal=math.inf)
-                run(self._ascents(worst, _averaged(guides, GRADIENT_DRAWS), rng), worst)
+                run(self._over_draws(worst, guides, rng), worst)
             # Scored afresh, so that a random network is not judged by its unluckiest draw.
             accuracy = evolve(ascent, score=partial(scores.accuracy, networks)).objective
             clean, attacked = (
                 torch.stack([accuracy(move) for _ in range(draws)]).mean(0)
                 for move in (torch.zeros_like(v), v)
             )
-        return Findings(clean, attacked.minimum(clean), attacks)
+        return Findings(clean, attacked, attacks)
 
     def _cascade(self, worst: WorstCases, guides: Networks, rng: np.random.Generator) -> Cascade:
         if worst.ascent.exact:
@@ -127,16 +123,33 @@ class Judge:
         yield from self._ascents(worst, guides, rng, goal=0)
         if not len(index := worst.standing()):
             return
-        if (useless := _masked(worst.ascent.only(index), guides)).any():
-            inner: Networks = [(InnerClassifier(f.forward, f.reading), p) for f, p in guides]
-            for name in self._ascents(worst, inner, rng):
-                yield f"{name}, by inner scores"
+        useless = _masked(worst.ascent.only(index), guides)
         useless |= _search_gains(worst, index[~useless], initial, rng, len(guides) > 1)
-        queries = max(self.queries // len(guides), 3 * TRIAL_QUERIES)
-        search(worst, index[useless], rng, queries)
-        if useless.any() and noisy(worst, index := (initial < 0).nonzero()[:, 0]):
-            search_noisy(worst, index[_masked(worst.ascent.only(index), guides)], rng, queries)
-        yield "search without gradients"
+        yield SEARCH
+        if useless.any():
+            yield from self._transfers(worst, guides, rng)
+            queries = max(self.queries // len(guides), 3 * TRIAL_QUERIES)
+            search(worst, index[useless], rng, queries)
+            if noisy(worst, index := (initial < 0).nonzero()[:, 0]):
+                search_noisy(worst, index[_masked(worst.ascent.only(index), guides)], rng, queries)
+            yield SEARCH
+
+    def _over_draws(self, worst: WorstCases, guides: Networks, rng: np.random.Generator) -> Cascade:
+        for name in self._ascents(worst, _averaged(guides, GRADIENT_DRAWS), rng):
+            yield f"{name}, over draws"
+        if _masked(worst.ascent, guides).any():
+            yield from self._transfers(worst, guides, rng)
+
+    def _transfers(self, worst: WorstCases, guides: Networks, rng: np.random.Generator) -> Cascade:
+        """The ascents again, along gradients that stand in for the networks' own."""
+        inner: Networks = [(InnerClassifier(f.forward, f.reading), p) for f, p in guides]
+        for name in self._ascents(worst, inner, rng):
+            yield f"{name}, by inner scores"
+        if len(worst.standing()):
+            queries = math.ceil(self.queries / len(guides))
+            copies = [(substitute(worst.ascent, f, rng, queries), p) for f, p in guides]
+            for name in self._ascents(worst, copies, rng):
+                yield f"{name}, by a substitute"
 
     def _ascents(
         self,

@@ -46,6 +46,7 @@ def attack_rivals(
     index, rivals = standing.repeat(rivals.shape[1]), rivals.T.flatten()
     leads = torch.full_like(index, -math.inf, dtype=worst.v.dtype)
     settled = torch.zeros_like(index, dtype=torch.bool)
+    settles = ascent.budget.norm.order != 1  # In L1, many restarts may miss the same feature.
     for pairs, share in ROUNDS:
         live = (~settled & (worst.scores[index] < worst.goal)).nonzero()[:, 0]
         live = live[leads[live].argsort(descending=True, stable=True)]
@@ -56,19 +57,19 @@ def attack_rivals(
             batch = evolve(ascent, rows=_Aimed(rows.x, rows.target, rows.shape, rivals[part]))
             v, reached = restart(batch, rng, math.ceil(share * steps), goal)
             worst.try_moves(index[part], v)
-            settled[part] = reached.isclose(leads[part], SETTLED, 0)
+            settled[part] = reached.isclose(leads[part], SETTLED, 0) & settles
             leads[part] = reached.maximum(leads[part])
 
 
 def _rivals(network: Function, rows: Rows) -> Tensor:
     """(n, rivals): the wrong classes with the highest logits."""
-    logits = scores.two_or_more(network(rows.x.view(-1, *rows.shape)))
+    logits = scores.two_or_more(network(rows.shaped(rows.x)))
     count = min(RIVALS, logits.shape[1] - 1)
     return logits.scatter(1, rows.target[:, None], -math.inf).topk(count).indices
 
 
 def _lead(network: Function, rows: Rows, x: Tensor) -> Tensor:
     """How far each row's rival leads its own class."""
-    logits = scores.two_or_more(network(x.view(-1, *rows.shape)))
+    logits = scores.two_or_more(network(rows.shaped(x)))
     rival, own = (logits.gather(1, k[:, None]) for k in (cast(_Aimed, rows).rival, rows.target))
     return (rival - own)[:, 0]
