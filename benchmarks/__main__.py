@@ -18,8 +18,9 @@ from benchmarks import data
 from benchmarks.harness import Case, Comparison
 
 SUITES = [
-    *("linear", "shapes", "threats", "scaling", "memory"),
-    *("matrix", "batches", "neural", "sweeps", "commands", "cuda"),
+    *("linear", "shapes", "classes", "threats", "scaling", "memory"),
+    *("matrix", "equilibria", "differentiable", "batches"),
+    *("neural", "training", "audit", "sweeps", "commands", "cuda"),
 ]
 
 

@@ -1,6 +1,7 @@
 from .attacks.adaptive import AdaptiveShift as AdaptiveShift
 from .attacks.baselines import NoAttack as NoAttack
 from .attacks.baselines import RandomShift as RandomShift
+from .attacks.external import ExternalAttack as ExternalAttack
 from .attacks.pgd import PGD as PGD
 from .attacks.shifts import MeanShift as MeanShift
 from .attacks.shifts import WorstCase as WorstCase

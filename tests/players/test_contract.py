@@ -50,6 +50,7 @@ SUITS = {
     "-  A  A  -  -": [p.WorstCase(), p.MeanShift(), p.AdaptiveShift(), p.RandomShift()],
     "-  A  -  A  A": [p.PGD(2), p.RandomShift(per_row=True)],
     "-  A  A  A  A": [p.NoAttack()],
+    "-  -  -  A  A": [p.ExternalAttack(lambda model, x, y: x)],
     "-  D  D  -  -": [p.ExactSVM(), p.OAT()],
     "-  D  D  D  D": [p.SGD(), p.SGD(batch_size=5, init="uniform"), p.OAT(p.SGD(steps=1))],
     "-  -  -  D  D": [p.FastAT(), p.TRADES(p.SGD("adamw", steps=1, ramp=2, average=0.5))],
