@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -112,7 +112,8 @@ class MixtureGan(DifferentiableGame):
         from scipy.stats import wasserstein_distance  # It is slow to import.
 
         generators, chances = zip(*support(defender), strict=True)
-        made = [self.unflatten(DEFENDER, g)(self._noise).numpy(force=True) for g in generators]
+        modules = (cast(nn.Module, self.unflatten(DEFENDER, g)) for g in generators)
+        made = [module(self._noise).numpy(force=True) for module in modules]
         weights = np.repeat(chances, QUANTILES)
         distance = wasserstein_distance(np.ravel(made), self._quantiles, weights)
         return {**super().metrics(adversary, defender), "wasserstein": distance}

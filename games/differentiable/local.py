@@ -49,7 +49,7 @@ class Neighbourhood:
 
     def stationary(self) -> np.ndarray:
         """Whether a step of the natural size would leave both sides all but where they are."""
-        still = np.True_
+        still = np.ones(1, bool)
         for role, space, scales in zip(Role, self.spaces, self._scales, strict=True):
             unit, scale = self._unit(role), scales.max(-1, keepdims=True)
             if isinstance(space, Box):  # A stiff coordinate must not hide another's gradient.
@@ -93,7 +93,7 @@ class Neighbourhood:
         places = [point + share * (x - point) for x, share in zip(inside, shares, strict=True)]
         met = [(x, self._own_slope(role, x)) for x in places]
         size = np.fmax.reduce([norm(slope) for _, slope in met]) + norm(self._scales[role])
-        noise, found = ROUNDINGS * self.rounding * size * (1 + norm(point)), np.False_
+        noise, found = ROUNDINGS * self.rounding * size * (1 + norm(point)), np.zeros(1, bool)
         for (x, g), (z, h) in (
             *pairwise(met),
             *((one, (point, self._slopes[role])) for one in met),

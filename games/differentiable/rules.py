@@ -113,7 +113,7 @@ class SmoothGame(Game):
             )
         length = np.hypot(*map(norm, slopes))
         if not arrays.SQUARABLE < length.min() <= length.max() < np.inf:
-            length = np.hypot(*map(arrays.length, slopes)).reshape(length.shape)
+            length = np.reshape(arrays.length(np.concatenate(slopes, -1)), length.shape)
         return {"gradient_norm": _number(length)}
 
     @np.errstate(all="ignore")
@@ -209,7 +209,8 @@ class SmoothGame(Game):
     def _search(
         self, role: Role, start: np.ndarray, opponent: Strategy, steps: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        loss, gradient = (partial(f, role, opponent=opponent) for f in (self.loss, self.gradient))
+        loss = partial(self.loss, role, opponent=opponent)
+        gradient = partial(self.gradient, role, opponent=opponent)
         return convex_gain(loss, gradient, self._spaces[role], start, self._payoffs.rounding, steps)
 
     def _around(self, adversary: Strategy, defender: Strategy) -> Neighbourhood:
