@@ -64,18 +64,19 @@ def sweep(
     hinge: bool,
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """The risk, a and Σ aᵢzᵢ of `loops.sweep`."""
-    a = np.empty_like(mass)
+    a, cuts = np.empty_like(mass), parts(rows, len(index), len(w))
+    totals, work = np.zeros((len(cuts), len(w)), w.dtype), np.empty(4, w.dtype)
+    if len(cuts) == 1:  # A mini-batch is too short a job to spend anything on sharing it.
+        risk = loops.sweep(rows, index, signs, w, offsets, mass, hinge, a, totals[0], work)
+        return risk, a, totals[0]
 
-    def task(part: slice) -> tuple[float, np.ndarray]:
-        total, work = np.zeros(len(w), w.dtype), np.empty(4, w.dtype)
+    def task(k: int) -> float:
+        part = cuts[k]
         own = offsets[part] if len(offsets) > 1 else offsets
-        risk = loops.sweep(
-            rows, index[part], signs, w, own, mass[part], hinge, a[part], total, work
-        )
-        return risk, total
+        outputs = a[part], totals[k], work.copy()
+        return loops.sweep(rows, index[part], signs, w, own, mass[part], hinge, *outputs)
 
-    risks, totals = zip(*in_parallel(task, parts(rows, len(index), len(w))), strict=True)
-    return sum(risks), a, _total(list(totals))
+    return sum(in_parallel(task, range(len(cuts)))), a, totals.sum(0)
 
 
 def row_squares(x: np.ndarray) -> np.ndarray:

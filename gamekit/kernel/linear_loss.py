@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
+import numpy as np
 import torch
 from attrs import Factory, evolve, frozen
 from torch import Tensor
@@ -9,7 +12,8 @@ from torch import Tensor
 from gamekit.kernel.losses import Loss
 from gamekit.kernel.matrices import Dense, Matrix
 from gamekit.kernel.risk import Risk
-from gamekit.kernel.sweep import sweep
+from gamekit.kernel.steps import HostLoss
+from gamekit.kernel.sweep import fusable, host_signs, sweep
 from gamekit.kernel.threat import Threat
 
 #: To copy the columns that count beats a pass over all the data while they are fewer than this
@@ -104,17 +108,28 @@ class LinearLoss(Risk[Threat]):
         (used,) = x.nonzero(as_tuple=True)
         return used if 0 < len(used) < FEW_COLUMNS * len(x) else None
 
+    @cached_property
+    def _host(self) -> HostLoss | None:
+        if not self.z.compilable or self.threat.shares is not None:
+            return None
+        y, p = self.y.numpy() if self.intercept else None, self.p.numpy()[:, None]
+        return HostLoss(self.z.arrays, host_signs(self.z), y, p, self.lam, self.loss.kinked)
+
     def _differentiate(
         self, theta: Tensor, batch: Tensor | None, valued: bool
     ) -> tuple[Tensor | float, Tensor]:
+        w = theta[..., :-1]
+        # Where one shift stands for the whole threat, a step takes half as many small operations.
+        shift = self.threat.single_shift(w)
+        if shift is not None and self._host and fusable(self.z, self.loss, batch):
+            index = None if batch is None else np.ascontiguousarray(batch.numpy(), np.intp)
+            total, slope = self._host.differentiate(theta.numpy(), shift.numpy(), index)
+            return total, torch.from_numpy(slope)
         y, mass, threat = self.y, self.mass.to(theta.dtype), self.threat
         if batch is not None:
             threat = threat.rows(batch)
             mass = mass.index_select(1, batch).mul_(len(y) / len(batch))
             y = y.index_select(0, batch) if self.intercept else y
-        w = theta[..., :-1]
-        # Where one shift stands for the whole threat, a step takes half as many small operations.
-        shift = threat.single_shift(w)
         offsets = (threat.margin_drop(w) if shift is None else (shift @ w).view(1, 1)).neg_()
         if self.intercept:
             y = y.to(theta.dtype)

@@ -38,25 +38,33 @@ def sweep(
     Unless `valued`, the risk may be left at 0. With a `batch` of row numbers, n counts only those.
     The caller has checked that they are in range.
     """
-    # A fused pass has the built-in losses written into it, and cannot be shared among matches.
-    fusable = w.ndim == 1 and loss == LOSSES.get(loss.name)
-    fusable &= batch is not None or not (isinstance(z, Dense) and shared(z.data))
-    if fusable and z.compilable and "cpu" not in FUSED:
+    fused = w.ndim == 1 and fusable(z, loss, batch)
+    if fused and z.compilable and "cpu" not in FUSED:
         return _compiled(z, w, offsets, mass, loss, batch)
     z = z if batch is None else z.rows(batch)
     plain = isinstance(z, Dense) and z.signs is None and len(mass) == 1
-    triton = fusable and plain and w.device.type in FUSED
+    triton = fused and plain and w.device.type in FUSED
     found = _fused(z.data, w, offsets[0], mass[0], loss.name) if triton else None
     return found or _products(z, w, offsets, mass, loss, valued)
+
+
+def fusable(z: Matrix, loss: Loss, batch: Tensor | None) -> bool:
+    """A fused pass has the built-in losses written into it, and matches cannot share it."""
+    alone = batch is not None or not (isinstance(z, Dense) and shared(z.data))
+    return alone and loss == LOSSES.get(loss.name)
+
+
+def host_signs(z: Matrix) -> np.ndarray:
+    """The matrix's signs as the compiled pass takes them."""
+    return np.empty(0) if z.signs is None else z.signs.numpy()
 
 
 def _compiled(
     z: Matrix, w: Tensor, offsets: Tensor, mass: Tensor, loss: Loss, batch: Tensor | None
 ) -> tuple[float, Tensor, Tensor]:
     index = np.arange(z.shape[0]) if batch is None else np.ascontiguousarray(batch, np.intp)
-    signs = np.empty(0) if z.signs is None else z.signs.numpy()
     terms = (np.ascontiguousarray(x.numpy().T) for x in (w, offsets, mass))
-    risk, a, row_sum = cpu.sweep(z.arrays, index, signs, *terms, loss.kinked)
+    risk, a, row_sum = cpu.sweep(z.arrays, index, host_signs(z), *terms, loss.kinked)
     return risk, torch.from_numpy(a.T), torch.from_numpy(row_sum)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cached_property
 
 import torch
 from attrs import Factory, evolve, frozen
@@ -33,7 +34,7 @@ class Threat:
     norm: Norm = Factory(LInf)
     groups: Tensor | None = None  # (n,), long
 
-    @property
+    @cached_property
     def by_row(self) -> bool:
         """Whether different rows lose different amounts of margin."""
         return (self.shifts is not None and self.shifts.shape[1] > 1) or (
@@ -50,10 +51,12 @@ class Threat:
         """(d,): the shift that this threat amounts to against one model, if there is one."""
         if w.ndim > 1 or self.by_row:
             return None
+        if self.radius is not None:
+            alone = self.shifts is None
+            return self.worst_direction(w).mul_(self.radius.reshape(-1)) if alone else None
         if self.shifts is None:
-            return None if self.radius is None else self.worst_direction(w).mul_(self.radius[0])
-        alone = self.radius is None and self.shifts.shape[0] == 1
-        return self.shifts[0, 0].to(w.dtype) if alone else None
+            return torch.zeros_like(w)
+        return self.shifts.reshape(-1).to(w.dtype) if self.shifts.shape[0] == 1 else None
 
     def margin_drop(self, w: Tensor) -> Tensor:
         """(..., d) -> (..., T, 1 or n)."""
