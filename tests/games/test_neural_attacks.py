@@ -196,8 +196,8 @@ def test_a_sound_gradient_is_not_searched_and_fallen_rows_are_left_alone():
         met.clear()
         game.evaluate(layer)
         costs.append(sum(met) / len(rows))
-    # A full search would take 5,000 passes. A few rows are run once more, to look for noise.
-    assert costs[0] < 20 and costs[1] == pytest.approx(3, abs=0.1)
+    # A full search would take 5,000 passes. To look for noise, 256 points are run twice.
+    assert costs[0] < 20 and costs[1] == pytest.approx(3 + 512 / len(rows))
 
 
 def line(weight, bias):

@@ -21,7 +21,7 @@ from games.ascent import DIAMETER
 from games.neural.attacks.ascent import NeuralAscent
 from games.neural.attacks.masking import masked, masked_in_sample
 from games.neural.attacks.worst_cases import WorstCases
-from games.neural.network.rows import require_numbers, spread
+from games.neural.network.rows import require_numbers
 from games.neural.network.state import restored, seeded
 
 #: Where the gradient is of no use, a gradient step is replaced by this many queries.
@@ -39,8 +39,10 @@ ANCHORS, DISTANCES, DIAGONALS = 24, (4, -4, 32, -32), 3
 RESOLUTION, NORMALS = 2.0**-16, 3
 #: The radii, in units of the budget, of the finite differences that refine a point.
 RADII = 0.5, 0.25
-#: A score is noisy if, on one of so many rows, it changes by more than rounding would explain.
-NOISE_ROWS, NOISE = 64, 1e-4
+#: A score is noisy if, at one of so many points, it changes by more than rounding would explain.
+NOISE_POINTS, NOISE = 256, 1e-4
+#: Those points lie at so many even stations on the way to a row's best point.
+STATIONS = 16
 #: A noisy score is followed for so many steps, and points are compared by so many draws each.
 NOISY_STEPS, DRAWS = 5, 32
 
@@ -66,13 +68,18 @@ def search(worst: WorstCases, index: Tensor, rng: np.random.Generator, queries: 
 
 
 def noisy(worst: WorstCases, index: Tensor) -> bool:
-    """Whether these rows' best points get other scores when they are tried again."""
+    """Whether points on these rows' ways to their best get other scores when tried again.
+
+    A hard label shows its noise only near the decision boundary, which those ways cross.
+    """
     if not len(index):
         return False
-    index = index[spread(len(index), NOISE_ROWS, index.device)]
-    with seeded(0, worst.v.device):
-        again = worst.ascent.only(index).objective(worst.v[index])
-    return not again.allclose(worst.scores[index], NOISE, NOISE)
+    places = torch.arange(NOISE_POINTS, device=index.device)
+    index = index[places * len(index) // NOISE_POINTS]
+    v = worst.v[index] * (places[:, None] % STATIONS + 1) / STATIONS
+    with seeded(0, v.device):
+        first, again = map(worst.ascent.only(index).objective, (v, v))
+    return not again.allclose(first, NOISE, NOISE)
 
 
 @torch.no_grad()
