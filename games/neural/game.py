@@ -40,6 +40,7 @@ from games.neural.network.rows import Rows, require_numbers, spread
 from games.neural.network.state import differentiable, seeded
 from games.neural.objective import FixedAttacks, FreshAttacks, NeuralObjective, Penalty
 from games.neural.risk import Loss, Risk, read_risk
+from games.neural.spaces import Perturbations, Weights
 from games.neural.surrogates import Surrogate
 
 #: The most rows on which a module is tried, to learn what it returns.
@@ -281,6 +282,24 @@ class NeuralGame(Game):
             return self.train.source.epoch(rng)
         return rng.permutation(self.shape[0])
 
+    def space(self, role: Role) -> Perturbations | Weights:
+        return self._perturbations if role is ADVERSARY else Weights()
+
+    def gradient(self, role: Role, move: Move, opponent: Strategy) -> Tensor:
+        """The gradient of `loss` in δ or in θ. Like U, it runs the module in evaluation mode."""
+        move = self.admit(role, move)
+        with seeded(0, self.device):
+            if role is DEFENDER:
+                return self.objective(opponent).value_and_gradient(move.vector, training=False)[1]
+            networks = self.classifiers(opponent)
+
+            def losses(rows: Rows, x: Tensor) -> Tensor:
+                each = [share * self.criterion.losses(f, rows, x) for f, share in networks]
+                return torch.stack(each).sum(0)
+
+            weights = 1 if self._weights is None else self._weights[:, None]
+            return self._perturbations.gradient(losses, move) * (-weights / self.shape[0])
+
     def parameters(self, role: Role, theta: Tensor) -> list[Tensor]:
         """Views of θ in the shapes of the module's trainable parameters."""
         return self.network.split(theta)[: self.network.learnt]
@@ -328,6 +347,15 @@ class NeuralGame(Game):
         return right, survives
 
     # Internals
+
+    def _offers(self, role: Role, name: str) -> bool:
+        # A learner's move holds a number for each entry of the data, which a stream must not.
+        streamed = role is ADVERSARY and isinstance(self.train, Stream)
+        return super()._offers(role, name) and not (streamed and name in ("space", "gradient"))
+
+    @property
+    def _perturbations(self) -> Perturbations:
+        return Perturbations(partial(self.ascent, self._opening))
 
     def _network_of(self, model: NeuralModel) -> Network:
         return model.network if isinstance(model, OtherModel) else self.network
