@@ -39,6 +39,9 @@ class Compiled:
         dispatcher = numba.njit(
             self.function,
             nogil=True,
+            # Counting references to arrays costs more than a short loop, and a fifth of compiling.
+            _nrt=False,
+            forceinline=self.inner,
             error_model="numpy",
             # Never "nnan" or "ninf": checks of the data rely on NaN and infinity.
             fastmath={"reassoc", "contract", "nsz"} if self.reorder else False,
@@ -64,8 +67,9 @@ def compiled(
 
     reorder: sums may be added in any order, which lets a dot product use vector instructions.
         The order is fixed when the code is compiled, so a result still repeats exactly.
-    inner: only compiled code calls it, which about halves the time to compile it.
+    inner: only compiled code calls it, which about halves the time to compile it. It is inlined.
 
+    It cannot allocate an array, so the caller passes in any that it needs.
     As in NumPy, a division by zero gives infinity or NaN. Ctrl-C is answered when a call returns,
     so a call should be short.
     """
