@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Protocol, cast
 
@@ -37,9 +38,10 @@ def verdict_of(
     target: float | None,
 ) -> Verdict:
     """The last of the `rows` is that of the final round."""
-    names = rows[-1].keys() & JUDGED
-    columns = {name: np.array([[row.get(name, np.nan) for row in rows]]) for name in names}
+    columns = {"utility": np.array([[rows[-1]["utility"]]])}
+    for name in rows[-1].keys() & JUDGED:
+        columns[name] = np.array([row.get(name, math.nan) for row in rows])[None]
     rounds, sides = orbit.samples(int(rows[-1]["round"]))
-    moves = motions(rounds, [np.ascontiguousarray(side.T)[None] for side in sides])
+    moves = motions(rounds, [side.T[None] for side in sides])
     found = assess(game, outcome.adversary, outcome.defender)
     return verdicts_of(columns, [found], averaged, moves, target)[0]

@@ -30,6 +30,10 @@ SMOOTH = 0.5
 DAMPED = 0.5
 #: Moves that have grown by this factor in the last three quarters of a match may be diverging.
 GROWTH = 2.0
+#: It takes so many rounds to see moves grow, and to see them oscillate.
+GROWING, SWINGING = 8, 14
+#: Moves of no more entries than this are not worth searching for unused ones.
+FEW = 16
 
 
 class Motion(NamedTuple):
@@ -39,21 +43,25 @@ class Motion(NamedTuple):
 
 def motions(rounds: np.ndarray, sides: Sequence[np.ndarray]) -> list[Motion]:
     """Each run gets the first description that fits it."""
-    # Most of a large game's actions are never played, and their zeros change no description.
-    sides = [side if (used := side.any((0, 2))).all() else side[:, used] for side in sides]
-    peaks = np.array([np.abs(side).max((1, 2), initial=0) for side in sides])
-    finite = np.isfinite(peaks).all(0)
-    # In units of its own size, so that squares fit a float and neither side drowns the other.
-    units = np.where(peaks > 0, peaks, 1)[:, finite, None, None]
-    sides = [side[finite] / unit for side, unit in zip(sides, units, strict=True)]
-    found = iter(_finite_motions(rounds, sides))
-    return [next(found) if bounded else Motion("diverging") for bounded in finite]
+    scaled, finite = [], np.ones(len(sides[0]), bool)
+    for side in sides:
+        # Most of a large game's actions are never played, and their zeros change no description.
+        if side.shape[1] > FEW and not (used := side.any((0, 2))).all():
+            side = side[:, used]
+        # In units of its own size, so that squares fit a float and neither side drowns the other.
+        peaks = np.abs(side).max((1, 2), initial=0, keepdims=True)
+        finite &= peaks.ravel() < np.inf
+        scaled.append((side, peaks + (peaks == 0)))
+    kept = slice(None) if finite.all() else finite
+    paths = [np.divide(side[kept], unit[kept], order="C") for side, unit in scaled]
+    found = iter(_finite_motions(rounds, paths))
+    return [next(found) if bounded else Motion("diverging") for bounded in finite.tolist()]
 
 
 def _finite_motions(rounds: np.ndarray, sides: Sequence[np.ndarray]) -> list[Motion]:
     periods = _exact_periods([side[..., -WINDOW:] for side in sides]).tolist()
     found = {run: Motion("cycle", period) for run, period in enumerate(periods) if period}
-    for paths in sides:
+    for paths in sides if len(rounds) >= GROWING else ():
         for run in np.flatnonzero(_grow(rounds, paths)).tolist():
             found.setdefault(run, Motion("diverging"))
     still = np.full(len(periods), len(rounds) > 4)
@@ -63,12 +71,14 @@ def _finite_motions(rounds: np.ndarray, sides: Sequence[np.ndarray]) -> list[Mot
             break
         last = _extents(rounds, paths, 3 / 4, 1)
         still &= last <= STILL
+        if len(rounds) < SWINGING:
+            continue
         moving = np.flatnonzero(_extents(rounds, paths, 1 / 10, 1) > STILL).tolist()
         left = [run for run in moving if run not in found]
         if not left:
             continue
         dying = last < DAMPED * _extents(rounds, paths, 1 / 4, 1 / 2)
-        recent = paths[left, :, -min(WINDOW, max(3 * len(rounds) // 4, 1)) :]
+        recent = paths[left, :, -min(WINDOW, 3 * len(rounds) // 4) :]
         for run, noisy in zip(left, _noisy_periods(recent).tolist(), strict=True):
             if period := noisy or _drifting_period(rounds, paths[run]):
                 damped = dying[run] and period < rounds[-1] / 4
@@ -80,7 +90,7 @@ def _extents(rounds: np.ndarray, paths: np.ndarray, start: float, end: float) ->
     """How far each path ranges between these shares of the match."""
     first = rounds.searchsorted(start * rounds[-1])
     part = paths[..., first : rounds.searchsorted(end * rounds[-1], "right")]
-    return np.ptp(part, axis=2).max(1) if part.size else np.zeros(len(paths))
+    return (part.max(2) - part.min(2)).max(1) if part.size else np.zeros(len(paths))
 
 
 def _lengths(vectors: np.ndarray) -> np.ndarray:
@@ -92,12 +102,16 @@ def _exact_periods(sides: Sequence[np.ndarray]) -> np.ndarray:
     """The shortest period, of two or more, with which both sides' latest moves repeat."""
     runs, _, played = sides[0].shape
     latest = [side[..., -1 - played // 2 :][..., ::-1] for side in sides]
+    found = np.zeros(runs, int)
+    if latest[0].shape[2] < 3:
+        return found
     # (sides, runs, periods): the largest step within the last period, and what counts as none.
-    strides = np.maximum.accumulate([_lengths(np.diff(side)) for side in latest], 2)[..., :-1]
+    strides = np.maximum.accumulate(
+        [_lengths(side[..., 1:] - side[..., :-1]) for side in latest], 2
+    )[..., :-1]
     sizes = np.array([np.abs(side[..., :1]).max(1, initial=0) for side in latest])
     slack = REPEAT * strides + STILL * sizes
     back = np.array([_lengths(side[..., 2:] - side[..., :1]) for side in latest])
-    found = np.zeros(runs, int)
     for run, i in np.argwhere((strides > slack).any(0) & (back <= slack).all(0)).tolist():
         if not found[run]:
             period = i + 2
@@ -111,7 +125,7 @@ def _exact_periods(sides: Sequence[np.ndarray]) -> np.ndarray:
 def _grow(rounds: np.ndarray, paths: np.ndarray) -> np.ndarray:
     """Whether the largest move rises from quarter to quarter, and not by less and less."""
     quarters = np.searchsorted(rounds, rounds[-1] * np.arange(4) / 4, "right")
-    if len(rounds) < 8 or len(set(quarters)) < 4:
+    if len(set(quarters)) < 4:
         return np.zeros(len(paths), bool)
     peaks = np.maximum.reduceat(_lengths(paths), quarters, 1).T
     rises = peaks[1:] - peaks[:-1]
@@ -120,9 +134,7 @@ def _grow(rounds: np.ndarray, paths: np.ndarray) -> np.ndarray:
 
 def _noisy_periods(paths: np.ndarray) -> np.ndarray:
     """The first lag at which the autocorrelation, having been negative, peaks high enough."""
-    runs, _, count = paths.shape
-    if count < 10:
-        return np.zeros(runs, int)
+    count = paths.shape[2]
     time = np.linspace(-1, 1, count)
     paths = paths - paths.mean(2, keepdims=True) - (paths @ time / (time @ time))[..., None] * time
     spectra = np.fft.rfft(paths, 2 * count)

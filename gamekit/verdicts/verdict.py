@@ -89,8 +89,8 @@ class Assessment(NamedTuple):
     local_equilibrium: bool | None = None
 
 
-#: The metrics that `verdicts_of` reads, of those that a game measures.
-JUDGED = "round", "gap", "utility", "payoff_mismatch", "gradient_norm"
+#: The metrics that `verdicts_of` reads, if a game measures them, besides the last `utility`.
+JUDGED = "round", "gap", "payoff_mismatch", "gradient_norm"
 
 
 def verdicts_of(
@@ -113,10 +113,6 @@ def verdicts_of(
     if mismatch is not None:
         residuals = np.where(mismatch > gaps, mismatch, gaps)
         of_residuals = trend.envelopes(rounds, residuals)
-    # Moves can go round while their average converges. So an average goes round only once its
-    # gap is seen to have levelled off, which takes three measurements after the first quarter.
-    later = residuals[:, len(rounds) // 4 :]
-    unsettled = averaged & ((later.shape[1] < 3) | (later.min(1) < LEVEL * later.max(1)))
     verdicts = []
     for run, ((scale, proven, local), moves) in enumerate(zip(assessments, motions, strict=True)):
         gap, falling = float(gaps[run, -1]), trend.falling(of_residuals[run])
@@ -131,13 +127,20 @@ def verdicts_of(
             overflowed = not math.isfinite(columns["utility"][run, -1])
             if overflowed or (math.isnan(gap) and not falling) or trend.rising(envelopes[run]):
                 kind = "diverged"
-        elif moves.kind == "cycle" and not unsettled[run]:
-            kind = "cycle"
-        elif moves.kind == "oscillating" and not (unsettled[run] or falling):
-            kind = "oscillating"
+        elif moves.kind == "cycle" or (moves.kind == "oscillating" and not falling):
+            kind = moves.kind if not averaged or _levelled_off(residuals[run]) else kind
         period = moves.period if kind in ("cycle", "oscillating") else None
         fitted = trend.falling(envelopes[run]) if falling and mismatch is not None else falling
         norm = None if norms is None else float(norms[run, -1])
         details = *moves, *(fitted or trend.Trend()), norm, local
         verdicts.append(Verdict(kind, period, gap, threshold, certified, *details))
     return verdicts
+
+
+def _levelled_off(gaps: np.ndarray) -> bool:
+    """Moves can go round while their average converges, so an average must have stopped improving.
+
+    To see that takes three measurements after the first quarter.
+    """
+    later = gaps[len(gaps) // 4 :]
+    return len(later) >= 3 and not later.min() < LEVEL * later.max()
