@@ -73,6 +73,13 @@ def test_the_judge_nears_the_exact_figure_of_a_linear_model_within_bounds(name, 
     assert 0.1 < exact <= found <= exact + (0.02 if name == "sign" else 0)
 
 
+@pytest.mark.parametrize("norm", BUDGETS)
+def test_even_one_step_notices_a_missing_gradient(norm):
+    module = Written(MASKED["no_grad"])
+    moved = respond(NeuralGame(module, X, Y, BUDGETS[norm], norm=norm), PGD(1), module).apply(X)
+    assert ((moved.sum(1) > 8) == Y).float().mean() == 0.5
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_a_shattered_gradient_is_caught_on_a_few_rows(seed):
     rows = X + torch.rand(X.shape, generator=torch.Generator().manual_seed(seed)) / 1000

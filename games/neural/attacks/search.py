@@ -18,6 +18,7 @@ from torch import Tensor
 from gamekit.kernel import NORMS
 from gamekit.kernel.norms import TINY
 from games.ascent import DIAMETER
+from games.budget import SLACK
 from games.neural.attacks.ascent import NeuralAscent
 from games.neural.attacks.masking import masked, masked_in_sample
 from games.neural.attacks.worst_cases import WorstCases
@@ -49,6 +50,10 @@ NOISY_STEPS, DRAWS = 5, 32
 
 def search_masked(ascent: NeuralAscent, v: Tensor, rng: np.random.Generator, steps: int) -> Tensor:
     """Search on from v, with the effort of so many gradient steps, where those are of no use."""
+    # The full check would cost more than a single step. If that step took every row to the edge of
+    # the ball, the gradient is at least not missing.
+    if steps == 1 and ascent.budget.norm.size(v).min() >= 1 - SLACK:
+        return v
     if masked_in_sample(ascent).any() and len(index := masked(ascent).nonzero()[:, 0]):
         search(worst := WorstCases(ascent, v), index, rng, QUERIES_PER_STEP * steps)
         if noisy(worst, index):
