@@ -7,9 +7,8 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
-from games import NeuralGame
+from games import NeuralGame, audit
 from games.neural import Judge
-from games.neural.audit import audit_network as audit
 from tests.networks import BUDGETS, HALF, Written, X, Y, both, figures, summing
 
 ROBUST = "estimated_robust_accuracy"
@@ -31,7 +30,8 @@ def radii(x, leads, dual):
 def test_each_row_of_a_linear_model_breaks_at_the_first_eps_past_its_radius(norm, dual, unit):
     layer, x, y, leads = linear()
     eps, exact = unit * np.array([2, 0.5, 1]), radii(x, leads, dual)
-    curve, rows = audit(layer, x, y, eps, norm=norm, device="cpu")
+    curve = audit(layer, x, y, eps, norm=norm, device="cpu")
+    rows = curve.rows
     assert curve.to_dict("list") == {
         "eps": [*eps],
         "accuracy": [1] * 3,
@@ -44,7 +44,8 @@ def test_each_row_of_a_linear_model_breaks_at_the_first_eps_past_its_radius(norm
 
 def test_rows_are_reported_by_their_labels(device):
     y = ["yes", "no", "no", "no", "yes", "yes", "yes", "yes"]
-    curve, rows = audit(summing(), X, y, [0, 0.06, 0.1], device=device)
+    curve = audit(summing(), X, y, [0, 0.06, 0.1], device=device)
+    rows = curve.rows
     assert curve[ROBUST].tolist() == [7 / 8, 5 / 8, 3 / 8] and (curve["accuracy"] == 7 / 8).all()
     assert rows["label"].tolist() == y and rows["prediction"].tolist() == ["no"] * 4 + ["yes"] * 4
     np.testing.assert_array_equal(rows["broken_at"][:7], [0, np.nan, 0.1, 0.06, 0.06, 0.1, np.nan])
@@ -56,7 +57,7 @@ def test_a_far_rival_with_a_steep_logit_is_found_by_aiming_at_it():
     layer = nn.Linear(2, 3)
     layer.weight.data = torch.tensor([[0.0, 0.0], [0.0, -0.5], [0.0, 40.0]])
     layer.bias.data = torch.tensor([0.0, -1.0, -39.5])
-    _, rows = audit(layer, torch.zeros(8, 2), [0] * 8, 1.0, device="cpu")
+    rows = audit(layer, torch.zeros(8, 2), [0] * 8, 1.0, device="cpu").rows
     assert (rows["broken_at"] == 1).all() and "targeted PGD" in rows["attack"].tolist()
 
 
@@ -72,10 +73,11 @@ def test_a_feature_behind_a_dead_unit_is_found_in_l1():
 def test_a_random_network_is_scored_by_its_chance_of_being_right():
     # An attack leaves a score of 0.8 under noise of the same size.
     module, rows = Written(lambda score, x: score(x) + 0.8 * torch.randn(len(x), 1)), X[[6] * 100]
-    curve, lines = audit(module, rows, [1] * 100, [0.15, 0.3], device="cpu")
+    curve = audit(module, rows, [1] * 100, [0.15, 0.3], device="cpu")
+    lines = curve.rows
     assert curve[ROBUST].tolist() == pytest.approx([0.841, 0.023], abs=0.02)  # 3 standard errors
     assert (lines["broken_at"] == 0.3).all()
-    again, other = (audit(module, rows, [1] * 100, 0.15, seed=s, device="cpu")[0] for s in (0, 1))
+    again, other = (audit(module, rows, [1] * 100, 0.15, seed=s, device="cpu") for s in (0, 1))
     assert again[ROBUST][0] == curve[ROBUST][0] != other[ROBUST][0]
 
 
@@ -83,7 +85,8 @@ def test_a_bare_class_number_is_nearly_as_robust_as_the_scores_behind_it():
     layer, x, y, leads = linear(classes=5)
     weights = layer.weight.detach().numpy()
     module = Written(lambda _, x: torch.from_numpy((x.numpy() @ weights.T).argmax(1)), layer)
-    curve, rows = audit(module, x, y, 0.5, norm=2, judge=Judge(queries=1000), device="cpu")
+    curve = audit(module, x, y, 0.5, norm=2, judge=Judge(queries=1000), device="cpu")
+    rows = curve.rows
     exact = (radii(x, leads, 2) > 0.5).mean()
     assert exact <= curve[ROBUST][0] <= exact + 1 / len(x) + 1e-9
     assert rows["attack"].str.contains("substitute").any()
@@ -92,10 +95,11 @@ def test_a_bare_class_number_is_nearly_as_robust_as_the_scores_behind_it():
 @pytest.mark.parametrize("norm", BUDGETS)
 def test_the_game_and_a_stream_give_the_same_figures(norm):
     options, data = {"eps": BUDGETS[norm], "norm": norm, "device": "cpu"}, TensorDataset(X, Y)
-    curve, rows = audit(summing(), X, Y, **options)
+    curve = audit(summing(), X, Y, **options)
+    rows = curve.rows
     assert curve.iloc[0, 1:].to_dict() == HALF == figures(summing(), **options)
     for stream in data, DataLoader(data, batch_size=3):
-        pd.testing.assert_frame_equal(audit(summing(), stream, **options)[1], rows)
+        pd.testing.assert_frame_equal(audit(summing(), stream, **options).rows, rows)
 
 
 @pytest.mark.parametrize("eps", [None, [], -1, [0.1, np.nan], "0.1", [[0.1]]])
@@ -132,5 +136,5 @@ def test_a_two_wide_embedding_is_not_the_logits_of_an_untrained_network():
 def test_a_logit_may_be_positive_at_every_probe():
     # It is negative only within 0.1 of a point that lies 0.2 from the second row.
     module = Written(lambda _, x: (x - 0.35).norm(dim=1) - 0.1)
-    curve, _ = audit(module, X[:2], [1, 1], [0.05, 0.15], norm=2, device="cpu")
+    curve = audit(module, X[:2], [1, 1], [0.05, 0.15], norm=2, device="cpu")
     assert curve[ROBUST].tolist() == [1, 0.5]

@@ -10,8 +10,7 @@ from torch import nn
 
 from gamekit import AlternatingBestResponse, IllegalMove, Mixture, Unsupported, play, respond
 from games import LinearGame, NeuralGame
-from players import OAT, PGD, SGD
-from players.attacks.external import ExternalAttack
+from players import OAT, PGD, SGD, ExternalAttack
 from tests.networks import BUDGETS, X, Y, summing
 
 IMAGES = X.view(8, 1, 4, 4)

@@ -127,7 +127,7 @@ class Judge:
         useless |= _search_gains(worst, index[~useless], initial, rng, len(guides) > 1)
         yield SEARCH
         if useless.any():
-            yield from self._transfers(worst, guides, rng)
+            yield from self._transfers(worst, guides, rng, int(useless.sum()))
             queries = max(self.queries // len(guides), 3 * TRIAL_QUERIES)
             search(worst, index[useless], rng, queries)
             if noisy(worst, index := (initial < 0).nonzero()[:, 0]):
@@ -137,16 +137,18 @@ class Judge:
     def _over_draws(self, worst: WorstCases, guides: Networks, rng: np.random.Generator) -> Cascade:
         for name in self._ascents(worst, _averaged(guides, GRADIENT_DRAWS), rng):
             yield f"{name}, over draws"
-        if _masked(worst.ascent, guides).any():
-            yield from self._transfers(worst, guides, rng)
+        if useless := int(_masked(worst.ascent, guides).sum()):
+            yield from self._transfers(worst, guides, rng, useless)
 
-    def _transfers(self, worst: WorstCases, guides: Networks, rng: np.random.Generator) -> Cascade:
-        """The ascents again, along gradients that stand in for the networks' own."""
+    def _transfers(
+        self, worst: WorstCases, guides: Networks, rng: np.random.Generator, rows: int
+    ) -> Cascade:
+        """The ascents again, along other gradients, since the true one fails on so many rows."""
         inner: Networks = [(InnerClassifier(f.forward, f.reading), p) for f, p in guides]
         for name in self._ascents(worst, inner, rng):
             yield f"{name}, by inner scores"
         if len(worst.standing()):
-            queries = math.ceil(self.queries / len(guides))
+            queries = math.ceil(rows * self.queries / len(guides))
             copies = [(substitute(worst.ascent, f, rng, queries), p) for f, p in guides]
             for name in self._ascents(worst, copies, rng):
                 yield f"{name}, by a substitute"

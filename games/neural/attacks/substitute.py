@@ -49,14 +49,14 @@ class _Substitute(nn.Module):
 def substitute(
     ascent: NeuralAscent, network: Classifier, rng: np.random.Generator, queries: int
 ) -> Classifier:
-    """Imitate the network around the ascent's rows, with about so many queries for each."""
+    """Imitate the network around the ascent's rows, with at most about so many queries."""
     rows, classes = ascent.rows, max(network.reading.width, 2)
     module = _Substitute(rows.x, ascent.eps, classes)
     copy = Classifier(module, Reading((), "logit", classes, overwrites=False, detaches=False))
     guide = evolve(ascent, score=partial(scores.loss, [(copy, 1.0)], True))
     optimiser = torch.optim.Adam(module.parameters(), RATE, fused=True)
     useful = min(MOST_STEPS, STEPS_PER_WEIGHT * rows.x.shape[1] * (classes - 1))
-    steps = min(math.ceil(len(rows) * queries / BATCH), useful)
+    steps = min(math.ceil(queries / BATCH), useful)
     for step in range(steps):
         if step % REFRESH == 0:
             batch = guide.only(torch.randint(len(rows), (BATCH,)).to(rows.x.device))
