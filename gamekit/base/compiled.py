@@ -1,21 +1,17 @@
-"""All compiled code goes through `compiled`, and is shared among threads by `in_parallel`.
+"""All compiled code goes through `compiled`.
 
 Numba is imported at the first call of a compiled function, so other work never waits for it.
 """
 
 from __future__ import annotations
 
-import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, cached_property, update_wrapper
+from collections.abc import Callable
+from functools import cached_property, update_wrapper
 from typing import Any, TypeVar, cast, overload
 
-import torch
+from gamekit.base.threads import in_parallel as in_parallel
 
 F = TypeVar("F", bound=Callable[..., object])
-P = TypeVar("P")
-T = TypeVar("T")
 
 
 class Compiled:
@@ -78,43 +74,3 @@ def compiled(
         return cast(F, Compiled(function, reorder, inner))
 
     return wrap if function is None else wrap(function)
-
-
-def in_parallel(task: Callable[[P], T], parts: Sequence[P]) -> list[T]:
-    """The task's result for each part, in order, on as many threads as torch uses.
-
-    Each thread takes the next part when it is free, and the caller is one of them. So on a busy
-    machine nobody waits for a thread that has not begun. Numba's own `parallel=True` is no
-    substitute: its OpenMP layer can crash beside torch's, and its other one is not thread-safe.
-    """
-    if len(parts) < 2 or (threads := torch.get_num_threads()) == 1:
-        return [task(part) for part in parts]
-    waiting, results = list(enumerate(parts))[::-1], {}
-
-    def work() -> None:
-        while True:
-            try:
-                number, part = waiting.pop()
-            except IndexError:
-                return
-            results[number] = task(part)
-
-    helpers = [_pool().submit(work) for _ in range(min(threads, len(parts)) - 1)]
-    try:
-        work()
-    finally:
-        waiting.clear()  # After an error or Ctrl-C, the helpers end with the part in hand.
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
-    return [results[number] for number in range(len(parts))]
-
-
-@cache
-def _pool() -> ThreadPoolExecutor:
-    """It starts a thread only when it has no idle one."""
-    return ThreadPoolExecutor(os.cpu_count(), "gamekit")
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)  # Threads do not survive a fork.

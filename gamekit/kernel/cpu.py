@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from gamekit.base.compiled import in_parallel
+from gamekit.base.threads import in_parallel
 from gamekit.kernel import loops
 from gamekit.kernel.loops import Rows
 

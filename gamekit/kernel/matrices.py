@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Self
 
@@ -13,9 +14,11 @@ import scipy.sparse
 import torch
 from attrs import field, frozen
 from torch import Tensor
+from torch.nn.functional import linear
 
 import gamekit.kernel.cpu as cpu
 import gamekit.kernel.sharing as sharing
+from gamekit.base.threads import LONG, serially
 from gamekit.kernel.loops import Rows
 
 #: Elements in a block of rows: small enough for a CPU's cache, large enough to keep a GPU busy.
@@ -231,9 +234,10 @@ class Dense(Matrix):
             return sharing.ask(_matvec, self.data, w.reshape(-1)).view(*w.shape[:-1], -1)
         if self._suits_loops(w):
             return self._compiled_products(w)
-        if w.dtype == self.dtype:
-            return torch.nn.functional.linear(w, self.data)
-        return torch.cat([block.matvec(w) for _, block in self._cast(w.dtype)], -1)
+        with self._threads():
+            if w.dtype == self.dtype:
+                return linear(w, self.data)
+            return torch.cat([linear(w, block) for _, block in self._cast(w.dtype)], -1)
 
     def _row_sums(self, a: Tensor) -> Tensor:
         shared = a.ndim == 1 and sharing.shared(self.data)
@@ -241,10 +245,14 @@ class Dense(Matrix):
             return sharing.ask(_rmatvec, self.data, a)
         if self._suits_loops(a):
             return self._compiled_row_sums(a)
-        if a.dtype == self.dtype:
-            return a @ self.data
-        parts = [block.rmatvec(a[..., rows]) for rows, block in self._cast(a.dtype)]
-        return torch.stack(parts).sum(0)
+        with self._threads():
+            if a.dtype == self.dtype:
+                return a @ self.data
+            return torch.stack([a[..., i] @ block for i, block in self._cast(a.dtype)]).sum(0)
+
+    def _threads(self) -> AbstractContextManager[None]:
+        """A long product gets all of torch's threads, even in the midst of short calls."""
+        return serially(LONG) if self.data.numel() >= LONG else nullcontext()
 
     def _suits_loops(self, vectors: Tensor) -> bool:
         # Rows go four at a time, so a threat's one or two would be read in vain.
@@ -252,14 +260,14 @@ class Dense(Matrix):
         few = 0 < vectors.numel() <= FEW_VECTORS["dense"] * vectors.shape[-1]
         return large and few and self.compilable and not vectors.requires_grad
 
-    def _cast(self, dtype: torch.dtype) -> Iterator[tuple[slice, Dense]]:
+    def _cast(self, dtype: torch.dtype) -> Iterator[tuple[slice, Tensor]]:
         """The rows in another dtype, a block at a time through one buffer."""
         buffer = None
         for rows in blocks(self.shape[0], self.shape[1], self.data.device, 2):
             source = self.data[rows]
             if buffer is None:
                 buffer = torch.empty_like(source, dtype=dtype)
-            yield rows, Dense(buffer[: len(source)].copy_(source))
+            yield rows, buffer[: len(source)].copy_(source)
 
 
 def _matvec(data: Tensor, w: Tensor) -> Tensor:

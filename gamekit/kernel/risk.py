@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from contextlib import nullcontext
+from contextlib import AbstractContextManager
 from typing import Generic, Self, TypeVar
 
 import numpy as np
 from attrs import evolve
 from torch import Tensor
+
+from gamekit.base.threads import serially
 
 ThreatT = TypeVar("ThreatT")
 
@@ -43,9 +45,9 @@ class Risk(ABC, Generic[ThreatT]):
         """The same rows under another threat."""
         return evolve(self, threat=threat)  # type: ignore[misc]
 
-    def seeded(self, rng: np.random.Generator) -> nullcontext[None]:
-        """This loss draws no random numbers."""
-        return nullcontext()
+    def seeded(self, rng: np.random.Generator) -> AbstractContextManager[None]:
+        """The context for a run of steps. They draw no random numbers, and make short calls."""
+        return serially()
 
     def risk(self, margins: Tensor) -> Tensor:
         """U without its penalty."""

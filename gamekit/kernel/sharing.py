@@ -14,6 +14,8 @@ import torch
 from greenlet import getcurrent, greenlet
 from torch import Tensor
 
+from gamekit.base import threads
+
 T = TypeVar("T")
 #: A product of the data with (k, ...) vectors.
 Product = Callable[[Tensor, Tensor], Tensor]
@@ -44,7 +46,7 @@ def ask(product: Product, data: Tensor, vector: Tensor) -> Tensor:
     job = getcurrent()
     assert isinstance(job, _Job) and job.parent is not None
     # Torch keeps its modes for the thread, so this job's are put aside while others run.
-    with torch.inference_mode(False):
+    with torch.inference_mode(False), threads.serially(threads.LONG):
         return job.parent.switch(_Request(product, job.matrices[data.data_ptr()], vector))
 
 

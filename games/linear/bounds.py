@@ -6,6 +6,7 @@ import torch
 from attrs import frozen
 from torch import Tensor
 
+from gamekit.base.threads import serially
 from gamekit.kernel import LinearLoss
 from gamekit.solver.starts import along
 
@@ -33,6 +34,7 @@ class Moments:
     squares: Tensor  # (d,): each feature's mean square
 
     @classmethod
+    @serially()
     def of(cls, rows: LinearLoss) -> Moments:
         classes = rows.by_class
         sums = rows.z.rmatvec(classes)

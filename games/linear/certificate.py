@@ -12,6 +12,7 @@ from torch import Tensor
 
 from gamekit import DEFENDER, Mixture, Profile, solver
 from gamekit.base.schema import stored
+from gamekit.base.threads import serially
 from gamekit.kernel import LinearLoss
 from gamekit.measure.certificate import Certificate
 from gamekit.strategies import Move, Strategy
@@ -59,6 +60,7 @@ class LinearCertificate(Certificate):
         alpha = (self.duals.sums / models.total).clamp(max=1)
         return self._best_of([attacks.mean, self.duals.attack], models.mean, alpha, exact)
 
+    @serially()
     def _best_of(
         self,
         attacks: list[Strategy],

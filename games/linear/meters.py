@@ -10,6 +10,7 @@ from torch import Tensor
 
 from gamekit import ADVERSARY, DEFENDER, Profile
 from gamekit.base.schema import stored
+from gamekit.base.threads import serially
 from gamekit.kernel import LinearLoss
 from gamekit.measure.history import Histories
 from gamekit.measure.meters import Meter, Row, of_outcome
@@ -39,6 +40,7 @@ class LatestRound(Meter):
     utility: Tensor = field(init=False)
     alpha: Tensor = field(init=False)  # (n,): the solver's, or else the slopes of the loss
 
+    @serially()
     def update(self, weight: float) -> None:
         attack, model = (history.last for history in self.histories)
         self.weight, self.problem, theta = weight, self.objective(attack), model.vector
@@ -65,6 +67,7 @@ class Duals(Meter):
     attack: Shift | None = None
     alpha_bars: float = 0.0  # Σₜ ᾱ
 
+    @serially()
     def update(self, weight: float) -> None:
         alpha, attacks = self.latest.alpha, self.latest.histories[ADVERSARY]
         self.sums = self.sums + weight * alpha
@@ -97,6 +100,7 @@ class LinearRegret(Meter):
     dual_terms: Tensor | float = 0.0  # (2,) Σₜ Σᵢ pᵢ c(αᵢ)
     shift_sums: Tensor | float = 0.0  # (2, d) Σₜ Σᵢ pᵢ αᵢ uᵢ
 
+    @serially()
     def update(self, weight: float) -> None:
         latest, robust = self.duals.latest, self.robust
         theta, alpha = latest.histories[DEFENDER].last.vector, latest.alpha
@@ -107,6 +111,7 @@ class LinearRegret(Meter):
         self.dual_terms = self.dual_terms + weight * (self.classes @ robust.loss.dual_term(alpha))
         self.shift_sums = self.shift_sums + weight * shifts
 
+    @serially()
     def read(self, outcome: Profile, exact: bool) -> Row:
         rows, sums, latest = self.clean, self.duals.sums, self.duals.latest
         total = latest.histories[DEFENDER].total
@@ -127,6 +132,7 @@ class Accuracy(Meter):
 
     evaluate: Callable[[LinearModel, Tensor | None], Row]
 
+    @serially()
     def read(self, outcome: Profile, exact: bool) -> Row:
         scores = outcome.scores if isinstance(outcome, ScoredProfile) else None
         return self.evaluate(outcome.defender, scores)
@@ -144,5 +150,6 @@ class MixtureLimit(Meter):
             self.require(rounds, [attacks.last])
 
 
+@serially()
 def distance(first: LinearModel, second: LinearModel) -> float:
     return float((first.weights - second.weights).norm())
