@@ -42,7 +42,7 @@ class ExternalAttack(Adversary):
         each class, and y holds the numbers of the right ones.
     """
 
-    attack: Any = field()
+    attack: Callable[..., object] = field()
 
     needs = (Neural,)
 
