@@ -1,5 +1,6 @@
-"""The exact solver: minimises any `LinearLoss`, and proves how close it came."""
+"""The exact solver: minimises any `LinearLoss` or `JointLoss`, and proves how close it came."""
 
+from gamekit.solver.balance import circulation
 from gamekit.solver.certificate import Solution, Start, upper_bound
 from gamekit.solver.conditioning import Centred, extreme
 from gamekit.solver.driver import MAX_STEPS, TOLERANCE, solve
@@ -11,6 +12,7 @@ __all__ = [
     "Centred",
     "Solution",
     "Start",
+    "circulation",
     "extreme",
     "solve",
     "upper_bound",

@@ -1,4 +1,8 @@
-"""Two-sided bounds on min U. They hold for any model and any α, however these were found."""
+"""Two-sided bounds on min U. They hold for any model and any α, however these were found.
+
+The shapes are those of two classes. With K, θ is (K (d + 1),), scores, margins and α have a last
+axis of K, the residual is (K, d), and there is a direction for each pair of classes, (K, K, d).
+"""
 
 from __future__ import annotations
 
@@ -7,8 +11,11 @@ from attrs import evolve, frozen
 from torch import Tensor
 
 from gamekit.base.schema import stored
-from gamekit.kernel import LinearLoss
+from gamekit.kernel import JointLoss, LinearLoss
+from gamekit.kernel.joint_loss import spread_pairs
+from gamekit.solver.balance import circulation
 from gamekit.solver.conditioning import Centred, needs_repair
+from gamekit.solver.problems import Problem, by_class, data
 from gamekit.solver.repair import repaired
 
 ROUNDOFF = torch.finfo(torch.float64).eps
@@ -18,6 +25,8 @@ SEPARABLE = 1e-3
 CLEARANCE = 1e-10
 #: An allowance below this share of the value shows in no tolerance, so it need not be tight.
 NEGLIGIBLE = 1e-11
+#: An α of exactly 1 cannot be repaired. This much less can, and costs the bound only as much.
+ROOM = 1e-10
 #: Beyond this margin the slope of the logistic loss is below float64's rounding.
 SATURATED = 40
 
@@ -90,7 +99,7 @@ class Solution:
         return best
 
 
-def primal_point(problem: LinearLoss, theta: Tensor, scores: Tensor | None = None) -> Primal:
+def primal_point(problem: Problem, theta: Tensor, scores: Tensor | None = None) -> Primal:
     """θ with its value, or θ stretched to clear every margin where that is better.
 
     On separable data U can be so small that rounding in the hinge outweighs it.
@@ -99,7 +108,7 @@ def primal_point(problem: LinearLoss, theta: Tensor, scores: Tensor | None = Non
     margins = problem.margins(theta, scores)
     value = float(problem.value(theta, margins))
     if value < SEPARABLE and problem.loss.kinked:
-        least = float(margins.masked_fill(problem.mass == 0, 2).min())
+        least = float(margins[problem.mass > 0].min())
         stretch = (1 + CLEARANCE) / max(least, 0.5)
         cleared = float(problem.penalty(theta)) * stretch**2
         if least > 0.5 and stretch > 1 + CLEARANCE / 2 and cleared < value * (1 + 10 * CLEARANCE):
@@ -107,14 +116,35 @@ def primal_point(problem: LinearLoss, theta: Tensor, scores: Tensor | None = Non
     return Primal(theta, scores, margins, value)
 
 
-def dual_point(
-    problem: LinearLoss, alpha: Tensor, hint: Tensor | None = None, whole: LinearLoss | None = None
-) -> Dual:
-    """Any α in [0, 1], made feasible, with its value.
+def dual_point(problem: Problem, alpha: Tensor, hint: Tensor | None = None) -> Dual:
+    """Any α in [0, 1], made feasible, with its value. `hint` is a guess at the attack."""
+    if isinstance(problem, JointLoss):
+        return _joint_dual(problem, alpha, hint)
+    return _binary_dual(problem, alpha, hint)
 
-    Where the budget is a stretched ball, scaling and projecting only approximates Π, so the
-    direction `hint` is tried as well. If the rows are part of a `whole` problem, that tells
-    whether α may need repair, which saves a pass over them.
+
+def _joint_dual(problem: JointLoss, alpha: Tensor, direction: Tensor | None) -> Dual:
+    """The best directions for an α have no closed form, so those that are given are used."""
+    mass, own = problem.mass, problem.y[:, None].expand(len(alpha), -1, 1)
+    alpha = alpha.clamp(min=0).scatter_(-1, own, 0)
+    alpha /= alpha.sum(-1, keepdim=True).clamp_(min=1)
+    if problem.intercept:
+        alpha *= circulation(problem.pair_sums(alpha * mass[..., None]))[problem.y]
+    a = alpha * mass[..., None]
+    residual = problem.row_sum(a)[:, :-1]
+    if problem.threat.radius is None:
+        direction = None
+    else:
+        radius_sum = problem.radius_sum(a)
+        direction = radius_sum * 0 if direction is None else problem.threat.norm.project(direction)
+        residual = residual - spread_pairs(radius_sum * direction)
+    value = (problem.dual_term(alpha) * mass).sum() - residual.square().sum() / (4 * problem.lam)
+    return Dual(alpha, residual, direction, float(value))
+
+
+def _binary_dual(problem: LinearLoss, alpha: Tensor, hint: Tensor | None) -> Dual:
+    """Where the budget is a stretched ball, scaling and projecting only approximates Π, so the
+    direction `hint` is tried as well.
     """
     threat, mass = problem.threat, problem.mass
     if problem.intercept:
@@ -133,14 +163,16 @@ def dual_point(
         residual = left
     plain = _valued(problem, alpha, residual, direction)
     aim = direction if hint is None or direction is None else hint
-    if needs_repair(whole or problem) and (near := repaired(problem, alpha, aim)):
+    if needs_repair(problem) and (
+        near := repaired(problem, alpha, aim) or repaired(problem, alpha * (1 - ROOM), aim)
+    ):
         exact = _valued(problem, near.alpha, near.residual, near.direction)
         if exact.value - near.error > plain.value:
             return evolve(exact, value=exact.value - near.error)
     return plain
 
 
-def upper_bound(problem: LinearLoss, theta: Tensor, value: float) -> tuple[float, float]:
+def upper_bound(problem: Problem, theta: Tensor, value: float) -> tuple[float, float]:
     """U at θ, and the allowance for its rounding, given the `value` computed on the given rows."""
     centred = Centred.of(problem)
     if centred.centre is not None:
@@ -149,18 +181,22 @@ def upper_bound(problem: LinearLoss, theta: Tensor, value: float) -> tuple[float
     return value, rounding(centred.problem, theta, value)
 
 
-def rounding(problem: LinearLoss, theta: Tensor, value: float) -> float:
+def rounding(problem: Problem, theta: Tensor, value: float) -> float:
     """An allowance for what float64 loses in a bound of this value, computed at θ.
 
     It matters only where a margin is a small difference of huge terms, as when a feature's mean
     is 1e8 times its spread. Only rows with α > 0 pass an error on, and ᾱ is at most twice min U.
     """
-    w, b, alpha_bar = theta[:-1], abs(float(theta[-1])), min(1.0, 2 * value)
-    crude = ROUNDOFF * (problem.z.longest * float(w.norm()) + b) * alpha_bar
+    model, rows, alpha_bar = by_class(problem, theta), data(problem), min(1.0, 2 * value)
+    # With many classes a margin is the difference of two scores.
+    unit = ROUNDOFF * min(len(model), 2)
+    sizes = model.abs().amax(0)
+    w, b = sizes[:-1], float(sizes[-1])
+    crude = unit * (rows.longest * float(w.norm()) + b) * alpha_bar
     if crude <= NEGLIGIBLE * value:
         return crude
-    errors = problem.z.absolute(w).add_(b).mul_(ROUNDOFF)
-    near = problem.margins(theta) - errors < SATURATED
+    errors, margins = rows.absolute(w).add_(b).mul_(unit), problem.margins(theta)
+    near = (margins if len(model) == 1 else margins.amin(-1)) - errors < SATURATED
     return float(((near * problem.mass) @ errors).sum()) * alpha_bar
 
 

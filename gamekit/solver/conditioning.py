@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from fractions import Fraction
+from typing import Generic
 
 import torch
 from attrs import evolve, frozen
 from torch import Tensor
 
 from gamekit.kernel import LinearLoss
-from gamekit.solver.working_set import SMALL
+from gamekit.solver.problems import SMALL, P, Problem, by_class, data, levels, with_data
 
 # These three are squared sizes over λ, which is all that a problem's conditioning depends on.
 #: A row beyond this may be an offset whose rounding, 1e-16 ‖z‖ ‖w‖, shows in the scores.
@@ -22,14 +23,14 @@ HEAVY = 1e13
 SAMPLE = 1001
 
 
-def extreme(problem: LinearLoss) -> bool:
+def extreme(problem: Problem) -> bool:
     """Whether some row is so long that an offset would cost the scores their digits."""
-    return problem.z.longest**2 > EXTREME * problem.lam
+    return data(problem).longest ** 2 > EXTREME * problem.lam
 
 
-def needs_repair(problem: LinearLoss) -> bool:
+def needs_repair(problem: Problem) -> bool:
     """Whether some row is too long for the plain search and its certificate."""
-    return problem.z.longest**2 > NEEDS_REPAIR * problem.lam
+    return data(problem).longest ** 2 > NEEDS_REPAIR * problem.lam
 
 
 def heavy_columns(problem: LinearLoss, a: Tensor) -> Tensor:
@@ -38,50 +39,56 @@ def heavy_columns(problem: LinearLoss, a: Tensor) -> Tensor:
 
 
 @frozen(eq=False)
-class Centred:
+class Centred(Generic[P]):
     """The same problem on the rows x - centre. Its intercept is b + centre·w."""
 
-    problem: LinearLoss
+    problem: P
     centre: Tensor | None = None  # (d,)
 
     @classmethod
-    def of(cls, problem: LinearLoss) -> Centred:
+    def of(cls, problem: P) -> Centred[P]:
         """Extreme rows are copied and centred, if there is an intercept to take up the change."""
         if not (problem.intercept and extreme(problem)):
             return cls(problem)
-        n, d, y = *problem.z.shape, problem.y
+        z, y = data(problem), levels(problem)
+        n, d = z.shape
         count = min(n, SAMPLE, max(3, SMALL // d))
         rows = torch.linspace(0, n - 1, count, dtype=y.dtype, device=y.device).long()
         # Unlike the mean, the median ignores outliers and leaves a sparse column sparse.
-        centre = (problem.z.block(rows, None) * y[rows, None]).median(0).values
+        centre = (z.block(rows, None) * y[rows, None]).median(0).values
         if not centre.any():
             return cls(problem)
-        return cls(evolve(problem, z=problem.z.less_outer(y, centre)), centre)
+        return cls(with_data(problem, z.less_outer(y, centre)), centre)
 
     def to_centred(self, theta: Tensor) -> Tensor:
         """A model of the given rows, as one of the centred rows."""
-        return theta if self.centre is None else _moved(theta, self.centre)
+        return theta if self.centre is None else self._moved(theta, self.centre)
 
     def from_centred(self, theta: Tensor) -> Tensor:
         """The reverse. Rounding its large intercept makes it a slightly different model."""
-        return theta if self.centre is None else _moved(theta, -self.centre)
+        return theta if self.centre is None else self._moved(theta, -self.centre)
+
+    def _moved(self, theta: Tensor, centre: Tensor) -> Tensor:
+        return torch.cat([_moved(model, centre) for model in by_class(self.problem, theta)])
 
 
 @frozen(eq=False)
 class Rescaled:
     """A stand-in problem in which heavy columns are scaled down, and so penalised a little."""
 
-    problem: LinearLoss
-    factors: Tensor  # (d + 1,): the stand-in's θ times these is the same model of the given rows
+    problem: Problem
+    factors: Tensor  # The stand-in's θ times these is the same model of the given rows
 
     @classmethod
-    def of(cls, problem: LinearLoss, limit: float) -> Rescaled:
+    def of(cls, problem: Problem, limit: float) -> Rescaled:
         """No column's mean square, over λ, is left above `limit`."""
-        squares = problem.z.column_squares(problem.p)
-        factors = (limit * problem.lam / squares).sqrt_().clamp_(max=1)
-        threat = problem.threat.map(factors.mul)
-        small = evolve(problem, z=problem.z.scaled(factors), threat=threat)
-        return cls(small, torch.nn.functional.pad(factors, (0, 1), value=1))
+        z, threat = data(problem), problem.threat
+        factors = (limit * problem.lam / z.column_squares(problem.p)).sqrt_().clamp_(max=1)
+        shifts, radius = (x if x is None else x * factors for x in (threat.shifts, threat.radius))
+        small = with_data(problem, z.scaled(factors))
+        small = evolve(small, threat=evolve(threat, shifts=shifts, radius=radius))
+        classes = 1 if isinstance(problem, LinearLoss) else problem.classes
+        return cls(small, torch.nn.functional.pad(factors, (0, 1), value=1).repeat(classes))
 
 
 def _moved(theta: Tensor, centre: Tensor) -> Tensor:

@@ -17,7 +17,7 @@ from torch.nn.functional import pad
 
 from gamekit.kernel import LinearLoss, Norm
 from gamekit.solver.conditioning import heavy_columns
-from gamekit.solver.working_set import capacity, fits, gather
+from gamekit.solver.problems import capacity
 
 #: A sum is as good as zero within this share of its terms' size: a few units of rounding.
 NOISE = 4 * torch.finfo(torch.float64).eps
@@ -42,7 +42,7 @@ def repaired(problem: LinearLoss, alpha: Tensor, direction: Tensor | None) -> Re
     threat, mass = problem.threat, problem.mass
     a = alpha * mass
     heavy = heavy_columns(problem, a.sum(0))
-    if not (len(heavy) and fits(problem, len(heavy))):
+    if not 0 < len(heavy) * problem.z.shape[1] <= capacity(problem):
         return None
     # An α near 0 or 1 can hardly move, so each moves in proportion to α(1 - α).
     variance = (a * (1 - alpha)).view(-1)
@@ -51,7 +51,7 @@ def repaired(problem: LinearLoss, alpha: Tensor, direction: Tensor | None) -> Re
     root, total = variance.sqrt()[:, None], float(a.sum())
     # The equations: no residual in a heavy column and, last, no surplus of one class.
     signs = problem.y[pairs % len(problem.y), None] * problem.intercept
-    rows = torch.cat([gather(problem, pairs, heavy), signs], 1)
+    rows = torch.cat([_gather(problem, pairs, heavy), signs], 1)
     sums = pad(
         problem.row_sum(a)[heavy], (0, 1), value=float((a @ problem.y).sum()) * problem.intercept
     )
@@ -63,11 +63,12 @@ def repaired(problem: LinearLoss, alpha: Tensor, direction: Tensor | None) -> Re
         excess, jacobian = sums + change.view(-1)[pairs] @ rows, root * rows
         if direction is not None:
             radius_sum = (threat.radius_sum(a[0]) + threat.radius_sum(change[0]))[heavy]
-            radius, tangents = threat.rows(pairs).radius, _tangents(threat.norm, direction, heavy)
-            assert radius is not None
+            assert threat.radius is not None
+            radius = threat.radius[:, heavy][threat.places(pairs) % len(threat.radius)]
+            tangents = _tangents(threat.norm, direction, heavy)
             tangents /= math.sqrt(total)
             excess[:-1] -= radius_sum * direction[heavy]
-            jacobian[:, :-1] -= root * radius[:, heavy] * direction[heavy]
+            jacobian[:, :-1] -= root * radius * direction[heavy]
             jacobian = torch.cat([jacobian, pad(-tangents[:, heavy] * radius_sum, (0, 1))])
         if (excess.abs() <= NOISE * sizes).all():
             break
@@ -89,6 +90,16 @@ def repaired(problem: LinearLoss, alpha: Tensor, direction: Tensor | None) -> Re
     return Repair(alpha, residual.index_fill_(0, heavy, 0), direction, error)
 
 
+def _gather(problem: LinearLoss, pairs: Tensor, columns: Tensor) -> Tensor:
+    """The rows zᵢ - shifts[t, i] for indices t·n + i: (k,) -> (k, columns), in float64."""
+    threat, n = problem.threat, len(problem.y)
+    rows = problem.z.block(pairs % n, columns)
+    if threat.shifts is None:
+        return rows
+    places = threat.places(pairs % n) % threat.shifts.shape[1]
+    return rows.sub_(threat.shifts[..., columns][pairs // n, places])
+
+
 def _tangents(norm: Norm, direction: Tensor, columns: Tensor) -> Tensor:
     """(k, d): the nearest move within the ball to a unit move along each of these columns."""
     diagonal, normal = norm.jacobian(direction * (1 + SURFACE))
@@ -106,7 +117,7 @@ def _least_singular_value(problem: LinearLoss, a: Tensor, heavy: Tensor, jacobia
     values += [0.0] * needed
     if values[needed - 1] < math.sqrt(NOISE) * values[0] and len(heavy) <= SEARCHED:
         (used,) = a.sum(0).nonzero(as_tuple=True)
-        if fits(problem, len(used), heavy):
+        if len(used) * len(heavy) <= capacity(problem):
             x = problem.z.block(used, heavy) * problem.y[used, None]
             needed -= _redundant(x - x[0] if problem.intercept else x)
     return values[max(needed, 1) - 1]

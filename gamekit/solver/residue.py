@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
 import torch
 from attrs import evolve
 from torch import Tensor
@@ -15,6 +16,7 @@ from torch import Tensor
 from gamekit.kernel import LinearLoss
 from gamekit.solver.certificate import Solution, upper_bound
 from gamekit.solver.conditioning import Centred, extreme
+from gamekit.solver.problems import Problem, by_class, data, host, levels
 
 #: Sums that differ by less than this share are equal but for rounding.
 TIE = 1e-13
@@ -23,22 +25,29 @@ NEGLIGIBLE = 1e-6
 
 
 @torch.inference_mode()
-def without_residue(problem: LinearLoss, found: Solution, tolerance: float) -> Solution:
+def without_residue(problem: Problem, found: Solution, tolerance: float) -> Solution:
     """The best constant, if the model does not beat it, and else the model less its residue.
 
     The lower bound does not depend on the model, so the gap is true of the one returned.
     """
-    # A constant loses at least ℓ(0) on the smaller class, and as much again. Most models do better.
-    imbalance = float(problem.p @ problem.y)
-    if found.upper >= (1 - abs(imbalance)) * (1 if problem.loss.kinked else math.log(2)) - TIE:
-        constant = _with_model(problem, found, _constant(problem, imbalance))
-        lead = 1 - found.upper / constant.upper
-        if lead < -TIE or (lead <= TIE and not _descends(problem, constant.theta, found.theta)):
-            return constant
+    if isinstance(problem, LinearLoss) and (constant := _best_constant(problem, found)):
+        return constant
     if (theta := _pruned(problem, found.theta)) is None:
         return found
     pruned = _with_model(problem, found, theta)
     return pruned if pruned.upper <= found.upper or pruned.within(tolerance) else found
+
+
+def _best_constant(problem: LinearLoss, found: Solution) -> Solution | None:
+    """The best model without weights, unless the model that was found beats it."""
+    # A constant loses at least ℓ(0) on the smaller class, and as much again. Most models do better.
+    imbalance = float(problem.p @ problem.y)
+    if found.upper < (1 - abs(imbalance)) * (1 if problem.loss.kinked else math.log(2)) - TIE:
+        return None
+    constant = _with_model(problem, found, _constant(problem, imbalance))
+    lead = 1 - found.upper / constant.upper
+    better = lead < -TIE or (lead <= TIE and not _descends(problem, constant.theta, found.theta))
+    return constant if better else None
 
 
 def _constant(problem: LinearLoss, imbalance: float) -> Tensor:
@@ -62,24 +71,25 @@ def _descends(problem: LinearLoss, constant: Tensor, theta: Tensor) -> bool:
     return bool(gains.sum() > TIE * gains.abs().sum())
 
 
-def _pruned(problem: LinearLoss, theta: Tensor) -> Tensor | None:
-    """θ without its negligible weights, and with the same mean score. None if it has none."""
-    sizes = theta[:-1].abs()
-    least, most = sizes.masked_fill(sizes == 0, math.inf).min(), sizes.max()
-    # Unless some weight is tiny by itself, the passes over the data below are not worth making.
-    if not (extreme(problem) or float(least) < NEGLIGIBLE * float(most)):
+def _pruned(problem: Problem, theta: Tensor) -> Tensor | None:
+    """θ without its negligible weights, and with the same mean scores. None if it has none."""
+    sizes = np.abs(host(by_class(problem, theta))[:, :-1]).max(0)
+    # Unless some weight is tiny by itself, no column's spread is worth a look.
+    if not (extreme(problem) or ((sizes > 0) & (sizes < NEGLIGIBLE * sizes.max())).any()):
         return None
     centred = Centred.of(problem)
     rows, theta = centred.problem, centred.to_centred(theta)
-    effects = sizes * rows.spreads().sqrt()
-    dropped = theta[:-1] * (effects < NEGLIGIBLE * effects.max())
+    model, z, signed = by_class(rows, theta), data(rows), rows.p * levels(rows)
+    spreads = z.column_squares(rows.p)
+    means = z.rmatvec(signed) * rows.intercept
+    effects = model[:, :-1].abs().amax(0) * spreads.sub_(means.square()).clamp_(min=0).sqrt_()
+    dropped = model[:, :-1] * (effects < NEGLIGIBLE * effects.max())
     if not dropped.any():
         return None
-    mean = rows.z.matvec(dropped) @ (rows.p * rows.y) * rows.intercept
-    return centred.from_centred(theta - torch.cat([dropped, -mean[None]]))
+    return centred.from_centred(theta - torch.cat([dropped, -dropped @ means[:, None]], 1).view(-1))
 
 
-def _with_model(problem: LinearLoss, found: Solution, theta: Tensor) -> Solution:
+def _with_model(problem: Problem, found: Solution, theta: Tensor) -> Solution:
     scores = problem.scores(theta)
     upper, error = upper_bound(
         problem, theta, float(problem.value(theta, problem.margins(theta, scores)))

@@ -1,15 +1,14 @@
-"""The outer loop: certify on all the data, choose a working set, improve on that, repeat."""
+"""The outer loop: choose a working set, improve on that, certify on all the data, repeat."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from functools import cached_property, partial
+from collections.abc import Callable, Iterator
+from functools import cached_property
 
-import torch
-from torch import Tensor
+import numpy as np
+from attrs import evolve, frozen
 
-from gamekit.kernel import LinearLoss
 from gamekit.solver import selection, starts
 from gamekit.solver.certificate import (
     ROUNDOFF,
@@ -20,17 +19,24 @@ from gamekit.solver.certificate import (
     primal_point,
     rounding,
 )
-from gamekit.solver.multipliers import stages
-from gamekit.solver.working_set import Iterate, WorkingSet, fits
+from gamekit.solver.conditioning import needs_repair
+from gamekit.solver.inner import ascent, newton
+from gamekit.solver.inner.subproblem import Iterate, Offer, Subproblem, inner
+from gamekit.solver.inner.terms import Array
+from gamekit.solver.inner.threads import serially
+from gamekit.solver.problems import Problem, host
+from gamekit.solver.working_set import Layout, WorkingSet
 
 #: A working set is left when its own gap falls to this share of the whole problem's. Once the
 #: whole problem's relative gap is itself this small, the set is trusted and solved to the end.
 GAIN = 0.02
-#: A search has stalled when so many Newton steps leave this share of its gap.
+#: A search has stalled when so many steps leave this share of its gap.
 STALL, STALL_SHARE = 200, 0.9
-#: A point within this relative gap is a warm start. A sample is solved no further than that.
+#: A point within this relative gap is a warm start.
 ROUGH = 0.5
-#: The most Newton steps on a sample. One that needs more says little about the whole.
+#: A sample is solved no further than this relative gap.
+SAMPLE_GAP = 0.1
+#: The most steps on a sample. One that needs more says little about the whole.
 SAMPLE_STEPS = 60
 #: An α above this counts as 1: balancing the classes takes α = 1 a little below 1.
 NEARLY_ONE = 0.9
@@ -42,8 +48,22 @@ WARM_TAU, COLD_TAU = 3, 0.3
 INNER_TOLERANCE = 0.9
 #: The most times that a step to a working set's model is halved.
 HALVINGS = 6
+#: A refinement asks for a gap this many times smaller, in at most so many more steps.
+FINER, FINER_STEPS = 1e3, 10
 
 Test = Callable[[Solution], bool]
+
+
+@frozen
+class Goal:
+    """When a search ends."""
+
+    tolerance: float
+    max_steps: int
+    #: Whether the gap is within the tolerance, or small enough for the caller.
+    done: Test
+    #: Whether to go on for a few steps beyond the tolerance.
+    refine: bool = False
 
 
 class _StallDetector:
@@ -53,7 +73,7 @@ class _StallDetector:
         self.gap, self.since = math.inf, steps
 
     def stalled(self, gap: float, steps: int) -> bool:
-        if gap < STALL_SHARE * self.gap:
+        if 0 < gap < STALL_SHARE * self.gap:
             self.gap, self.since = gap, steps
         return steps - self.since >= STALL
 
@@ -61,156 +81,248 @@ class _StallDetector:
 class Search:
     """The current point of the search, and the best bounds met so far."""
 
-    def __init__(
-        self,
-        problem: LinearLoss,
-        primal: Primal,
-        dual: Dual,
-        tolerance: float,
-        max_steps: int,
-        done: Test,
-    ) -> None:
-        self.problem, self.tolerance, self.done = problem, tolerance, done
-        self.primal, self.dual, self.best = primal, dual, Solution.of(primal, dual)
-        self.alpha, self.direction = dual.alpha, dual.direction
-        self.curved = (dual.alpha > 0) & (dual.alpha < NEARLY_ONE)
-        if self.curved.sum() > self.curved.numel() / 4:
-            self.curved.zero_()  # So even an α says little about which rows are at the margin.
-        self.rows = self.spare = 0  # The fewest rows, and unused features, of a working set.
-        self.steps, self.max_steps = 0, max_steps
+    primal: Primal
+    dual: Dual
+
+    def __init__(self, problem: Problem, start: tuple[Primal, Dual] | None, goal: Goal) -> None:
+        self.problem, self.layout, self.goal = problem, Layout.of(problem), goal
+        self.point, self.curved = self.layout.zero(), np.zeros(len(self.layout.mass), bool)
+        self.best: Solution | None = None
+        self.rows = self.spare = 0  # The fewest terms, and unused features, of a working set.
+        self.steps, self.ascending = 0, problem.loss.kinked
+        if start is not None:
+            self._move_to(*start)
+            curved = ((self.point.alpha > 0) & (self.point.alpha < NEARLY_ONE)).any(1)
+            # An α that is spread over every term says little about which are at the margin.
+            self.curved = curved & (not curved.all())
 
     def run(self) -> Solution:
         """Search until done, out of steps, or stalled by rounding."""
-        if self.max_steps > 0 and not self.best.within(ROUGH):
+        goal, progress = self.goal, _StallDetector(0)
+        if goal.max_steps == 0:
+            return self.best or self._certify(self.point)
+        if self.best is None or not self.best.within(ROUGH):
             self._start_from_sample()
-        progress = _StallDetector(self.steps)
-        while self.steps < self.max_steps and not self.done(self.best):
-            if progress.stalled(self.best.gap, self.steps) and self._limited_by_rounding:
+        while not goal.done(best := self._improve()) and self.steps < goal.max_steps:
+            if progress.stalled(best.gap, self.steps) and self._limited_by_rounding(best.upper):
                 break
-            self._improve()
+        return best
+
+    def _move_to(self, primal: Primal, dual: Dual) -> None:
+        theta, alpha, direction = self.point
+        if dual.direction is not None:
+            direction = self.layout.direction(dual.direction)
+        theta, alpha = (
+            host(primal.theta).reshape(theta.shape),
+            host(dual.alpha).reshape(alpha.shape),
+        )
+        self.point = Iterate(theta, alpha, direction)
+        self._record(primal, dual)
+
+    def _certify(self, point: Iterate) -> Solution:
+        primal = primal_point(self.problem, self.layout.tensor(point.theta.reshape(-1)))
+        return self._record(primal, dual_point(self.problem, *self.layout.duals(point)))
+
+    def _record(self, primal: Primal, dual: Dual) -> Solution:
+        self.primal, self.dual = primal, dual
+        self.best = self.best.improved(primal, dual) if self.best else Solution.of(primal, dual)
         return self.best
 
     @cached_property
-    def _limited_by_rounding(self) -> bool:
+    def _noise(self) -> float:
+        """The lower bound squares the error of a sum of rows, and divides it by λ."""
+        squares = self.layout.data.column_squares(self.problem.p)
+        return ROUNDOFF**2 * float(squares.sum()) / self.problem.lam
+
+    @cached_property
+    def _occupied(self) -> Array | None:
+        return selection.occupied(self.layout)
+
+    def _limited_by_rounding(self, value: float) -> bool:
         """Whether rounding could explain a stall. Otherwise it is a plateau, and will end."""
-        problem, best = self.problem, self.best
-        # The lower bound squares the error of a sum of rows, and divides it by λ.
-        noise = ROUNDOFF**2 * float(problem.z.column_squares(problem.p).sum()) / problem.lam
+        theta = self.best.theta if self.best else self.layout.tensor(self.point.theta.reshape(-1))
         # Both errors are first-order estimates, so each gets a wide factor.
-        error = 1e4 * noise + 10 * rounding(problem, best.theta, best.upper)
-        return error > self.tolerance * best.upper
+        error = 1e4 * self._noise + 10 * rounding(self.problem, theta, value)
+        return error > self.goal.tolerance * value
 
     def _start_from_sample(self) -> None:
-        """Move to a rough solution on a sample of the rows, if that is the better model."""
-        problem = self.problem
-        sample = selection.sample(problem)
-        if sample is None:
+        """Move to a rough solution on a sample of the terms, if that is the better model."""
+        problem, layout = self.problem, self.layout
+        if (sample := selection.sample(layout)) is None:
             return
-        near = partial(Solution.within, tolerance=ROUGH)
-        initial = starts.initial_point(sample, [], near)
-        rough = Search(sample, *initial, ROUGH, min(self.max_steps, SAMPLE_STEPS), near).run()
-        primal = starts.rescaled(problem, rough.theta)
-        if primal.value >= self.primal.value:
+        small, budget, ascended = sample.small, min(self.goal.max_steps, SAMPLE_STEPS), False
+        for offer in self._offers(
+            small, sample.shrink(layout.zero()), SAMPLE_GAP, math.inf, budget
+        ):
+            # The ascent is quicker on all the terms, so it need only have got somewhere here.
+            ascended |= self.ascending and offer.gap < STALL_SHARE * offer.value
+            if offer.gap <= SAMPLE_GAP * offer.value:
+                break
+        self.ascending, rough = ascended, offer.iterate
+        primal = starts.rescaled(problem, layout.tensor(rough.theta.reshape(-1)))
+        if self.best is not None and primal.value >= self.primal.value:
             return
-        self.alpha = problem.loss.dual(primal.margins)
+        alpha = problem.alpha(primal.margins)
         if problem.loss.kinked:
-            growth = problem.mass.numel() / len(sample.y)
-            self.alpha *= min(1.0, _typical(rough.dual, sample.mass) * growth)
-        self.primal, self.direction = primal, rough.direction
-        self.dual = dual_point(problem, self.alpha)
-        self.best = self.best.improved(primal, self.dual)
-        self.curved = torch.zeros_like(self.curved)
-        self.rows = self.curved.numel() // selection.SAMPLING
+            alpha *= min(1.0, _typical(small, rough.alpha) * len(layout.mass) / len(sample.terms))
+        direction = layout.duals(self.point._replace(direction=rough.direction))[1]
+        self._move_to(primal, dual_point(problem, alpha, direction))
+        self.point = self.point._replace(direction=rough.direction)
+        self.curved[:] = False
+        self.rows = selection.in_doubt(layout, rough.theta, self.point.alpha, len(sample.terms))
 
-    def _improve(self) -> None:
+    def _improve(self) -> Solution:
         """Solve one working set, and certify its answer on the whole problem."""
-        problem, before = self.problem, self.best
-        columns = selection.features(problem, self.primal.theta, self.dual, self.spare)
-        rows = self._wanted(self.curved, columns)
-        pairs, band = selection.nearest(problem, self.primal.margins, self.curved, rows)
-        working = WorkingSet.of(problem, pairs, self.primal.margins < 1, columns)
-        complete = len(pairs) == self.curved.numel() and columns is None
-        iterate, primal, dual = self._descend(working, band, complete)
+        layout, before, columns = self.layout, self.best, None
+        if before is not None and selection.screens(layout):
+            columns = selection.features(layout.problem, self.point.theta, self.dual, self.spare)
+        screened = columns is not None
+        if not screened and (layout.attacked or not self.ascending):
+            columns = self._occupied
+        rows = self._wanted(
+            int(self.curved.sum()), layout.width if columns is None else len(columns)
+        )
+        if before is None:
+            choice = selection.everything(layout)
+        else:
+            old, margins = self.primal, self._margins(self.primal)
+            choice = selection.nearest(layout, margins, self.point.alpha, self.curved, rows)
+        working = WorkingSet.of(layout, choice.terms, choice.kept, choice.fixed, columns)
+        complete = choice.fixed is None and (not screened or working.columns is None)
+        best = self._descend(working, choice.band, complete)
+        if self.goal.done(best):
+            return best
+        if best is before and self.primal is old and not complete:
+            self.rows = 2 * len(choice.terms)
+            return best
 
-        theta, self.alpha = working.model(primal.theta), working.alpha(iterate.alpha)
-        self.curved, self.direction = (self.alpha > 0) & (self.alpha < 1), iterate.direction
-        if working.problem is problem:
-            self.primal, self.dual = primal, dual
-            self.best = before.improved(primal, dual)
-            return
-        primal = primal_point(problem, theta)
-        self.dual = dual_point(problem, self.alpha, self.direction if columns is None else None)
-        self.best = before.improved(primal, self.dual)
-        if self.done(self.best):
-            return
-        if columns is not None and self.dual.direction is not None and self.direction is not None:
-            self.direction = self.dual.direction.index_put((columns,), self.direction)
-        self.primal = _backtrack(problem, self.primal, primal)
-        inside = primal.margins < 1
-        misplaced = int(torch.where(inside, self.alpha == 0, self.alpha == 1).sum())
-        # The set grows whenever it fails, so in the end it is the whole problem.
-        failed = self.best.gap > before.gap / 2
-        if working.pairs is not None and (failed or misplaced > rows // 4):
-            self.rows = 2 * rows
-        if failed:
-            self.spare = max(selection.SPARE_FEATURES, 2 * self.spare)
+        theta, alpha, direction = self.point
+        self.curved = ((alpha > 0) & (alpha < 1)).any(1)
+        if screened and working.columns is not None and self.dual.direction is not None:
+            # The features that were left out take the direction that suits α best.
+            direction = layout.direction(self.dual.direction).copy()
+            direction[:, working.columns] = self.point.direction[:, working.columns]
+        if before is not None and not complete:
+            misplaced = _misplaced(self._margins(self.primal), alpha, self.curved)
+            self.primal = _backtrack(self.problem, old, self.primal)
+            theta = host(self.primal.theta).reshape(theta.shape)
+            # The set grows whenever it fails, so in the end it is the whole problem.
+            failed = best.gap > before.gap / 2
+            if (failed and (misplaced or not screened)) or misplaced > rows // 4:
+                self.rows = 2 * len(choice.terms)
+            elif not failed:
+                self.rows = max(len(choice.terms) // 3, 4 * misplaced)
+            if failed:
+                self.spare = max(selection.SPARE_FEATURES, 2 * self.spare)
+        self.point = Iterate(theta, alpha, direction)
+        return best
 
-    def _descend(
-        self, working: WorkingSet, band: float, complete: bool
-    ) -> tuple[Iterate, Primal, Dual]:
-        """Run stages on the working set for as long as it pays to stay with it."""
-        small, best = working.problem, self.best
-        start = working.shrink(Iterate(self.primal.theta, self.alpha, self.direction))
-        # The nearer the solution, the sharper the kinks can be from the start.
-        sharpness = min(1.0, best.gap / best.upper + 1e-14) ** -0.5
-        sigma = _typical(start.alpha, small.mass) * max(sharpness, BAND_PARTS / band)
-        tau = sharpness * (WARM_TAU if best.within(ROUGH) else COLD_TAU)
-        gain = 0 if best.within(GAIN) else GAIN
-        progress, kept = _StallDetector(self.steps), None
-        for iterate, steps in stages(small, start, sigma, tau, self.max_steps - self.steps):
+    def _descend(self, working: WorkingSet, band: float, complete: bool) -> Solution:
+        """Stay with a working set for as long as that pays, and certify where it has led."""
+        small, goal, before = working.small, self.goal, self.best
+        tolerance = INNER_TOLERANCE * goal.tolerance
+        aim, last_step = tolerance / FINER if goal.refine else tolerance, goal.max_steps
+        early = 0.0 if complete or before is None or before.within(GAIN) else GAIN * before.gap
+        # Whether α can be repaired is for the certificate to say.
+        unsure, progress = complete and needs_repair(self.problem), _StallDetector(self.steps)
+        start, kept = working.shrink(self.point), None
+        hope = max(aim, min(early / before.upper, GAIN)) if before else aim
+        for offer in self._offers(small, start, hope, band, goal.max_steps - self.steps):
+            _, value, gap, steps = offer
             self.steps += steps
-            primal = primal_point(small, iterate.theta)
-            dual = dual_point(small, iterate.alpha, iterate.direction, self.problem)
-            bounds = Solution.of(primal, dual)
-            if small is self.problem:
-                # In place, every step reads all the data: leave once a working set would fit.
-                leave = self.done(bounds) or self._fits(iterate.alpha, primal, dual)
-            elif complete:
-                leave = self.done(bounds)
-            else:
-                leave = bounds.gap <= gain * min(best.gap, bounds.upper)
-            if leave:
-                return iterate, primal, dual
-            if kept is not None:
-                primal, dual = starts.best([primal, kept[0]], [dual, kept[1]])
-            kept = primal, dual
-            if Solution.of(primal, dual).within(INNER_TOLERANCE * self.tolerance):
+            kept = offer if kept is None or not kept.gap < gap else kept
+            if gap <= tolerance * value:
+                last_step = min(last_step, self.steps + FINER_STEPS)
+            reached = gap <= aim * value or self.steps >= last_step
+            if not complete:
+                # Terms that are fixed wrongly can leave the loss with no least value at all.
+                if before is not None and value < max(before.lower, 0) / 2:
+                    return before
+                if reached or gap <= min(early, GAIN * value):
+                    break
+            elif reached or unsure or self._may_be_enough(offer):
+                self.point = working.widen(kept.iterate if reached else offer.iterate, self.point)
+                best, kept = self._certify(self.point), None
+                if goal.done(best) and (reached or not best.within(goal.tolerance)):
+                    return best
+                gap = best.gap
+            if not self.ascending and self._could_shrink(small, offer):
+                kept = offer
                 break
-            if (
-                progress.stalled(primal.value - dual.value, self.steps)
-                and self._limited_by_rounding
-            ):
+            if progress.stalled(gap, self.steps) and self._limited_by_rounding(abs(value)):
                 break
-        return Iterate(primal.theta, dual.alpha, dual.direction), primal, dual
+        if kept is None and self.best is not None:
+            return self.best
+        self.point = working.widen((kept or offer).iterate, self.point)
+        return self._certify(self.point)
 
-    def _fits(self, alpha: Tensor, primal: Primal, dual: Dual) -> bool:
-        columns = selection.features(self.problem, primal.theta, dual, self.spare)
-        rows = self._wanted((alpha > 0) & (alpha < 1), columns)
-        return rows < alpha.numel() / 2 and fits(self.problem, 2 * rows, columns)
+    def _offers(
+        self, small: Subproblem, start: Iterate, tolerance: float, band: float, budget: int
+    ) -> Iterator[Offer]:
+        """Coordinate ascent for as long as it is the quicker, and then Newton's method."""
+        upper, share = math.inf, 1.0
+        if self.best is not None:
+            share = min(1.0, self.best.gap / self.best.upper)
+        if self.ascending:
+            for offer, self.ascending in serially(small, ascent.batches(small, start, tolerance)):
+                yield offer
+                if (budget := budget - offer.steps) <= 0:
+                    return
+            upper = small.primal(start.theta, small.margins(start.theta))[0]
+            start = (
+                offer.iterate._replace(theta=start.theta) if upper < offer.value else offer.iterate
+            )
+            upper = min(upper, offer.value)
+            share = min(1.0, abs(1 - (offer.value - offer.gap) / upper)) if upper > 0 else 1.0
+        # The nearer the solution, the sharper the kinks can be from the start.
+        sharpness = (share + 1e-14) ** -0.5
+        sigma = _typical(small, start.alpha) * max(sharpness, BAND_PARTS / band)
+        tau = sharpness * (WARM_TAU if share <= ROUGH else COLD_TAU)
+        yield from serially(small, newton.stages(small, start, sigma, tau, budget))
 
-    def _wanted(self, curved: Tensor, columns: Tensor | None) -> int:
-        """How many rows the next working set should have."""
-        needed = int(selection.HEADROOM * curved.sum())
-        return max(self.rows, selection.cheap_rows(self.problem, columns), needed)
+    def _may_be_enough(self, offer: Offer) -> bool:
+        """Whether the caller would be content with the offer, though it is not within tolerance."""
+        if self.best is None or offer.gap <= self.goal.tolerance * offer.value:
+            return False
+        return self.goal.done(evolve(self.best, upper=offer.value, lower=offer.value - offer.gap))
+
+    def _could_shrink(self, small: Subproblem, offer: Offer) -> bool:
+        """Whether a working set chosen now would be far quicker to work on."""
+        (theta, alpha, _), count = offer.iterate, len(small.terms.row)
+        width = needed = theta.shape[1] - 1
+        if offer.gap > ROUGH * offer.value or count * width < 4 * selection.CHEAP:
+            return False
+        if selection.screens(self.layout):
+            used = np.count_nonzero(theta)
+            needed = min(width, used + max(self.spare, selection.SPARE_FEATURES, used // 2))
+        rows = self._wanted(np.count_nonzero(alpha % 1), needed) if small.kinked else count
+        return 3 * min(rows, count) * needed < count * width
+
+    def _wanted(self, curved: int, width: int) -> int:
+        """How many terms the next working set should have."""
+        return max(self.rows, selection.cheap_rows(width), int(selection.HEADROOM * curved))
+
+    def _margins(self, primal: Primal) -> Array:
+        return host(primal.margins).reshape(self.point.alpha.shape)
 
 
-def _typical(alpha: Tensor, mass: Tensor) -> float:
+def _typical(small: Subproblem, alpha: Array) -> float:
     """The size of the α that are not zero: far below 1 where the classes are well apart."""
-    a = alpha * mass
-    return float((a * alpha).sum() / a.sum().clamp(min=1e-300)) or 1.0
+    a = alpha * small.mass
+    return (inner(a, alpha) + small.fixed_mass) / max(a.sum() + small.fixed_mass, 1e-300) or 1.0
 
 
-def _backtrack(problem: LinearLoss, old: Primal, new: Primal) -> Primal:
+def _misplaced(margins: Array, alpha: Array, curved: Array) -> int:
+    """How many terms have all their α, or none, on the wrong side of a kink."""
+    if alpha.shape[1] == 1:
+        return np.count_nonzero(np.where(margins < 1, alpha == 0, alpha == 1))
+    nearest = margins.argmin(1)[:, None]
+    inside = np.take_along_axis(margins, nearest, 1)[:, 0] < 1
+    wrong = np.where(inside, np.take_along_axis(alpha, nearest, 1)[:, 0] == 0, alpha.any(1))
+    return np.count_nonzero(wrong & ~curved)
+
+
+def _backtrack(problem: Problem, old: Primal, new: Primal) -> Primal:
     """Halve the step to the working set's model for as long as that lowers U on all the rows."""
     for _ in range(HALVINGS):
         theta, scores = old.theta.lerp(new.theta, 0.5), old.scores.lerp(new.scores, 0.5)

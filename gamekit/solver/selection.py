@@ -1,28 +1,34 @@
-"""Which rows and features deserve the solver's attention."""
+"""Which terms and features deserve the solver's attention."""
 
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
-import torch
-from attrs import evolve
-from torch import Tensor
+import numpy as np
 
-from gamekit.kernel import Dense, LinearLoss, Sparse, Threat
+from gamekit.kernel import LinearLoss, Sparse
 from gamekit.solver.certificate import Dual
-from gamekit.solver.working_set import capacity, fits, gather
+from gamekit.solver.inner.terms import Array
+from gamekit.solver.problems import host
+from gamekit.solver.working_set import Layout, WorkingSet
 
-#: A working set of this many entries costs about as much to multiply as a step does to dispatch.
-CHEAP = {"cpu": 400_000, "cuda": 30_000_000}
-#: The fewest rows in a sample or a working set.
+#: A working set of this many entries costs about as much to multiply as a step does in Python.
+CHEAP = 200_000
+#: The fewest terms in a sample or a working set.
 FEWEST = 500
-#: Whatever its width, a row costs about as much as this many entries in vectors over the rows.
+#: Whatever its width, a term costs about as much as this many entries.
 ROW_OVERHEAD = 50
-#: A sample has one margin in this many, so that all its steps cost a few passes over the data.
+#: A sample has one term in this many, so that all its steps cost a few passes over the data.
 SAMPLING = 16
-#: A working set with more than these shares of the rows or features saves too little to build.
+#: A sample with more than this many weights for each term says little about the whole.
+MOST_WEIGHTS = 4
+#: A sample of m terms misjudges margins by about √(weights / m), and this many times that share
+#: of all the terms are then in doubt.
+DOUBT = 1.5
+#: A working set with more than these shares of the terms or features saves too little to build.
 MOST_ROWS, MOST_FEATURES = 0.7, 0.8
-#: A working set has this many times the rows that it must have, since more will join them.
+#: A working set has this many times the terms that it must have, since more will join them.
 HEADROOM = 1.5
 #: The fewest unused features that are added when a working set needs more.
 SPARE_FEATURES = 32
@@ -31,73 +37,104 @@ MIN_BAND = 0.01
 GOLDEN = (5**0.5 - 1) / 2
 
 
-def cheap_rows(problem: LinearLoss, columns: Tensor | None) -> int:
-    """How many rows a working set can have for next to nothing."""
-    width = problem.z.shape[1] if columns is None else len(columns)
-    entries = min(CHEAP[problem.y.device.type], capacity(problem))
-    return max(FEWEST, entries // (width + ROW_OVERHEAD))
+class Choice(NamedTuple):
+    """As `WorkingSet` has them."""
+
+    terms: Array
+    kept: Array
+    fixed: Array | None
+    #: How far from a kink the terms may be.
+    band: float
 
 
-def occupied(problem: LinearLoss) -> Tensor | None:
-    """The columns that have an entry or a shift, if most of a sparse matrix's have neither."""
-    z, shifts = problem.z, problem.threat.shifts
-    if not isinstance(z, Sparse) or z.transposed is None:
+def cheap_rows(width: int) -> int:
+    """How many terms a working set can have for next to nothing."""
+    return max(FEWEST, CHEAP // (width + ROW_OVERHEAD))
+
+
+def everything(layout: Layout) -> Choice:
+    """All the terms that have any mass."""
+    (terms,) = layout.mass.nonzero()
+    return Choice(terms, layout.present[terms], None, math.inf)
+
+
+def sample(layout: Layout) -> WorkingSet | None:
+    """The problem on a sample of its terms. None if it is too small or too wide to need one."""
+    size = max(FEWEST, len(layout.mass) // SAMPLING)
+    if len(layout.mass) < 3 * cheap_rows(layout.width):
         return None
-    used = z.transposed.crow_indices().diff() > 0
-    if shifts is not None:
-        used |= shifts.flatten(0, 1).any(0)
-    (columns,) = used.nonzero(as_tuple=True)
+    if layout.classes * layout.width > MOST_WEIGHTS * size:
+        return None
+    # Steps of the golden ratio spread evenly over any order or period that the rows may have.
+    places = np.sort(np.arange(size) * GOLDEN % 1)
+    terms = layout.mass.cumsum()[:-1].searchsorted(places, "right")
+    if len(np.unique(layout.y[terms % len(layout.y)])) < max(2, layout.classes):
+        return None
+    return WorkingSet.of(layout, terms, layout.present[terms], mass=np.full(size, 1 / size))
+
+
+def in_doubt(layout: Layout, theta: Array, alpha: Array, sampled: int) -> int:
+    """How many terms the model of a sample may have left on the wrong side of a kink."""
+    share = max(DOUBT * math.sqrt(np.count_nonzero(theta) / sampled), 1 / SAMPLING)
+    return int(min(share * len(layout.mass), 2 * np.count_nonzero(alpha)))
+
+
+def nearest(layout: Layout, margins: Array, alpha: Array, curved: Array, count: int) -> Choice:
+    """The `curved` terms, and about `count` in all of those nearest a kink.
+
+    margins and alpha are (terms, rivals). A term is on a kink where its two largest losses tie,
+    with zero as one of them.
+    """
+    if not layout.problem.loss.kinked or len(margins) * MOST_ROWS <= min(count, FEWEST):
+        return everything(layout)
+    alone = margins.shape[1] == 1
+    least = margins[:, 0] if alone else margins.min(1)
+    inside, distance = least < 1, least - 1
+    if (number := np.count_nonzero(inside)) <= HEADROOM * count:  # Few enough to keep them all.
+        count = max(count, int(HEADROOM * number))
+    else:
+        second = 1 if alone else np.partition(margins, 1)[:, 1].clip(max=1)
+        distance = np.where(inside, second - least, distance)
+    if count >= MOST_ROWS * np.count_nonzero(layout.mass):
+        return everything(layout)
+    distance[curved], distance[layout.mass == 0] = -math.inf, math.inf
+    terms = np.sort(distance.argpartition(count)[:count])
+    band = max(float(distance[terms].max()), MIN_BAND)
+    fixed = np.zeros(margins.shape)
+    fixed[inside, 0 if alone else margins[inside].argmin(1)] = 1
+    fixed[terms] = 0
+    kept = layout.present[terms]
+    if not alone:
+        kept &= (margins[terms] <= least[terms, None] + band) | (alpha[terms] > 0)
+    return Choice(terms, kept, fixed, band)
+
+
+def occupied(layout: Layout) -> Array | None:
+    """The columns that have an entry or a shift, if most of a sparse matrix's have neither."""
+    if not isinstance(layout.data, Sparse):
+        return None
+    used = np.zeros(layout.width, bool)
+    used[host(layout.data.data.col_indices())] = True
+    if (shifts := layout.problem.threat.shifts) is not None:
+        used |= host(shifts.flatten(0, -2).any(0))
+    (columns,) = used.nonzero()
     return columns if 0 < len(columns) < len(used) / 2 else None
 
 
-def sample(problem: LinearLoss) -> LinearLoss | None:
-    """The problem on a sample of its margins. None if it is too small to need one."""
-    mass, n, threat = problem.mass.view(-1), len(problem.y), problem.threat
-    size = max(FEWEST, len(mass) // SAMPLING)
-    if len(mass) < 3 * cheap_rows(problem, None) or not fits(problem, size):
-        return None
-    # Steps of the golden ratio spread evenly over any order or period that the rows may have.
-    places = (torch.arange(size, dtype=mass.dtype, device=mass.device) * GOLDEN).frac_()
-    pairs = torch.searchsorted(mass.cumsum(0)[:-1], places.sort().values, right=True)
-    y = problem.y[pairs % n]
-    if y.min() == y.max():
-        return None
-    radius = None if threat.radius is None else threat.rows(pairs).radius
-    z, p = Dense(gather(problem, pairs, None)), torch.full_like(y, 1 / size)
-    return evolve(problem, z=z, y=y, p=p, threat=Threat(radius=radius, norm=threat.norm))
+def screens(layout: Layout) -> bool:
+    """Whether most weights may be exactly zero, each for a reason that the dual shows."""
+    return layout.attacked and layout.problem.threat.norm.separable and layout.classes == 1
 
 
-def nearest(
-    problem: LinearLoss, margins: Tensor, curved: Tensor, count: int
-) -> tuple[Tensor, float]:
-    """The `curved` margins and those nearest the hinge, and the farthest one's distance."""
-    total, distance = margins.numel(), (margins - 1).view(-1)
-    if count >= MOST_ROWS * total or not problem.loss.kinked:
-        return torch.arange(total, device=margins.device), math.inf
-    inside = int((distance < 0).sum())
-    if inside <= HEADROOM * count:  # Few enough to keep them all.
-        count = min(total, max(count, int(HEADROOM * inside)))
-    else:
-        distance.abs_()
-    distance.masked_fill_(curved.view(-1), -math.inf)
-    nearby = distance.topk(count, largest=False, sorted=False)
-    return nearby.indices.sort().values, max(float(nearby.values.max()), MIN_BAND)
-
-
-def features(problem: LinearLoss, theta: Tensor, dual: Dual, spare: int) -> Tensor | None:
-    """The features in use and at least `spare` that are nearly worth using, or None for all.
-
-    Only under L∞ are most weights exactly zero.
-    """
-    threat = problem.threat
-    if dual.direction is None or not threat.norm.separable:
-        return None
-    used = theta[:-1] != 0
-    radius_sum = threat.radius_sum((dual.alpha * problem.mass)[0])
+def features(problem: LinearLoss, theta: Array, dual: Dual, spare: int) -> Array | None:
+    """The features in use and at least `spare` that are nearly worth using, or None for all."""
+    assert dual.direction is not None
+    used = theta[0, :-1] != 0
+    radius_sum = problem.threat.radius_sum((dual.alpha * problem.mass)[0])
     # |m| / ε: above 1, the attack cannot cancel the feature.
-    violation = (dual.residual.abs() / radius_sum).nan_to_num_(0).add_(dual.direction.abs())
-    count, violators = int(used.sum()), int(((violation > 1) & ~used).sum())
-    wanted = count + max(spare, min(violators + 8 + count // 4, max(SPARE_FEATURES, count // 2)))
+    violation = host((dual.residual.abs() / radius_sum).nan_to_num_(0).add_(dual.direction.abs()))
+    count, violators = np.count_nonzero(used), np.count_nonzero((violation > 1) & ~used)
+    wanted = count + max(spare, SPARE_FEATURES, min(violators + count // 4, count))
     if wanted >= MOST_FEATURES * len(used):
         return None
-    return violation.masked_fill_(used, math.inf).topk(wanted, sorted=False).indices.sort().values
+    return np.sort(np.where(used, -math.inf, -violation).argpartition(wanted)[:wanted])

@@ -1,139 +1,261 @@
-"""A small problem that stands in for a large one near a solution.
+"""A small problem, on the host, that stands in for a large one near a solution.
 
-It keeps the margins nearest the hinge and the features that matter. Margins well clear of the
-hinge cost nothing and are left out. Those well inside it cost a linear amount, so each class's are
-merged into one row. Any dual point of the small problem is then one of the large problem too.
+It keeps the terms nearest a kink and the features that matter. The α of every other term is fixed
+at 0 or 1, which makes its loss linear. Any dual point of the small problem is then one of the
+large problem too.
 """
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
+from typing import Generic
+
+import numpy as np
 import torch
-from attrs import evolve, frozen
+from attrs import frozen
 from torch import Tensor
 
-from gamekit.kernel import Dense, LinearLoss, Sparse, Threat
+from gamekit.kernel import Dense, JointLoss, LinearLoss, Matrix, Sparse
+from gamekit.solver.inner.subproblem import Iterate, Subproblem
+from gamekit.solver.inner.terms import NOBODY, Array, Kinds, Rows, Terms
+from gamekit.solver.problems import P, Problem, capacity, data, host
 
-#: A dense copy of this many entries is allowed whatever the size of the data.
-SMALL = 2**22
-#: Beyond that a copy takes one part in this many of the data's bytes, since a step holds a few.
-COPY_PARTS = 6
-
-
-def capacity(problem: LinearLoss) -> int:
-    """How many entries a dense copy of part of the data may have."""
-    z = problem.z
-    size = z.data.numel() * z.data.element_size() // 8 if isinstance(z, Dense) else 0
-    return max(SMALL, size // COPY_PARTS)
+#: Rows shorter than this are copied together: scattered, each costs more to find than to read.
+SHORT = 128
+NO_ROWS = Rows(
+    np.empty((0, 0)), np.empty((0, 0), np.float32), *map(np.empty, (0, 0, 0), ("i8", "u4", "f8"))
+)
 
 
-def fits(problem: LinearLoss, rows: int, columns: Tensor | None = None) -> bool:
-    """Whether so many rows of these columns (None for all) may be copied."""
-    return rows * (problem.z.shape[1] if columns is None else len(columns)) <= capacity(problem)
+class Layout(ABC, Generic[P]):
+    """A loss in the terms of `inner.terms`. Term t·n + i is row i under the t-th known shift."""
+
+    #: (terms, rivals): which margins exist.
+    present: Array
+    #: (P, 2): the classes of each pair.
+    ends: Array
+
+    def __init__(self, problem: P, classes: int) -> None:
+        self.problem, self.data, self.classes = problem, data(problem), classes
+        self.y, self.mass = host(problem.y), host(problem.mass).reshape(-1)
+        self.width, self.attacked = self.data.shape[1], problem.threat.radius is not None
+
+    @staticmethod
+    def of(problem: Problem) -> Layout:
+        return TwoClasses(problem) if isinstance(problem, LinearLoss) else ManyClasses(problem)
+
+    def zero(self) -> Iterate:
+        direction = np.zeros((len(self.ends), self.width * self.attacked))
+        theta = np.zeros((self.classes, self.width + 1))
+        return Iterate(theta, np.zeros(self.present.shape), direction)
+
+    def tensor(self, x: Array) -> Tensor:
+        return torch.from_numpy(x).to(self.problem.p.device)
+
+    def table(self, rows: Tensor | None, index: Array, columns: Array | None) -> Array:
+        """Some rows of a table of shifts or radii, (G, columns), or (G, 0) if there is none."""
+        if rows is None:
+            return np.empty((len(index), 0))
+        rows = host(rows)[index] if rows.is_cpu else host(rows[self.tensor(index)])
+        return np.ascontiguousarray(rows if columns is None else rows[:, columns], np.float64)
+
+    @abstractmethod
+    def margins(
+        self, terms: Array, kept: Array, columns: Array | None
+    ) -> tuple[Array, Array, Array, Array, Kinds]:
+        """These terms' `level` and `own`, and their `kept` margins' `rival` and `kind`."""
+
+    @abstractmethod
+    def sums(self, a: Tensor) -> tuple[Array, Array | None]:
+        """For a of α's shape, the sum of signed rows, (K, d + 1), and that of radii, (P, d)."""
+
+    @abstractmethod
+    def duals(self, point: Iterate) -> tuple[Tensor, Tensor | None]:
+        """α and the direction, as the certificate takes them."""
+
+    @abstractmethod
+    def direction(self, direction: Tensor) -> Array:
+        """The certificate's direction, as (P, d)."""
 
 
-def gather(problem: LinearLoss, pairs: Tensor, columns: Tensor | None) -> Tensor:
-    """The rows zᵢ - shifts[t, i] for indices t·n + i: (k,) -> (k, columns), in float64."""
-    shifts, n = problem.threat.shifts, len(problem.y)
-    if shifts is None:
-        return problem.z.block(pairs, columns)
-    which = pairs if shifts.shape[1] > 1 else pairs // n if len(shifts) > 1 else pairs[:1] * 0
-    moved = Dense(shifts.flatten(0, 1)).block(which, columns)
-    return problem.z.block(pairs % n, columns).sub_(moved)
+class TwoClasses(Layout[LinearLoss]):
+    ends = np.array([[0, NOBODY]])
+
+    def __init__(self, problem: LinearLoss) -> None:
+        super().__init__(problem, 1)
+        self.present = np.ones((len(self.mass), 1), bool)
+
+    def margins(
+        self, terms: Array, kept: Array, columns: Array | None
+    ) -> tuple[Array, Array, Array, Array, Kinds]:
+        threat, (shift, row) = self.problem.threat, np.divmod(terms, len(self.y))
+        own = kind = np.zeros(len(terms), np.int64)
+        which = place = own[:1]
+        if threat.by_row or threat.shares is not None:
+            codes = shift * len(self.y) + host(threat.places(self.tensor(row)))
+            codes, kind = np.unique(codes, return_inverse=True)
+            which, place = np.divmod(codes, len(self.y))
+        shifts, radius = threat.shifts, threat.radius
+        if shifts is not None:
+            which, shifts = which * shifts.shape[1] + place % shifts.shape[1], shifts.flatten(0, 1)
+        place = place if radius is None else place % radius.shape[0]
+        tables = self.table(shifts, which, columns), self.table(radius, place, columns)
+        return self.y[row], own, own + NOBODY, kind, Kinds(self.ends, place * 0, *tables)
+
+    def sums(self, a: Tensor) -> tuple[Array, Array | None]:
+        problem = self.problem
+        total = np.append(host(problem.row_sum(a)), float(a.sum(0) @ problem.y))
+        return total[None], host(problem.threat.radius_sum(a[0]))[None] if self.attacked else None
+
+    def duals(self, point: Iterate) -> tuple[Tensor, Tensor | None]:
+        alpha = self.tensor(point.alpha.reshape(-1, len(self.y)))
+        return alpha, self.tensor(point.direction[0]) if self.attacked else None
+
+    def direction(self, direction: Tensor) -> Array:
+        return host(direction)[None]
 
 
-@frozen(eq=False)
-class Iterate:
-    """Where a search stands: a model, α and the attack's direction, none of them checked."""
+class ManyClasses(Layout[JointLoss]):
+    def __init__(self, problem: JointLoss) -> None:
+        super().__init__(problem, classes := problem.classes)
+        self.distinct = ~np.eye(classes, dtype=bool)
+        self.ends = np.ascontiguousarray(np.argwhere(self.distinct))
+        self.present = self.distinct[np.resize(self.y, len(self.mass))]
 
-    theta: Tensor  # (d + 1,)
-    alpha: Tensor  # (T, n)
-    direction: Tensor | None  # (d,)
+    def margins(
+        self, terms: Array, kept: Array, columns: Array | None
+    ) -> tuple[Array, Array, Array, Array, Kinds]:
+        threat, (term, rival) = self.problem.threat, kept.nonzero()
+        own, row = self.y[terms % len(self.y)], terms[term] % len(self.y)
+        pair = self.y[row] * (self.classes - 1) + rival - (rival > self.y[row])
+        pick = row * 0 if threat.picks is None else host(threat.picks).reshape(-1)[terms[term]]
+        codes = (row if threat.by_entry else pick) * len(self.ends) + pair
+        _, one, kind = np.unique(codes, return_index=True, return_inverse=True)
+        place = row[one] if threat.by_entry else self.y[row[one]]
+        place = place if threat.radius is None else place % threat.radius.shape[0]
+        shifts = self.table(threat.shifts, pick[one], columns)
+        kinds = Kinds(self.ends, pair[one], shifts, self.table(threat.radius, place, columns))
+        return np.ones(len(terms)), own, np.ascontiguousarray(rival), kind, kinds
+
+    def sums(self, a: Tensor) -> tuple[Array, Array | None]:
+        radii = self.direction(self.problem.radius_sum(a)) if self.attacked else None
+        return host(self.problem.row_sum(a)), radii
+
+    def duals(self, point: Iterate) -> tuple[Tensor, Tensor | None]:
+        alpha = self.tensor(point.alpha.reshape(-1, len(self.y), self.classes))
+        if not self.attacked:
+            return alpha, None
+        direction = np.zeros((*self.distinct.shape, self.width))
+        direction[self.distinct] = point.direction
+        return alpha, self.tensor(direction)
+
+    def direction(self, direction: Tensor) -> Array:
+        return host(direction)[self.distinct]
 
 
 @frozen(eq=False)
 class WorkingSet:
     """The small problem, and the maps between its variables and the large problem's."""
 
-    problem: LinearLoss
-    width: int  # of the large problem
-    pairs: Tensor | None = None  # None where too many to copy: every margin is kept.
-    merged: Tensor | None = None  # (G, T, n): the mass that each merged row gathers
-    columns: Tensor | None = None
+    small: Subproblem
+    terms: Array  # (R,), in rising order
+    kept: Array  # (R, rivals): which of their margins it has
+    fixed: Array | None  # (terms, rivals): the α of the other terms, or None for zeros
+    columns: Array | None  # None for all
 
     @classmethod
     def of(
-        cls, large: LinearLoss, pairs: Tensor, inside: Tensor, columns: Tensor | None
+        cls,
+        layout: Layout,
+        terms: Array,
+        kept: Array,
+        fixed: Array | None = None,
+        columns: Array | None = None,
+        mass: Array | None = None,
     ) -> WorkingSet:
-        """Keep `pairs` and `columns`, and merge the other margins that are `inside` the hinge."""
-        threat, mass, n = large.threat, large.mass, len(large.y)
-        if not fits(large, len(pairs), columns):
-            return cls.narrowed(large, columns)
-        keep = slice(None) if columns is None else columns
-        y, p = [large.y[pairs % n]], [mass.view(-1)[pairs]]
-        radius = None if threat.radius is None else threat.rows(pairs).radius
-        radii = [] if radius is None else [radius[:, keep].double()]
-        rest = mass * inside
-        rest.view(-1)[pairs] = 0
-        groups = [rest * (large.y == sign) for sign in (1, -1)] if large.intercept else [rest]
-        # Spare rows for the merged ones to overwrite: appending them would copy the whole set.
-        z = gather(large, torch.cat([pairs, pairs.new_zeros(len(groups))]), columns)
-        merged: list[Tensor] = []
-        for sign, group in zip((1, -1), groups, strict=False):
-            if (total := group.sum()) > 0:
-                z[len(pairs) + len(merged)] = large.row_sum(group)[keep] / total
-                merged.append(group)
-                y.append(total.new_full((1,), sign))
-                p.append(total[None])
-                if threat.radius is not None and len(threat.radius) > 1:
-                    radii.append(threat.radius_sum(group[0])[None, keep] / total)
-        small = evolve(
-            large,
-            z=Dense(z[: len(pairs) + len(merged)]),
-            y=torch.cat(y),
-            p=torch.cat(p),
-            threat=Threat(radius=torch.cat(radii) if radii else None, norm=threat.norm),
+        """A sample gives its terms another `mass`."""
+        problem = layout.problem
+        matrix, row, columns = _on_host(layout, terms % len(layout.y), columns)
+        level, own, rival, kind, kinds = layout.margins(terms, kept, columns)
+        first = np.arange(len(terms) + 1)
+        if len(kind) > len(terms):
+            first[1:] = kept.sum(1).cumsum()
+        sign = np.ones(len(row)) if matrix.signs is None else host(matrix.signs)[row]
+        mass = layout.mass[terms] if mass is None else mass
+        width = matrix.shape[1]
+        fixed_mass, total = 0.0, np.zeros((layout.classes, width + 1))
+        radii = np.zeros((len(layout.ends), width * layout.attacked))
+        if fixed is not None and fixed.any():
+            a, keep = fixed * layout.mass[:, None], slice(None) if columns is None else columns
+            sums, reach = layout.sums(layout.duals(layout.zero()._replace(alpha=a))[0])
+            fixed_mass, total[:, :-1] = float(a.sum()), sums[:, :-1][:, keep]
+            total[:, -1] = sums[:, -1] * problem.intercept
+            radii[:] = radii if reach is None else reach[:, keep]
+        small = Subproblem(
+            _rows(matrix),
+            Terms(row, sign, level * problem.intercept, mass, own, first, rival, kind),
+            kinds,
+            host(matrix.row_squares)[row].astype(np.float64, copy=False),
+            fixed_mass,
+            total,
+            radii,
+            problem.lam * min(layout.classes, 2),
+            problem.loss.kinked,
+            problem.intercept,
+            float(problem.threat.norm.order),
         )
-        stacked = torch.stack(merged) if merged else mass.new_zeros((0, *mass.shape))
-        return cls(small, large.z.shape[1], pairs, stacked, columns)
-
-    @classmethod
-    def narrowed(cls, large: LinearLoss, columns: Tensor | None) -> WorkingSet:
-        """Every margin, and of sparse data only these columns. Dense data stays in place."""
-        if columns is None or not isinstance(large.z, Sparse):
-            return cls(large, large.z.shape[1])
-        z, threat = large.z.columns(columns), large.threat.map(lambda x: x[..., columns])
-        return cls(evolve(large, z=z, threat=threat), large.z.shape[1], columns=columns)
+        return cls(small, terms, kept, fixed, columns)
 
     def shrink(self, large: Iterate) -> Iterate:
         """The large problem's variables, as the small problem's."""
-        alpha, (theta, direction) = large.alpha, self.keep(large.theta, large.direction)
-        if self.pairs is not None and self.merged is not None:
-            means = self.merged.flatten(1) @ alpha.flatten() / self.problem.p[len(self.pairs) :]
-            alpha = torch.cat([alpha.flatten()[self.pairs], means.clamp(max=1)])[None]
+        theta, alpha, direction = large
+        if self.columns is not None:
+            theta = theta.take(np.append(self.columns, -1), 1)
+            direction = direction.take(self.columns, 1) if direction.size else direction
+        return Iterate(theta, alpha[self.terms][self.kept], direction)
+
+    def widen(self, small: Iterate, large: Iterate) -> Iterate:
+        """The reverse. The features that are left out keep their direction from `large`."""
+        theta, _, direction = small
+        alpha = np.zeros(large.alpha.shape) if self.fixed is None else self.fixed.copy()
+        own = np.zeros(self.kept.shape)
+        own[self.kept] = small.alpha
+        alpha[self.terms] = own
+        if self.columns is not None:
+            theta, direction = np.zeros(large.theta.shape), large.direction.copy()
+            theta[:, np.append(self.columns, -1)] = small.theta
+            if direction.size:
+                direction[:, self.columns] = small.direction
         return Iterate(theta, alpha, direction)
 
-    def keep(self, theta: Tensor, direction: Tensor | None) -> tuple[Tensor, Tensor | None]:
-        """The large problem's model and attack, on the small problem's features."""
-        if self.columns is None:
-            return theta, direction
-        direction = None if direction is None else direction[self.columns]
-        return torch.cat([theta[self.columns], theta[-1:]]), direction
 
-    def alpha(self, small: Tensor) -> Tensor:
-        """The small problem's α, as the large problem's."""
-        if self.pairs is None or self.merged is None:
-            return small
-        kept, means = small[0].split([len(self.pairs), len(self.merged)])
-        large = torch.tensordot(means, self.merged.sign(), 1)
-        large.view(-1)[self.pairs] = kept
-        return large
+def _on_host(
+    layout: Layout, row: Array, columns: Array | None
+) -> tuple[Matrix, Array, Array | None]:
+    """A matrix that compiled loops can read, where these rows are in it, and its columns.
 
-    def model(self, theta: Tensor) -> Tensor:
-        """The small problem's model, as the large problem's."""
-        return theta if self.columns is None else torch.cat([self.scatter(theta[:-1]), theta[-1:]])
+    It is the data itself, unless a copy is needed, or is small and quicker to read.
+    """
+    rows, dense = layout.data, isinstance(layout.data, Dense)
+    size = len(row) * (layout.width if columns is None else len(columns))
+    if rows.compilable:
+        scattered = dense and layout.width < SHORT and 2 * len(row) < rows.shape[0]
+        if (columns is None and not scattered) or (dense and size > capacity(layout.problem)):
+            return rows, row, None
+    used, row = np.unique(row, return_inverse=True)
+    index, across = layout.tensor(used), None if columns is None else layout.tensor(columns)
+    if dense and across is not None:
+        return Dense(rows.block(index, across).cpu()), row, columns
+    rows = rows if len(used) == rows.shape[0] and not dense else rows.rows(index)
+    rows = rows if across is None else rows.columns(across)
+    signs = None if rows.signs is None else rows.signs.cpu()
+    return type(rows)(rows.data.cpu(), signs=signs), row, columns
 
-    def scatter(self, values: Tensor) -> Tensor:
-        """A value for each of the small problem's features, with zeros for those left out."""
-        if self.columns is None:
-            return values
-        return values.new_zeros(self.width).index_put_((self.columns,), values)
+
+def _rows(matrix: Matrix) -> Rows:
+    if isinstance(matrix, Sparse):
+        starts, columns, values = matrix.arrays
+        csr = starts.astype("i8", copy=False), columns.astype("u4"), values.astype("f8", copy=False)
+        return Rows(*NO_ROWS[:2], *csr)
+    (x,) = matrix.arrays
+    return NO_ROWS._replace(doubles=x) if x.dtype == np.float64 else NO_ROWS._replace(singles=x)

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import warnings
+from functools import partial
 
 import numpy as np
 from attrs import frozen
-from torch import Tensor
 
 from gamekit import ConvergenceWarning
 from gamekit.base import validate
 from gamekit.base.schema import stored
-from gamekit.kernel import LinearLoss, Threat
 from gamekit.solver import Solution, Start, solve, without_residue
+from gamekit.solver.problems import Problem
 
-#: The last refinement asks for a gap this many times smaller, in at most so many Newton steps.
-FINER, FINER_STEPS = 1e3, 10
 #: Simultaneous best responses come round again after four rounds.
 KEPT = 4
 
@@ -42,7 +40,7 @@ class WarmStarts:
 
 
 def minimise(
-    problem: LinearLoss,
+    problem: Problem,
     start: Start | Solution | None,
     tolerance: float,
     max_steps: int,
@@ -51,14 +49,11 @@ def minimise(
     """The best model. On `small` data a refinement costs next to nothing."""
     validate.positive("tolerance", tolerance)
     validate.count("max_steps", max_steps, 0)
-    solution = solve(problem, start, tolerance=tolerance, max_steps=max_steps)
-    unchanged = start is not None and solution.theta.equal(start.theta)
-    if solution.within(tolerance) and (small or unchanged):
-        # The gap is second order in w. Where a few more steps are cheap, or a warm start has
-        # passed unchanged, they make the weights about as good as the value.
-        steps = min(max_steps, FINER_STEPS)
-        finer = solve(problem, solution, tolerance=tolerance / FINER, max_steps=steps)
-        solution = min(finer, solution, key=lambda found: found.gap)
+    ask = partial(solve, problem, tolerance=tolerance, max_steps=max_steps)
+    solution = ask(start, refine=small)
+    if not small and start is not None and solution.theta.equal(start.theta):
+        # Otherwise a match could stand still while its weights are only as good as the gap's root.
+        solution = ask(solution, refine=True) if solution.within(tolerance) else solution
     solution = without_residue(problem, solution, tolerance)
     if not solution.within(tolerance):
         warnings.warn(
@@ -69,11 +64,3 @@ def minimise(
             stacklevel=3,
         )
     return solution
-
-
-def equilibrium_shift(worst: Threat, solution: Solution) -> Tensor:
-    """u* = Π(m), (d,) or (n, d): the attack that comes with the dual of the worst-case loss."""
-    if worst.radius is None or solution.direction is None:
-        return solution.theta.new_zeros(len(solution.theta) - 1)
-    moved = worst.radius * solution.direction
-    return moved[0] if worst.shifts is None else moved.add_(worst.shifts[0])

@@ -1,0 +1,81 @@
+"""Coordinate ascent on the dual, for as long as it is quicker than Newton's method."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from itertools import count
+
+import numpy as np
+
+from gamekit.solver.inner import balls, newton_system
+from gamekit.solver.inner.coordinates import VISIT, Attack, Duals, Settings, ascend
+from gamekit.solver.inner.subproblem import Iterate, Offer, Subproblem
+from gamekit.solver.inner.terms import drops
+
+#: The intercept acts as a constant feature with this share of a row's mean squared length.
+LEVEL = 0.05
+#: A run of terms has about this many entries, in a working set too large for the cache.
+RUN, CACHED = 4096, 2**19
+#: A batch of epochs has at most this much work, in dense entries, so that Ctrl-C is answered.
+MOST_WORK = 1.5e9
+#: Newton's method takes about this many steps to gain a digit.
+STEPS_PER_DIGIT = 6
+#: The ascent ends once it has fallen this many digits behind that.
+PATIENCE = 0.9
+#: A batch has at least this many epochs, and no more than this many times those before it.
+EPOCHS, GROWTH = 8, 2
+#: A batch that is cheap beside Newton's method must still gain this many digits.
+LEAST_GAIN = 0.3
+#: The ascent's own estimate of its gap is rough, so it aims at this share of the tolerance.
+AIM = 0.5
+
+
+def batches(small: Subproblem, start: Iterate, tolerance: float) -> Iterator[tuple[Offer, bool]]:
+    """After each batch of epochs, which counts as one step, an offer and whether more follow."""
+    kinds, penalty = small.kinds, small.penalty
+    level = math.sqrt(LEVEL * small.row_squares.mean()) or 1.0 if small.intercept else 1.0
+    terms = small.terms._replace(level=small.terms.level * level) if level != 1 else small.terms
+    alpha, direction = start.alpha.copy(), start.direction.copy()
+    a, moves, radius_sum = alpha * small.mass, small.moves(direction), small.fixed_radius.copy()
+    theta = small.row_sum(a, moves) + small.fixed_sum
+    if small.attacked:
+        theta[:, :-1] -= small.spread(small.fixed_radius * direction)
+        balls.radius_sums(kinds, np.bincount(terms.kind, a, len(moves)), radius_sum)
+    theta /= penalty
+    centre = start.theta[:, -1] / level
+    theta[:, -1] = centre + theta[:, -1] * level
+    work, sizes = np.empty((3, direction.shape[1])), np.einsum("gj,gj->g", moves, moves)
+    attack = Attack(direction, radius_sum, work, moves, sizes, *np.zeros((2, len(moves))))
+    if small.sparse and moves.size:
+        drops(kinds, moves, theta, attack.drop)
+
+    epoch = len(alpha) * (small.row_cost + VISIT)
+    run = max(1, int(RUN / (small.row_cost + VISIT))) if epoch > CACHED else 1
+    settings = Settings(
+        penalty, small.order, small.fixed_mass, small.row_cost, run, AIM * tolerance
+    )
+    awake, queue = np.empty(len(alpha), bool), np.zeros((2, len(terms.row)), np.int64)
+    duals = Duals(alpha, theta, centre, np.zeros(len(alpha)), awake, queue, small.row_squares)
+    least, credit, total = math.inf, 0.0, 0.0
+    for batch in count():
+        curved = np.count_nonzero((alpha > 0) & (alpha < 1))
+        digit = STEPS_PER_DIGIT * newton_system.step_cost(small, curved)
+        budget = max(EPOCHS * epoch, min(digit, max(GROWTH * total, newton_system.STEP)))
+        spent = ascend(
+            small.rows, terms, kinds, duals, attack, settings, min(budget, MOST_WORK), batch
+        )
+        model, residual = theta.copy(), theta * penalty
+        model[:, -1], residual[:, -1] = centre * level, (theta[:, -1] - centre) * (penalty / level)
+        value, margins = small.primal(model, small.margins(model))
+        gap = value - small.dual(alpha, residual, model)
+        # The credit is the digits gained beyond those of Newton's method for the same work.
+        least = min(least, abs(value))
+        gained = math.log10(least / gap) if 0 < gap < least else 0.0
+        due = max(spent / digit, LEAST_GAIN * min(1, spent / epoch / EPOCHS)) if batch else 0
+        credit = min(credit + gained - due, 1.0)
+        quick = credit > -PATIENCE and gap > 0
+        yield Offer(Iterate(model, alpha.copy(), direction.copy()), value, gap, 1), quick
+        if not quick:
+            return
+        least, total, duals.losses[:] = min(least, gap), total + spent, 1 - margins

@@ -1,0 +1,268 @@
+"""The compiled loops of coordinate ascent on the dual of the hinge loss."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gamekit.base.compiled import compiled
+from gamekit.solver.inner.balls import difference, project
+from gamekit.solver.inner.terms import NOBODY, Array, Kinds, Rows, Terms, add, dot, row_add, row_dot
+
+#: In place of a margin: the loss of zero, which holds what a term's α leaves of 1.
+ZERO = -1
+#: Less of 1 than this is left only by rounding.
+ROUNDING = 1e-14
+#: A visit to a margin takes as long as this many entries, apart from its row.
+VISIT = 60
+#: The least divisor in the adversary's step, whose square is still a normal number.
+TINY = 1e-100
+#: Margins may sleep until the gap has fallen to this share. Then all are looked at again.
+WAKING = 0.02
+#: A margin sleeps when its loss is this many times the worst violation below its term's largest.
+DROWSY = 1.0
+#: Knuth's linear congruential generator.
+MULTIPLIER, INCREMENT = 6364136223846793005, 1442695040888963407
+
+
+class Settings(NamedTuple):
+    penalty: float
+    order: float  # of the adversary's norm
+    fixed_mass: float
+    row_cost: float
+    #: Terms are shuffled in runs of this many, since memory is far quicker to read in order.
+    run: int
+    tolerance: float
+
+
+class Duals(NamedTuple):
+    """α, and what follows from it. The ascent changes all but `squares` in place."""
+
+    alpha: Array  # (M,)
+    theta: Array  # (K, d + 1): α's residual over the penalty, plus `centre` in the last column
+    centre: Array  # (K,)
+    losses: Array  # (M,): 1 - margin, as last seen
+    awake: Array  # (M,)
+    queue: Array  # (2, R): the terms that are awake, and the order of their runs
+    squares: Array  # (R,)
+
+
+class Attack(NamedTuple):
+    """The adversary's side of the same."""
+
+    direction: Array  # (P, d or 0)
+    radius_sum: Array  # (P, d or 0)
+    work: Array  # (3, d or 0)
+    moves: Array  # (G, d or 0)
+    squares: Array  # (G,)
+    pending: Array  # (G,): the change in each kind's Σ mass α since the adversary's last turn
+    drop: Array  # (G,)
+
+
+@compiled
+def ascend(
+    rows: Rows,
+    terms: Terms,
+    kinds: Kinds,
+    duals: Duals,
+    attack: Attack,
+    settings: Settings,
+    budget: float,
+    seed: int,
+) -> float:
+    """Epochs in random order, until the gap seems within the tolerance or the work reaches the
+    `budget`. Returns the work.
+
+    A step moves α, within one term, from the margin of least loss to that of most. After each
+    epoch, and before the first, margins that are far from needing α fall asleep.
+
+    A move is dense, so on sparse rows it stays out of θ until the adversary's turn. Meanwhile the
+    drops follow it as if it were at right angles to the rows and to the other moves.
+    """
+    alpha, theta, losses, queue = duals.alpha, duals.theta, duals.losses, duals.queue
+    penalty, moves, run = settings.penalty, attack.moves, settings.run
+    last, sides = theta.shape[1] - 1, min(len(theta), 2)
+    deferred, direct = moves.size and len(rows.starts), moves.size and not len(rows.starts)
+    stiffness = sides * len(moves) / len(theta) / penalty
+    work = turned = goal = 0.0
+    count, waking = len(terms.row), True
+    while work < budget:
+        if waking:
+            count = len(terms.row)
+            for place in range(count):
+                queue[0, place] = place
+            for a in range(len(alpha)):
+                duals.awake[a] = True
+        if not (waking and work):
+            count = _sleep(terms, duals, count)
+        runs, gap = (count + run - 1) // run, 0.0
+        for place in range(runs):
+            seed = seed * MULTIPLIER + INCREMENT
+            other = ((seed >> 33) & 0x7FFFFFFF) * (place + 1) >> 31
+            queue[1, place] = queue[1, other]
+            queue[1, other] = place * run
+        for start in range(runs):
+            for place in range(queue[1, start], min(queue[1, start] + run, count)):
+                r = queue[0, place]
+                i, sign, level, own = terms.row[r], terms.sign[r], terms.level[r], terms.own[r]
+                score = sign * row_dot(rows, i, theta, own) + level * theta[own, last]
+                for a in range(terms.first[r], terms.first[r + 1]):
+                    if duals.awake[a]:
+                        k, g, loss = terms.rival[a], terms.kind[a], 1 - score
+                        if k != NOBODY:
+                            loss += sign * row_dot(rows, i, theta, k) + level * theta[k, last]
+                        if deferred:
+                            loss += (
+                                attack.drop[g] - attack.pending[g] * attack.squares[g] * stiffness
+                            )
+                        elif direct:
+                            loss += dot(moves, g, theta, own) - dot(moves, g, theta, k)
+                        losses[a], work = loss, work + VISIT + settings.row_cost
+                up, down, high, low, rest, mean = _extremes(terms, duals, r)
+                gap += terms.mass[r] * (high - mean)
+                if not high > low:
+                    continue
+
+                curvature, swap = 0.0, up != ZERO and down != ZERO
+                for a in (up, down):
+                    if a != ZERO:
+                        g = terms.kind[a]
+                        size = duals.squares[r] + level * level + attack.squares[g] * (1 + swap)
+                        if direct:
+                            size = max(
+                                size - 2 * sign * row_dot(rows, i, moves, g), size * ROUNDING
+                            )
+                        curvature += size if swap else size * sides
+                room = rest if down == ZERO else alpha[down]
+                step = min(room, (high - low) * penalty / (terms.mass[r] * curvature))
+                for a in (up, down):
+                    if a == ZERO:
+                        continue
+                    change, g = step if a == up else -step, terms.kind[a]
+                    alpha[a] = min(alpha[a] + change, 1.0)
+                    attack.pending[g] += change * terms.mass[r]
+                    change *= terms.mass[r] / penalty
+                    for k in (own, terms.rival[a]):
+                        if k != NOBODY and (k != own or not swap):
+                            row_add(rows, i, change * sign, theta, k)
+                            theta[k, last] += change * level
+                            work += settings.row_cost
+                        if direct:
+                            add(moves, g, -change, theta, k)
+                        change = -change
+
+        # The intercept is the multiplier of the classes' balance, and this is its update.
+        for k in range(len(theta)):
+            excess = theta[k, last] - duals.centre[k]
+            gap += abs(excess * penalty / terms.level[0]) if excess else 0.0
+            duals.centre[k] += excess
+            theta[k, last] += excess
+        work += VISIT
+        due = work - turned >= moves.size or gap <= goal or work >= budget or waking
+        if due and (deferred or attack.direction.size):
+            gap += _turn(kinds, attack, theta, penalty, settings.order, len(rows.starts) > 0)
+            turned = work = work + 6 * moves.size
+        if waking:
+            aim = settings.tolerance * _value(terms, duals, settings)
+            if gap <= aim:
+                break
+            goal = max(aim / 2, WAKING * gap)
+        waking = gap <= goal
+    return work
+
+
+@compiled(inner=True)
+def _extremes(terms: Terms, duals: Duals, r: int) -> tuple[int, int, float, float, float, float]:
+    """A term's margin of most loss and that of least among those with α, and the two losses.
+
+    Then what its α leaves of 1, and its mean loss under α.
+    """
+    up, down, high, low, rest, mean = ZERO, ZERO, 0.0, np.inf, 1.0, 0.0
+    for a in range(terms.first[r], terms.first[r + 1]):
+        alpha, loss = duals.alpha[a], duals.losses[a]
+        rest, mean = rest - alpha, mean + alpha * loss
+        if duals.awake[a] and loss > high:
+            up, high = a, loss
+        if alpha > 0 and loss < low:
+            down, low = a, loss
+    if rest > ROUNDING and low >= 0:
+        down, low = ZERO, 0.0
+    return up, down, high, low, rest, mean
+
+
+@compiled(inner=True)
+def _sleep(terms: Terms, duals: Duals, count: int) -> int:
+    """Keeps in the queue, of its first `count`, the terms that still have a choice to make."""
+    limit, kept = 0.0, 0
+    for place in range(count):
+        _, _, high, low, _, _ = _extremes(terms, duals, duals.queue[0, place])
+        limit = max(limit, DROWSY * (high - low))
+    for place in range(count):
+        r = duals.queue[0, place]
+        _, _, high, _, rest, _ = _extremes(terms, duals, r)
+        options = int(rest > ROUNDING or high <= limit)
+        for a in range(terms.first[r], terms.first[r + 1]):
+            duals.awake[a] &= (duals.alpha[a] > 0) | (high - duals.losses[a] <= limit)
+            options += duals.awake[a]
+        duals.queue[0, kept] = r
+        kept += options > 1
+    return kept
+
+
+@compiled(reorder=True, inner=True)
+def _value(terms: Terms, duals: Duals, settings: Settings) -> float:
+    """The dual's value."""
+    value, theta = settings.fixed_mass, duals.theta
+    for r in range(len(terms.row)):
+        for a in range(terms.first[r], terms.first[r + 1]):
+            value += terms.mass[r] * duals.alpha[a]
+    for k in range(len(theta)):
+        value -= settings.penalty / 2 * (dot(theta, k, theta, k) - theta[k, -1] * theta[k, -1])
+    return value
+
+
+@compiled(reorder=True, inner=True)
+def _turn(
+    kinds: Kinds, attack: Attack, theta: Array, penalty: float, order: float, deferred: bool
+) -> float:
+    """Each pair's direction in turn takes a step towards the best for α. Returns their gap."""
+    v, radius_sum, work, moves = attack.direction, attack.radius_sum, attack.work, attack.moves
+    for g in range(len(moves)):
+        p, change = kinds.pair[g], attack.pending[g]
+        add(kinds.radius, g, change, radius_sum, p)
+        if deferred:
+            add(moves, g, -change / penalty, theta, kinds.ends[p, 0])
+            add(moves, g, change / penalty, theta, kinds.ends[p, 1])
+        attack.pending[g] = 0.0
+    gap, pace, row = 0.0, penalty / min(len(theta), 2), np.int64(0)
+    for p in range(len(v) if v.size else 0):
+        own, rival, top = kinds.ends[p, 0], kinds.ends[p, 1], TINY
+        # A round ball can only be projected on in its own metric; a box, in any.
+        for j in range(v.shape[1] if order <= 2 else 0):
+            top = max(top, radius_sum[p, j])
+        for j in range(v.shape[1]):
+            size = max(radius_sum[p, j], TINY)
+            reach = 1 / size if order > 2 else size / (top * top) * (size > TINY)
+            work[0, j], work[1, j] = v[p, j], difference(kinds, theta, p, j)
+            v[p, j] += pace * reach * work[1, j]
+            work[2, j] = v[p, j]
+        project(order, v, v, p)
+        for j in range(v.shape[1]):
+            change = (v[p, j] - work[0, j]) * radius_sum[p, j]
+            gap += change * work[1, j]
+            work[0, j] = change / penalty
+            if rival == NOBODY and order > 2 and v[p, j] == work[2, j] and radius_sum[p, j] > TINY:
+                work[0, j] = work[1, j]  # The weight is then exactly zero.
+        add(work, row, -1.0, theta, own)
+        add(work, row, 1.0, theta, rival)
+    for g in range(len(moves)):
+        p = kinds.pair[g]
+        for j in range(v.shape[1]):
+            shift = kinds.shifts[g, j] if kinds.shifts.size else 0.0
+            moves[g, j] = shift + kinds.radius[g, j] * v[p, j]
+        attack.squares[g] = dot(moves, g, moves, g)
+        if deferred:
+            own, rival = kinds.ends[p, 0], kinds.ends[p, 1]
+            attack.drop[g] = dot(moves, g, theta, own) - dot(moves, g, theta, rival)
+    return gap
