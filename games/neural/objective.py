@@ -146,8 +146,7 @@ class NeuralObjective:
         listed = list(batches)
         loaded = self._load([batch for batch in listed if batch is not None], training=True)
         for batch in listed:
-            with differentiable():
-                self._loaded = None if batch is None else next(loaded)
+            self._loaded = None if batch is None else next(loaded)
             yield batch
         self._loaded = None
 

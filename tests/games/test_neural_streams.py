@@ -61,10 +61,9 @@ class InOrder(data.IterableDataset):
 )
 @pytest.mark.parametrize("rows", [ROWS, InOrder()])
 def test_a_data_set_plays_as_its_arrays_do(rows, adversary, defender, device):
-    found, wanted = (
-        match(game_of(*given, device=device, batch_size=10), defender, adversary).rows[-1]
-        for given in ([rows], [X, Y])
-    )
+    streamed, held = (game_of(*given, device=device, batch_size=10) for given in ([rows], [X, Y]))
+    with torch.inference_mode(device == "cpu"):
+        found, wanted = (match(game, defender, adversary).rows[-1] for game in (streamed, held))
     assert found == pytest.approx(wanted, abs=1e-4)
 
 

@@ -17,6 +17,7 @@ from games.neural import arguments
 from games.neural.attacks.perturbation import Perturbation
 from games.neural.data.source import Batch, Source
 from games.neural.network.rows import Rows, slices
+from games.neural.network.state import differentiable
 
 #: The judge drops rows as they fall, so it wants many at once, but not more entries than these.
 PART_ROWS, PART_ENTRIES = 2048, 2**23
@@ -72,6 +73,7 @@ class Stream:
             return index
         return torch.arange(*index.indices(len(self)), device="cpu")
 
+    @differentiable()
     def _rows(self, batch: Batch) -> Rows:
         name = f"a batch of {self.source.name}"
         labels = arguments.read_labels(batch.labels, None, len(batch.inputs), name)
