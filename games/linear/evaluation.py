@@ -8,7 +8,7 @@ import torch
 from attrs import frozen
 from torch import Tensor
 
-from gamekit.kernel import JointLoss, LinearLoss
+from gamekit.solver.problems import Problem
 from games.linear.classes.formulation import Formulation
 from games.linear.classifier import class_report
 from games.linear.moves import LinearModel
@@ -25,7 +25,7 @@ class Evaluation:
     #: (n,): the weights of the training rows, without those of their classes.
     shares: Tensor
     #: The rows that are judged in place of the training rows, under the worst case.
-    test: LinearLoss | JointLoss | None
+    test: Problem | None
 
     def under(self, form: Formulation) -> Evaluation:
         return Evaluation(form, self.shares, self.test and form.worst_case(self.test, "the test X"))

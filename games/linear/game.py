@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -17,8 +18,10 @@ from gamekit import ADVERSARY, DEFENDER, Equilibrium, Game, Ledger, Mixture, Rol
 from gamekit.abilities import overrides
 from gamekit.base import validate
 from gamekit.base.errors import Unsupported
-from gamekit.kernel import LOSSES, Dense, JointLoss, LinearLoss, sharing
+from gamekit.base.threads import serially
+from gamekit.kernel import LOSSES, Dense, JointLoss, sharing
 from gamekit.measure.meters import Metrics, WeightChange
+from gamekit.solver.problems import Problem
 from gamekit.strategies import Move, Strategy
 from gamekit.view import State
 from games.arguments import alignment, weights
@@ -80,6 +83,7 @@ class LinearGame(Game):
         read-only memory map is always borrowed.
     """
 
+    @serially()
     def __init__(
         self,
         X: Any,
@@ -111,6 +115,7 @@ class LinearGame(Game):
         self.device = device = devices.choose_device(device)
         data = Data.of(X, y, "X", device, dtype, bounds is not None, copy)
         self.shape, self.dtype, self.classes = data.shape, data.dtype, data.classes
+        self._entries = math.prod(data.shape) if data.features.layout == torch.strided else 0
         d = self.shape[1]
         names = alignment.names_of(X) if feature_names is None else tuple(map(str, feature_names))
         if names is not None and len(names) != d:
@@ -124,7 +129,7 @@ class LinearGame(Game):
         kind: type[Formulation] = TwoClasses if len(self.classes) == 2 else ManyClasses
         terms = self.lam, LOSSES[loss], bool(intercept)
         #: The kernel on the clean training rows.
-        self.clean: LinearLoss | JointLoss = kind.rows(data, p, terms)
+        self.clean: Problem = kind.rows(data, p, terms)
         judged, roundoff = None, data.roundoff
         if test is not None:
             held = data.held_out(test, alignment.names_of(X) or names, bounds is not None)
@@ -136,6 +141,7 @@ class LinearGame(Game):
         form = kind(self.clean, self._admission_under(budget), roundoff)
         self._adopt(form, Evaluation(form, shares, judged))
 
+    @serially()
     def replace(self, *, eps: Any = None, lam: float | None = None) -> LinearGame:
         """The game with another budget or λ. It shares this game's data."""
         game = copy.copy(self)
@@ -177,13 +183,15 @@ class LinearGame(Game):
 
     # The rules
 
+    @serially()
     def opening(self, role: Role) -> Shift | LinearModel:
         shape = self.shape[1:] if role is ADVERSARY else self._admission.model_shape
         return self.admit(role, self.budget.eps.new_zeros(shape))
 
     def admit(self, role: Role, move: Move) -> Move:
         """A bare array is taken as the shift u, or as the weights followed by any intercept."""
-        return self._form.admit(move) if role is ADVERSARY else self._admission.model(move)
+        with self._serially():
+            return self._form.admit(move) if role is ADVERSARY else self._admission.model(move)
 
     def utility(self, adversary: Strategy, defender: Strategy) -> float:
         """U of two moves, or its mean over mixtures."""
@@ -203,9 +211,10 @@ class LinearGame(Game):
         """Exact, except for the adversary's answer to a mixture of models: a hard problem."""
         if role is DEFENDER:
             return self.fit(opponent)
-        if isinstance(opponent, Mixture):
-            return self._form.answer(opponent, self.objective)
-        return self._form.best_shift(self._admission.known_model(opponent).vector)
+        with serially():
+            if isinstance(opponent, Mixture):
+                return self._form.answer(opponent, self.objective)
+            return self._form.best_shift(self._admission.known_model(opponent).vector)
 
     def _offers(self, role: Role, name: str) -> bool:
         # An attack on each row separately would be as large as sparse data made dense.
@@ -213,6 +222,7 @@ class LinearGame(Game):
             return isinstance(self._form.parts(self.clean)[0], Dense)
         return hasattr(self, name) and name not in self._form.lacks
 
+    @serially()
     def gains(self, adversary: Strategy, defender: Strategy) -> tuple[float, float]:
         """Their sum is a certified upper bound on the gap, too high by 1e-6 of U at most."""
         if overrides(self, LinearGame, "utility", "loss"):
@@ -235,17 +245,21 @@ class LinearGame(Game):
     def metrics(self, adversary: Strategy, defender: Strategy) -> dict[str, float]:
         return self.evaluate(defender)
 
+    @serially()
     def blend(self, role: Role, mean: Move, move: Move, share: float) -> Shift | LinearModel:
         if role is ADVERSARY:
-            return self._form.blend(mean, move, share)
+            with self._serially():
+                return self._form.blend(mean, move, share)
         intercept = mean.intercept + share * (move.intercept - mean.intercept)
         return self._admission.legal_model(mean.weights.lerp(move.weights, share), intercept)
 
+    @serially()
     def signature(self, role: Role, move: Strategy) -> np.ndarray:
         if isinstance(move, Mixture):
             return move.weights @ np.stack([self.signature(role, part) for part in move.moves])
         if role is ADVERSARY:
-            return sketch(self._form.summary(self._admission.known_shift(move)))
+            with self._serially():
+                return sketch(self._form.summary(self._admission.known_shift(move)))
         return sketch((move if isinstance(move, LinearModel) else self.admit(role, move)).vector)
 
     def ledger(self, keeps_moves: bool, averaged: bool) -> Ledger:
@@ -282,11 +296,12 @@ class LinearGame(Game):
 
     # What players use
 
-    def objective(self, attack: Strategy) -> LinearLoss | JointLoss:
+    def objective(self, attack: Strategy) -> Problem:
         """The defender's loss against an attack or a mixture of attacks."""
-        return self._form.objective(attack)
+        with self._serially():
+            return self._form.objective(attack)
 
-    def robust_objective(self) -> LinearLoss | JointLoss:
+    def robust_objective(self) -> Problem:
         """The defender's loss against the worst case: the objective of OAT."""
         return self.robust
 
@@ -311,6 +326,7 @@ class LinearGame(Game):
         rows = theta.view(-1, self.shape[1] + 1)
         return [rows[:, :-1], rows[:, -1]][: 1 + self.clean.intercept]
 
+    @serially()
     def scaling(self) -> tuple[Tensor, Tensor] | None:
         """The centre and spread, each (d,), that bring any large features to unit size."""
         return self._form.scaling(self.dtype)
@@ -368,8 +384,9 @@ class LinearGame(Game):
             )
             guess = solver.Start(model.vector, model.dual)
         found = exact.minimise(self.robust, guess, tolerance, max_steps, self.small)
-        attack = self._form.equilibrium(found)
-        model = self._admission.of_vector(found.theta, found.dual[0])
+        with self._serially():
+            attack = self._form.equilibrium(found)
+            model = self._admission.of_vector(found.theta, found.dual[0])
         own = overrides(self, LinearGame, "utility", "loss")
         if own and not math.isclose(self.loss(DEFENDER, model, attack), found.upper, rel_tol=1e-4):
             raise Unsupported(
@@ -379,11 +396,13 @@ class LinearGame(Game):
         solved = Equilibrium(attack, model, found.gap, found.upper, converged)
         return solved if self.exact else UpperBound.of(solved, self.objective(attack), tolerance)
 
+    @serially()
     def worst_case_loss(self, defender: Strategy) -> float:
         """max over δ of U(δ, defender), or an upper bound on it if the game is not `exact`."""
         theta = self._admission.known_model(defender).vector
         return solver.upper_bound(self.robust, theta, float(self.robust.value(theta)))[0]
 
+    @serially()
     def evaluate(self, defender: Strategy, scores: Tensor | None = None) -> dict[str, float]:
         """Clean and certified robust accuracy, and the share of ‖w‖² on non-robust features.
 
@@ -414,6 +433,10 @@ class LinearGame(Game):
 
     # Internals
 
+    def _serially(self) -> AbstractContextManager[None]:
+        """For work on attacks. On dense rows one may be as large as the data, and need threads."""
+        return serially(self._entries)
+
     @cached_property
     def _models(self) -> Space:
         return self._form.models()
@@ -426,7 +449,7 @@ class LinearGame(Game):
     def _adopt(self, form: Formulation, evaluation: Evaluation) -> None:
         self._form, self._admission, self.budget = form, form.admission, form.budget
         #: The kernel on the training rows under the worst case.
-        self.robust: LinearLoss | JointLoss = form.robust
+        self.robust: Problem = form.robust
         self._evaluation = evaluation.under(form)
         for cached in "nonrobust", "_models", "minimax_value":
             self.__dict__.pop(cached, None)

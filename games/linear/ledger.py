@@ -10,9 +10,9 @@ import numpy as np
 import torch
 
 from gamekit import Profile
-from gamekit.kernel import JointLoss, LinearLoss
 from gamekit.measure.history import Histories
 from gamekit.measure.meters import Meter, WeightChange
+from gamekit.solver.problems import Problem
 from gamekit.strategies import Strategy
 from games.linear import footprint, meters
 from games.linear.certificate import LinearCertificate
@@ -24,7 +24,7 @@ def measures(
     histories: Histories,
     slack: float,
     dtype: torch.dtype,
-    objective: Callable[[Strategy], LinearLoss | JointLoss],
+    objective: Callable[[Strategy], Problem],
     profile: Callable[[Strategy, Strategy], Profile],
     signature: Callable[[Strategy], np.ndarray],
 ) -> tuple[LinearCertificate, list[Meter]]:

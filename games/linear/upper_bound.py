@@ -6,7 +6,7 @@ from attrs import field, frozen
 
 from gamekit import Equilibrium, solver
 from gamekit.base.schema import stored
-from gamekit.kernel import JointLoss, LinearLoss
+from gamekit.solver.problems import Problem
 
 #: The true gap is found to within this share of itself.
 SLACK = 0.03
@@ -24,9 +24,7 @@ class UpperBound(Equilibrium):
     bound_gap: float = field(kw_only=True)
 
     @classmethod
-    def of(
-        cls, bound: Equilibrium, attacked: LinearLoss | JointLoss, tolerance: float
-    ) -> UpperBound:
+    def of(cls, bound: Equilibrium, attacked: Problem, tolerance: float) -> UpperBound:
         """From the least `bound`, down to the least loss on the rows that its attack leaves."""
 
         def enough(found: solver.Solution) -> bool:

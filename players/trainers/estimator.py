@@ -69,30 +69,27 @@ class RobustClassifier(ClassifierMixin, BaseEstimator):
         sample_weight = alignment.per_row(sample_weight, X, "sample_weight")
         X, y = _checked(self, X, y)
         weights = alignment.weights(sample_weight, X, len(y))
-        y = _without_empty_classes(y, weights)
-        classes, solved = np.unique(y), []
-        for target in [y] if len(classes) < 3 else [y == label for label in classes]:
-            game = LinearGame(
-                X,
-                target,
-                self.eps,
-                self.lam,
-                norm=self.norm,
-                loss=self.loss,
-                intercept=self.fit_intercept,
-                bounds=self.bounds,
-                sample_weight=weights,
-                class_weight=self.class_weight,
-                feature_names=self._names,
-                device=self.device,
-                copy=False,
-            )
-            found = exact.minimise(game.robust, None, self.tol, MAX_STEPS, game.small)
-            solved.append([*found.theta.tolist(), found.upper, found.gap])
-        table = np.array(solved)
-        self.classes_, self.coef_ = classes, table[:, :-3]
-        self._budget = game.budget.cpu()
-        self.intercept_, self.value_, self.gap_ = table[:, -3:].T
+        game = LinearGame(
+            X,
+            _without_empty_classes(y, weights),
+            self.eps,
+            self.lam,
+            norm=self.norm,
+            loss=self.loss,
+            intercept=self.fit_intercept,
+            bounds=self.bounds,
+            sample_weight=weights,
+            class_weight=self.class_weight,
+            feature_names=self._names,
+            device=self.device,
+            copy=False,
+        )
+        # `solve` would also build the adversary's side, which bounds make as large as the data.
+        found = exact.minimise(game.robust, None, self.tol, MAX_STEPS, game.small)
+        theta = found.theta.numpy(force=True).reshape(-1, game.shape[1] + 1)
+        self.classes_, self._budget = np.array(game.classes, y.dtype), game.budget.cpu()
+        self.coef_, self.intercept_ = theta[:, :-1].copy(), theta[:, -1].copy()
+        self.value_, self.gap_ = np.array([found.upper]), np.array([found.gap])
         return self
 
     def decision_function(self, X: Any) -> np.ndarray:

@@ -1,17 +1,23 @@
 import itertools
+import tracemalloc
 from functools import partial
 
 import numpy as np
 import pytest
 import scipy.sparse
+from sklearn.base import clone
 from sklearn.datasets import load_iris, load_wine, make_blobs
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import recall_score
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from games import Budget, LinearGame
 from players.trainers.estimator import RobustClassifier, robust_scorer
+from tests import threats
 
 X, Y = make_blobs(200, 3, centers=4, cluster_std=3, random_state=0)
 X = (X / 10).clip(-1, 1)
@@ -77,3 +83,55 @@ def test_labels_of_another_type_are_refused_and_not_scored_as_wrong():
     X, y = load_iris(return_X_y=True)
     with pytest.raises(ValueError, match="string and number"):
         RobustClassifier().fit(X, y).robust_score(X, y.astype(str))
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_chances_are_those_of_logistic_regression(classes):
+    y, options = Y % classes, {"class_weight": "balanced", "tol": 1e-10}
+    ours = RobustClassifier(0, 0.01, loss="logistic", **options).fit(X[:150], y[:150])
+    theirs = LogisticRegression(C=1 / (1.5 if classes == 2 else 3), **options).fit(X[:150], y[:150])
+    assert ours.predict_proba(X) == pytest.approx(theirs.predict_proba(X), abs=1e-4)
+    assert not hasattr(RobustClassifier(), "predict_proba")
+
+
+def test_many_classes_are_one_game_under_the_stated_threat():
+    budget = Budget(down=[0.1, 0, 0], up=[0, 0.2, 0.05], classes=[1, 3])
+    model = clone(RobustClassifier(budget)).fit(X, Y)
+    assert model.value_ == pytest.approx([threats.minimum(X, Y, eps=budget, lam=0.01)])
+    corners = itertools.product([-0.1, 0], [0, 0.2], [0, 0.05])
+    robust = np.all([model.predict(X + np.outer(Y % 2, v)) == Y for v in corners], axis=0)
+    report = model.class_report(X, Y)
+    assert report["certified_recall"].tolist() == [robust[Y == c].mean() for c in range(4)]
+    assert report["accuracy"].tolist() == recall_score(Y, model.predict(X), average=None).tolist()
+    assert robust_scorer(model, X, Y, eps=budget, norm="inf") == robust.mean()
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("form", ["rows", "columns", "float32", "map"])
+def test_the_data_is_not_copied(form, classes, tmp_path):
+    rows, y = threats.blobs(20_000, 100, classes)
+    np.save(tmp_path / "X.npy", rows)
+    rows = {
+        "rows": lambda: rows,
+        "columns": lambda: np.asfortranarray(rows),
+        "float32": lambda: rows.astype("float32"),
+        "map": lambda: np.load(tmp_path / "X.npy", mmap_mode="r"),
+    }[form]()
+    model = RobustClassifier(device="cpu")
+    fit = partial(LinearGame, eps=0.1, device="cpu") if form == "map" else model.fit
+    fit(rows, y)  # Compiling takes memory too.
+    tracemalloc.start()  # It sees NumPy's arrays, as which the game makes its copy.
+    fit(rows, y)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < rows.nbytes / 2
+
+
+def test_a_game_keeps_a_copy_of_a_map_that_can_change(tmp_path):
+    np.save(tmp_path / "X.npy", X)
+    writable = np.load(tmp_path / "X.npy", mmap_mode="r+")
+    view = writable.view()
+    view.flags.writeable = False
+    game = LinearGame(view, Y, 0.05)
+    writable[:] = 0
+    assert game.solve().value == LinearGame(X, Y, 0.05).solve().value

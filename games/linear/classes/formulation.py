@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from gamekit import Mixture, Space
+from gamekit.base.threads import LONG, serially
 from gamekit.kernel import Dense, JointLoss, LinearLoss, Loss, Matrix
 from gamekit.kernel.joint_loss import differences
 from gamekit.kernel.matrices import allocate, blocks
@@ -126,6 +127,7 @@ class Formulation(ABC, Generic[L]):
         down, up = self.budget.limits(self.admission.classes)
         return (differences(self.means()) <= down[:, None] + up).flatten(0, 1).all(0)
 
+    @serially(LONG)
     def box(self, rows: L, name: str, signs: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The middle and the radius of the range of shifts, for the rows times these `signs`.
 
