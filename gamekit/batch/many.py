@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from gamekit.base import validate
 from gamekit.base.memory import require
+from gamekit.base.origin import is_ours
 from gamekit.batch import stacking
 from gamekit.batch.abilities import Sharing, Stackable
 from gamekit.batch.results import Results, Source
@@ -20,7 +21,6 @@ from gamekit.game import Game
 from gamekit.match import Match
 from gamekit.player import Player
 from gamekit.runner import play
-from gamekit.storage.identity import is_ours
 from gamekit.strategies import ADVERSARY
 
 T = TypeVar("T")

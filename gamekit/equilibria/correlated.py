@@ -8,6 +8,13 @@ from attrs import frozen
 from gamekit.base import memory
 from gamekit.base.arrays import ratio
 from gamekit.equilibria.lemke_howson import ACCURACY
+from gamekit.equilibria.minimax import spread
+from gamekit.equilibria.tableau import as_meant, maximum
+
+#: Where the range of a table is this many times its spread, HiGHS's tolerances hide payoffs.
+STRETCHED = 1e6
+#: Exact arithmetic then takes over, in a game of up to this many cells. It needs seconds for them.
+MAX_EXACT = 64
 
 
 @frozen(eq=False)
@@ -31,16 +38,18 @@ def best_joint(A: np.ndarray, B: np.ndarray, objective: np.ndarray, coarse: bool
     from scipy import sparse
     from scipy.optimize import linprog
 
+    if A.size <= MAX_EXACT and any(np.ptp(x) > STRETCHED * spread(x) for x in (A, B, objective)):
+        return _exactly(as_meant(A), as_meant(B, 1), objective, coarse)
     size = 250 * A.size * sum(A.shape)
     memory.require(size, "the linear programme of correlated play", "let SwapRegret play the game")
-    cells = np.arange(A.size).reshape(A.shape)
+    cells, costs = np.arange(A.size).reshape(A.shape), (objective.max() - objective).ravel()
     # The solver's tolerances are absolute, so each inequality gets a unit between its smallest
     # and its largest entry. Where those are too far apart for it, the unit moves to the largest.
     for finest in ACCURACY, 1e-4, 1.0:
         sides = _rules(A, cells, coarse, finest), _rules(B.T, cells.T, coarse, finest)
         rules = sparse.vstack([sparse.coo_array(side) for side in sides])
         found = linprog(
-            (objective.max() - objective).ravel() / (np.ptp(objective) or 1),
+            ratio(costs, max(spread(objective), finest * float(costs.max()))),
             A_ub=rules,
             b_ub=np.zeros(rules.shape[0]),
             A_eq=np.ones((1, A.size)),
@@ -51,6 +60,15 @@ def best_joint(A: np.ndarray, B: np.ndarray, objective: np.ndarray, coarse: bool
             joint = found.x.clip(0).reshape(A.shape)
             return joint / joint.sum()
     raise ValueError(f"the linear programme of these payoffs failed: {found.message}")
+
+
+def _exactly(A: np.ndarray, B: np.ndarray, objective: np.ndarray, coarse: bool) -> np.ndarray:
+    rules = []
+    for side, payoffs in enumerate((A, B.T)):
+        # At [i, k]: a table of the gains of k over i, which is zero but for row i.
+        gains = np.eye(len(payoffs), dtype=int)[:, None, :, None] * (payoffs[:, None] - payoffs)
+        rules += [*(gains.sum(0) if coarse else gains).swapaxes(-1, -1 - side).reshape(-1, A.size)]
+    return maximum(objective.ravel(), rules).reshape(A.shape)
 
 
 def _rules(

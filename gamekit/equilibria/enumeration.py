@@ -1,6 +1,6 @@
 """All the extreme Nash equilibria of a table of payoffs, from the vertices of its polytopes.
 
-Qhull lists the vertices in floats, which is right only where no two inequalities meet by chance.
+They are listed in floats, which is right only where no two inequalities meet by chance.
 Any game that leaves this in doubt is done again in exact arithmetic.
 """
 
@@ -9,14 +9,14 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from fractions import Fraction
 from functools import reduce
 from operator import and_
 
 import numpy as np
 
 from gamekit.base.errors import Unsupported
-from gamekit.equilibria.tableau import Pair, Tableau, normalised, origins
+from gamekit.equilibria.tableau import Pair, Tableau, as_meant, normalised, origins
+from gamekit.equilibria.vertices import MARGIN, binding
 
 #: The most vertices that a polytope may be able to have. A game of 16 × 16 is just within it.
 MAX_VERTICES = 1_000_000
@@ -24,12 +24,6 @@ MAX_VERTICES = 1_000_000
 MAX_ENTRIES = 200_000_000
 #: The most comparisons of payoffs in the search for dominated actions: a fraction of a second.
 MAX_COMPARISONS = 20_000_000
-#: An inequality that is within this of binding, for payoffs in [1, 2], is not left to floats.
-MARGIN = 1e-10
-#: What a few steps of arithmetic in float64 may lose, as a share of their operands.
-ROUNDING = 1e-15
-#: A float is within rounding of a fraction with such a denominator only rarely by chance.
-DENOMINATOR = 10**6
 
 
 def extreme_equilibria(A: np.ndarray, B: np.ndarray) -> Pair:
@@ -43,7 +37,7 @@ def extreme_equilibria(A: np.ndarray, B: np.ndarray) -> Pair:
     if len(rows) > m:  # The side with fewer actions has the smaller polytope.
         a, b, places = b.T, a.T, np.roll(places, m)
     if (found := _in_floats(a, b)) is None or not len(found):
-        found = np.array(list(_exactly(_as_meant(a), _as_meant(b))))
+        found = np.array(list(_exactly(as_meant(a), as_meant(b, 1))))
     z = np.zeros((len(found), sum(A.shape)))
     z[:, places] = found
     z = z[np.lexsort([*-z.T[::-1], (z > 0).sum(1)])]
@@ -81,60 +75,42 @@ def _in_floats(A: np.ndarray, B: np.ndarray) -> np.ndarray | None:
 
     A vertex of the rows' polytope then has m labels, which leave one candidate for the columns.
     """
-    from scipy.spatial import ConvexHull, QhullError
-
     m, n = A.shape
-    if m == 1:
+    A, B, identity = normalised(A), normalised(B.T), np.eye(m)
+    if m == 1 or (tight := binding(B)) is None:
         return None
-    normals, limits = np.concatenate([-np.eye(m), normalised(B.T)]), 1.0 * (np.arange(m + n) >= m)
-    centre = np.full(m, 1 / (2 * m + 2))
+    labels = tight.T[_plausible(tight, A)].nonzero()[1].reshape(-1, m)
+    # The unplayed rows' slacks and the best columns' weights make up each row's limit of 1.
+    # A second, arbitrary right side shows how much the system magnifies rounding.
+    sides = np.array([np.ones(m), np.sin(np.arange(m) ** 2 + 1)]).T
     try:
-        # The facets of the polar are the vertices.
-        hull = ConvexHull(normals / (limits - normals @ centre)[:, None], qhull_options="Qt")
-        vertices = centre - hull.equations[:, :-1] / hull.equations[:, -1:]
-        if np.count_nonzero(limits - vertices @ normals.T < MARGIN) != m * len(vertices):
-            return None
-        labels = _plausible(hull.simplices, payoffs := normalised(A))
-        # The unplayed rows' slacks and the best columns' weights make up each row's limit of 1.
-        # A second, arbitrary right side shows how much the system magnifies rounding.
-        systems = np.concatenate([np.eye(m), payoffs.T])[labels].mT
-        solved = np.linalg.solve(systems, np.array([np.ones(m), np.sin(np.arange(m) ** 2 + 1)]).T)
-    except (QhullError, np.linalg.LinAlgError):
+        solved = np.linalg.solve(np.concatenate([identity, A.T]).take(labels, 0).mT, sides)
+    except np.linalg.LinAlgError:
         return None
-    least, (size, growth) = solved[..., 0].min(1), np.abs(solved).max(1).T
+    solved = solved.T.copy()  # (2, m, candidates): NumPy is quickest with the long axis last.
+    least, (size, growth) = solved[0].min(0), np.abs(solved).max(1)
     if (np.abs(least) <= MARGIN * size * np.maximum(1, 1e-3 * growth)).any():
         return None
-    labels, weights = labels[least > 0], solved[least > 0, :, 0]
-    x = np.linalg.solve(normals[labels], limits[labels, None])[..., 0]
-    y = np.zeros((len(x), m + n))
-    y[np.arange(len(y))[:, None], labels] = weights
-    x = np.where(y[:, :m] > 0, 0, x)  # Rounding leaves traces on the unplayed rows.
-    return np.hstack([z / z.sum(1, keepdims=True) for z in (x, y[:, m:])])
+    labels, weights = labels[least > 0], solved[0].T[least > 0]
+    z = np.zeros((len(labels), m + n))
+    z[np.arange(len(z))[:, None], labels] = weights
+    x, y = z[:, :m], z[:, m:]
+    rows = np.linalg.solve(np.concatenate([identity, B])[labels], labels[..., None] >= m)[..., 0]
+    x[:] = np.where(x, 0, rows)  # Rounding leaves traces on the rows that have a slack.
+    for side in x, y:
+        side /= side.sum(1, keepdims=True)
+    return z
 
 
-def _plausible(labels: np.ndarray, A: np.ndarray) -> np.ndarray:
-    """The vertices but zero that play no row which another beats against all their best columns."""
-    m, n = A.shape
-    held = np.zeros((m + n, len(labels)), np.float32)
-    held[labels.T, np.arange(len(labels))] = 1
-    unbeaten = (A[:, None] - A <= MARGIN).reshape(m * m, n)  # At [k * m + i, j]: row i by row k.
-    chances = (unbeaten @ held[m:]).reshape(m, m, -1).min(0) + held[:m]
-    return labels[chances.all(0) & held[m:].any(0)]
+def _plausible(tight: np.ndarray, A: np.ndarray) -> np.ndarray:
+    """Which vertices but zero play no row that another beats against all their best columns.
 
-
-def _as_meant(payoffs: np.ndarray) -> np.ndarray:
-    """The simple fractions that these floats round, as they are or in other units.
-
-    Read exactly, 0.1 + 0.3 is not twice 0.2, and the equilibria that rest on such a tie are lost.
+    tight: (m + n, vertices), whether a vertex has each label.
     """
-    blur = ROUNDING * (np.abs(payoffs) + np.median(np.abs(payoffs)))
-    exact = np.frompyfunc(Fraction, 1, 1)(payoffs)
-    simplest = np.frompyfunc(lambda value: value.limit_denominator(DENOMINATOR), 1, 1)
-    for low, unit in (0, 1), (exact.min(), np.ptp(exact) or 1):
-        simple = simplest((exact - low) / unit)
-        if (np.abs(simple * unit + low - exact) <= blur).all():
-            return simple
-    return exact
+    m, n = A.shape
+    unbeaten = (A[:, None] - A <= MARGIN).reshape(m * m, n)  # At [k * m + i, j]: row i by row k.
+    chances = (unbeaten @ tight[m:].astype(np.float32)).reshape(m, m, -1).min(0) + tight[:m]
+    return chances.all(0) & tight[m:].any(0)
 
 
 def _exactly(A: np.ndarray, B: np.ndarray) -> Iterator[np.ndarray]:

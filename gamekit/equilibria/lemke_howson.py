@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Iterator
 
 import numpy as np
 
-from gamekit.equilibria.tableau import Pair, normalised, origins
+from gamekit.equilibria.tableau import ROUNDING, Pair, normalised, origins
 
 #: Up to this many actions on the smaller side, exact arithmetic takes milliseconds.
 QUICK = 16
@@ -15,12 +14,12 @@ QUICK = 16
 MAX_EXACT = 64
 #: The gap that floats may leave, as a share of the payoffs that are in play.
 ACCURACY = 1e-9
-#: What float64 may lose in an expected payoff, as a share of the terms that it sums.
-ROUNDING = 1e-14
 #: In floats, ties are broken by moving each inequality by up to this much.
 PERTURBATION = 1e-8
 #: The pivots after which the search in floats is given up. They take a minute or two.
 MAX_PIVOTS = 2_000_000
+#: The first path gets one in this many of them.
+LEAD = 4
 
 
 def nash(A: np.ndarray, B: np.ndarray) -> Pair:
@@ -57,19 +56,22 @@ def lemke_howson(A: np.ndarray, B: np.ndarray) -> Pair:
 
 
 def _ends(A: np.ndarray, B: np.ndarray) -> Iterator[Pair]:
-    """The ends of the paths in floats. Their lengths differ hugely, so all advance in turn."""
+    """The ends of the paths in floats. Their lengths can differ hugely, so all advance in turn.
+
+    In a game that is nearly zero-sum they are all about as long, so one is given a lead.
+    """
     m, n = A.shape
     # The inequalities as (actions, labels): each side's z has z @ normals ≤ its limits.
     normals = np.c_[-np.eye(m), normalised(B.T).T], np.c_[normalised(A).T, -np.eye(n)]
     noise = PERTURBATION * np.random.default_rng(0).random(m + n)
-    paths = deque(_path(normals, noise, label) for label in range(m + n))
-    for _ in range(MAX_PIVOTS):
+    paths = [_path(normals, noise, label) for label in range(m + n)]
+    for count in range(MAX_PIVOTS):
+        turn = (count - count // LEAD) % len(paths) if count % LEAD else 0
         try:
-            if end := next(paths[0]):
+            if end := next(paths[turn]):
                 yield end
-            paths.rotate(-1)
         except (StopIteration, np.linalg.LinAlgError):
-            paths.popleft()
+            del paths[turn]
             if not paths:
                 return
 

@@ -9,8 +9,8 @@ import threading
 import numpy as np
 
 from gamekit.equilibria.crash import guesses
-from gamekit.equilibria.lemke_howson import ACCURACY, MAX_EXACT, ROUNDING, lemke_howson
-from gamekit.equilibria.tableau import Pair
+from gamekit.equilibria.lemke_howson import ACCURACY, MAX_EXACT, lemke_howson
+from gamekit.equilibria.tableau import ROUNDING, Pair
 
 #: With more actions than this on both sides, the simplex method from a cold start is slow.
 MANY = 100

@@ -9,7 +9,7 @@ vertices are an equilibrium if they have every label between them (von Stengel, 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
@@ -17,6 +17,13 @@ import numpy as np
 
 #: Probabilities over the rows and over the columns: (m,), (n,).
 Pair: TypeAlias = tuple[np.ndarray, np.ndarray]
+
+#: What float64 may lose in a payoff or an expected one, as a share of the terms that it sums.
+ROUNDING = 1e-14
+#: A float is within rounding of a fraction with such a denominator only rarely by chance.
+DENOMINATOR = 10**6
+#: A small payoff may be what is left of terms as large as the others, but not of huge penalties.
+LARGEST_TERM = 1e6
 
 
 class Tableau(NamedTuple):
@@ -88,15 +95,58 @@ def origins(A: np.ndarray, B: np.ndarray) -> tuple[Tableau, Tableau]:
     """The adversary's and the defender's polytopes at zero. Payoffs are floats or fractions."""
     m, n = A.shape
     rows, columns = range(m), range(m, m + n)
-    return _origin(B.T.tolist(), rows, columns), _origin(A.tolist(), columns, rows)
+    return _origin(B.T, rows, columns), _origin(A, columns, rows)
 
 
-def _origin(payoffs: Sequence[Sequence[float | Fraction]], own: range, other: range) -> Tableau:
+def _origin(payoffs: np.ndarray, own: range, other: range) -> Tableau:
     """Payoffs become positive integers with the same best responses."""
-    exact = [[Fraction(a) for a in row] for row in payoffs]
-    unit, low = math.lcm(*(a.denominator for row in exact for a in row)), min(map(min, exact))
-    rows = [[int((a - low) * unit) + 1 for a in row] + [1] for row in exact]
+    whole = _whole(payoffs)
+    rows = [[*row, 1] for row in whole - whole.min() + 1]
     return Tableau(rows, list(other), list(own), 1, own, other)
+
+
+def maximum(objective: np.ndarray, rules: Sequence[np.ndarray]) -> np.ndarray:
+    """The probabilities p that maximise objective @ p with rule @ p ≤ 0, by the simplex method."""
+    size, whole = len(objective), _whole(objective)
+    rows = [[*_whole(rule), 0] for rule in rules if rule.any()]
+    # With a positive objective, p may sum to at most 1, and then zero is a vertex to start from.
+    rows += [[1] * (size + 1), [*(whole.min() - 1 - whole), 0]]
+    own, other = range(size), range(size, size + len(rows))
+    here = Tableau(rows, list(other), list(own), 1, own, other)
+    while (steepest := min(costs := here.rows[-1][:-1])) < 0:
+        column = costs.index(steepest)
+        here = here.pivot(here.leaving(column), column)
+    return here.strategy()
+
+
+def _whole(values: np.ndarray) -> np.ndarray:
+    """Floats or fractions as Python's integers, in a unit that they share."""
+    exact = np.frompyfunc(Fraction, 1, 1)(values)
+    return np.frompyfunc(int, 1, 1)(exact * _denominator(exact.flat))
+
+
+def as_meant(payoffs: np.ndarray, chooser: int = 0) -> np.ndarray:
+    """The simple fractions that these floats round, with the same best actions along one axis.
+
+    Read exactly, 0.1 + 0.3 is not twice 0.2, and the equilibria that rest on such a tie are lost.
+    They may be simple only in other units, and apart from what the opponent alone decides.
+    """
+    sizes = np.abs(payoffs)
+    blur = ROUNDING * (sizes + min(sizes.max(), LARGEST_TERM))
+    exact = np.frompyfunc(Fraction, 1, 1)(payoffs)
+    stakes = exact - exact.min(chooser, keepdims=True)
+    simplest = np.frompyfunc(lambda value: value.limit_denominator(DENOMINATOR), 1, 1)
+    readings = []
+    for values, unit in (exact, 1), (stakes, stakes.max() or 1):
+        simple = simplest(values / unit)
+        if (np.abs(simple * unit - values) <= blur).all():
+            readings.append(simple)
+    # Large floats are all near some fraction. Those that were meant tend to share a denominator.
+    return min(readings, key=lambda table: _denominator(table.flat) > DENOMINATOR, default=exact)
+
+
+def _denominator(values: Iterable[Fraction]) -> int:
+    return math.lcm(*(value.denominator for value in values))
 
 
 def normalised(payoffs: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from gamekit.equilibria.enumeration import DENOMINATOR
+from gamekit.equilibria.tableau import DENOMINATOR
 from games.matrix.foreign import distinct
 from games.matrix.game import MatrixGame
 
@@ -43,15 +43,24 @@ def read_nfg(path: str | PathLike[str]) -> MatrixGame:
 
 
 def write_nfg(game: MatrixGame, path: str | PathLike[str]) -> None:
-    """Write a game as a Gambit file, from which `read_nfg` gets the same payoffs and names."""
+    """Write a game as a Gambit file, from which `read_nfg` gets the same payoffs and names.
+
+    Actions that are only numbered are written without names, which OpenSpiel cannot read.
+    """
     if not isinstance(game, MatrixGame):
         raise TypeError(f"write_nfg takes a MatrixGame and then a path, not {type(game).__name__}")
     A, B = game.payoff_tables()
     players = _group(game.side_names)
     lines = [f"NFG 1 R {_quoted(game.title)} {players}"]
-    lines += [f"{{ {_group(game.rows)} {_group(game.columns)} }}", ""]
+    sides = game.rows, game.columns
+    numbered = any(all(names == _numbers(names, first) for names in sides) for first in (0, 1))
+    lines += ["{{ {} {} }}".format(*(A.shape if numbered else map(_group, sides))), ""]
     lines += [" ".join(map(_written, column.flat)) for column in np.array([A, B]).T]
     Path(path).write_text("\n".join(lines) + "\n", encoding="utf-8")
+
+
+def _numbers(names: tuple[str, ...], first: int) -> tuple[str, ...]:
+    return tuple(map(str, range(first, first + len(names))))
 
 
 def _group(names: Iterable[str]) -> str:

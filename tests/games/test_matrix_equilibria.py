@@ -63,6 +63,32 @@ def test_ties_outlast_a_change_of_units(unit, offset):
         assert_same(found, brute_force(A, B))
 
 
+@pytest.mark.parametrize("demand", [1, 0.7, np.pi])
+@pytest.mark.parametrize("steps", [3, 6, 9])
+def test_ties_outlast_the_rounding_of_a_formula(demand, steps):
+    def cournot(q):
+        price = q[-1] - q[:, None] - q
+        return q[:, None] * price, q * price
+
+    found = MatrixGame(*cournot(np.linspace(0, demand, steps + 1))).equilibria()
+    whole = MatrixGame(*cournot(np.arange(steps + 1))).equilibria()
+    assert len(found) == 3
+    assert_same(found, [np.r_[e.adversary, e.defender] for e in whole])
+
+
+def test_ties_outlast_what_only_the_opponent_decides():
+    rng = np.random.default_rng(0)
+    for A, B in rng.integers(4, size=(30, 2, 4, 4)):
+        game = MatrixGame(A / 10 + rng.normal(size=4), B / 10 + rng.normal(size=(4, 1)))
+        assert_same(game.equilibria(), brute_force(A, B))
+
+
+@pytest.mark.parametrize("shape", [(6, 7), (3, 19)])
+def test_random_games_have_the_equilibria_of_brute_force(shape):
+    for A, B in np.random.default_rng(0).random((3, 2, *shape)):
+        assert_same(MatrixGame(A, B).equilibria(), brute_force(A, B))
+
+
 def test_a_coordination_game_has_an_equilibrium_on_each_set_of_actions():
     stakes = 10.0 ** np.array([-9, -3, 0, 1, 6, 12])
     found = MatrixGame(np.diag(stakes), np.diag(stakes)).equilibria()
@@ -137,9 +163,19 @@ def test_correlated_equilibria_agree_with_cvxpy_in_any_units(coarse):
             assert found.gap < 1e-9 * max(unit, 1)
 
 
-def test_solving_imports_neither_numba_nor_torch():
+@pytest.mark.parametrize("penalty", [1e7, 1e12, 1e20])
+def test_a_forbidden_action_hides_no_correlated_equilibrium(penalty):
+    A, B = (np.pad(table, (0, 1), constant_values=-penalty) for table in (CHICKEN.A, CHICKEN.B))
+    A[:2, 2] = B[2, :2] = 0
+    for coarse in False, True:
+        best = MatrixGame(A, B).correlated_equilibrium(coarse=coarse)
+        assert (*best.payoffs, best.gap) == pytest.approx((5.25, 5.25, 0))
+
+
+def test_matrix_games_import_neither_numba_nor_torch():
     code = (
-        "import sys, games; g = games.shapley(); g.solve(); g.equilibria(); "
+        "import sys, gamekit, games, players; g = games.shapley(); g.solve(); g.equilibria(); "
+        "gamekit.round_robin(g, [players.Hedge()]); "
         "g.correlated_equilibrium(); assert not {'numba', 'torch'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from games import MatrixGame
+from games import MatrixGame, write_nfg
 from scenarios import Scenario, compare
 from tests.games.test_matrix_equilibria import assert_same
 
@@ -36,6 +36,12 @@ def test_open_spiel():
     assert MatrixGame(pyspiel.load_game("matrix_pd")).rows == ("Cooperate", "Defect")
     with pytest.raises(ValueError, match="not a matrix game"):
         MatrixGame(pyspiel.load_game("kuhn_poker"))
+
+
+def test_open_spiel_reads_a_written_game(tmp_path):
+    pyspiel = pytest.importorskip("pyspiel")
+    write_nfg(MatrixGame(A, B), path := tmp_path / "game.nfg")
+    assert_payoffs(MatrixGame(pyspiel.load_nfg_game(path.read_text(encoding="utf-8"))))
 
 
 def test_a_scenario_tells_apart_games_that_hide_their_payoffs():
