@@ -184,7 +184,7 @@ def test_what_needs_two_classes_says_so():
 
 
 def test_adversarial_training_cycles_on_all_ten_digits():
-    scenario = Scenario.read("all-digits").override({"data.rows": 100, "rounds": 12})
+    scenario = Scenario.read("all-digits").override({"data.rows": 150})
     found = compare(scenario).table.set_index("method")
     best = found.loc["equilibrium"]
     swinging, others = found.loc["best response"], found.loc[["fictitious play", "OAT"]]
