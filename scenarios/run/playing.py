@@ -130,7 +130,11 @@ def _until_checkpoint(run: Run, game: Game, saved: bytes | None, clock: Clock) -
     left = run.rounds - (result.rounds if result else 0)
     count = max(1, min(left, int(CHECKPOINT_SECONDS / QUICK_ROUND))) if quick else 1
     while True:
+        played = result.rows[-1]["seconds"] if result else 0.0
         result = _play(run, game, sides, result, count, trace, clock)
+        # A pause ends with a measurement, which for a network can take longer than a round.
+        pause = clock() - now - (result.rows[-1]["seconds"] - played)
+        deadline = max(deadline, began + pause / OVERHEAD)
         pace, now = (clock() - now) / count, clock()
         if _finished(run, result) or now + pace > deadline:
             break

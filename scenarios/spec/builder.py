@@ -192,7 +192,7 @@ class Builder:
 
 
 _FORMS = {
-    Dataset: ": give a Dataset, a tuple (X, y), a name or a file",
+    Dataset: ": give a Dataset, a tuple (X, y), a name or a file. A torch Dataset goes in game.X",
     Game: ": a matrix goes in game.A, and several games go in the grid",
 }
 #: The game that an option stands for, where no name is given.
