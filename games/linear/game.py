@@ -155,8 +155,10 @@ class LinearGame(Game):
     def __repr__(self) -> str:
         low, high = self.budget.eps.aminmax()
         eps = f"{low:.4g}" if low == high else f"{low:.4g}..{high:.4g}"
+        eps += " (one-sided)" * (not self.budget.even)
+        classes = f"{len(self.classes)} classes, " * (len(self.classes) > 2)
         return (
-            f"LinearGame({self.shape[0]} × {self.shape[1]}, eps={eps}, lam={self.lam:g}, "
+            f"LinearGame({self.shape[0]} × {self.shape[1]}, {classes}eps={eps}, lam={self.lam:g}, "
             f"norm={self.budget.norm.name}, loss={self.clean.loss.name}, device={self.device})"
         )
 

@@ -12,6 +12,7 @@ from tests import threats
 
 X, Y = threats.blobs(40, 3, 2, apart=0.8)
 SPAM = {"eps": Budget(down=[0.4, 0, 0.1], up=[0, 0.5, 0.3], classes=[1]), "lam": 0.05}
+ROUND = {"eps": Budget(down=0.4, up=0.4, classes=[0]), "lam": 0.05, "norm": 2}
 BOTH = {"eps": Budget(down=[0.3, 0, 0.1], up=[0, 0.3, 0.3]), "lam": 0.05}
 
 
@@ -28,7 +29,7 @@ def test_both_sides_of_the_equilibrium_agree_with_cvxpy(seed, device):
     assert threats.best_response(X, y, found.adversary, **options) == pytest.approx(found.value)
 
 
-@pytest.mark.parametrize("options", [SPAM, BOTH], ids=["spam", "both"])
+@pytest.mark.parametrize("options", [SPAM, BOTH, ROUND], ids=["spam", "both", "round"])
 @pytest.mark.parametrize(
     ("adversary", "defender", "dynamics"),
     [

@@ -165,6 +165,6 @@ class Formulation(ABC, Generic[L]):
         return middle, radius
 
 
-def stopped(u: Tensor, middle: Tensor | float, radius: Tensor) -> Tensor:
+def stopped(u: Tensor, middle: Tensor, radius: Tensor) -> Tensor:
     """How far a shift takes rows that stop at the ends of this range."""
     return (u - middle).clamp_(-radius, radius).add_(middle)

@@ -144,17 +144,16 @@ class TwoClasses(Formulation[LinearLoss]):
         """How far each shift takes the signed rows, (1, 2 or n, d), and whether 2 is by class."""
         worst, forms = self.robust.threat, {move.u.ndim for move in moves}
         by_row = 2 in forms or self.budget.bounds is not None
-        middle, radius = 0.0 if worst.shifts is None else worst.shifts[0], worst.radius
 
         def displacement(u: Tensor) -> Tensor:
             if u.ndim == 3:
                 u = torch.stack([-u[0, 1], u[1, 0]])
                 u = u[self._numbers] if by_row else u
-            if radius is None or (worst.shifts is None and worst.groups is None):
+            if (radius := worst.radius) is None or (worst.shifts is None and worst.groups is None):
                 return torch.atleast_2d(u)
-            if worst.groups is None or not by_row:
-                return stopped(u, middle, radius)
-            return stopped(u, (middle + 0 * radius)[worst.groups], radius[worst.groups])
+            middle = torch.zeros_like(radius) if worst.shifts is None else worst.shifts[0]
+            own = worst.groups if by_row and worst.groups is not None else slice(None)
+            return stopped(u, middle[own], radius[own])
 
         by_class = not by_row and (3 in forms or worst.groups is not None)
         return [displacement(move.u) for move in moves], by_class
