@@ -230,8 +230,8 @@ class Dense(Matrix):
         return Dense(self.data * factors, signs=self.signs)
 
     def _products(self, w: Tensor) -> Tensor:
-        if w.numel() == w.shape[-1] and sharing.shared(self.data):
-            return sharing.ask(_matvec, self.data, w.reshape(-1)).view(*w.shape[:-1], -1)
+        if 0 < w.numel() <= 2 * w.shape[-1] and sharing.shared(self.data):
+            return sharing.ask(_matvec, self.data, w)
         if self._suits_loops(w):
             return self._compiled_products(w)
         with self._threads():

@@ -24,7 +24,7 @@ Product = Callable[[Tensor, Tensor], Tensor]
 class _Request(NamedTuple):
     product: Product
     data: Tensor
-    vector: Tensor
+    vectors: Tensor  # (k, m)
 
 
 class _Job(greenlet):
@@ -41,13 +41,15 @@ def shared(data: Tensor) -> bool:
     return whole is not None and whole.shape == data.shape
 
 
-def ask(product: Product, data: Tensor, vector: Tensor) -> Tensor:
-    """Wait for the other jobs, and return this one's part of the product."""
+def ask(product: Product, data: Tensor, vectors: Tensor) -> Tensor:
+    """Wait for the other jobs, and return this one's part of the product: (..., m) -> (..., n)."""
     job = getcurrent()
     assert isinstance(job, _Job) and job.parent is not None
     # Torch keeps its modes for the thread, so this job's are put aside while others run.
     with torch.inference_mode(False), threads.serially(threads.LONG):
-        return job.parent.switch(_Request(product, job.matrices[data.data_ptr()], vector))
+        stacked = vectors.reshape(-1, vectors.shape[-1])
+        answer = job.parent.switch(_Request(product, job.matrices[data.data_ptr()], stacked))
+    return answer.view(*vectors.shape[:-1], -1)
 
 
 def together(jobs: Sequence[Callable[[], T]], matrices: Sequence[Tensor]) -> list[T]:
@@ -64,9 +66,10 @@ def together(jobs: Sequence[Callable[[], T]], matrices: Sequence[Tensor]) -> lis
         states = [job.switch() for job in running]
         while group := _largest_group(states):
             product, data, _ = states[group[0]]
-            answers = product(data, torch.stack([states[i].vector for i in group]))
+            asked = [states[i].vectors for i in group]
+            answers = product(data, torch.cat(asked)).split([*map(len, asked)])
             for i, answer in zip(group, answers, strict=True):
-                states[i] = running[i].switch(answer.clone())
+                states[i] = running[i].switch(answer.clone(memory_format=torch.contiguous_format))
         return states
     finally:
         for job in running:
@@ -78,6 +81,6 @@ def _largest_group(states: Sequence[object]) -> list[int]:
     groups: dict[object, list[int]] = {}
     for i, state in enumerate(states):
         if isinstance(state, _Request):
-            key = state.product, state.data.data_ptr(), state.vector.dtype
+            key = state.product, state.data.data_ptr(), state.vectors.dtype
             groups.setdefault(key, []).append(i)
     return max(groups.values(), key=len, default=[])

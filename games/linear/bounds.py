@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gamekit.base.threads import serially
 from gamekit.kernel import LinearLoss
-from gamekit.solver.starts import along
+from gamekit.solver.starts import rescaled
 
 
 def balance(rows: LinearLoss, masses: Tensor) -> Tensor:
@@ -21,6 +21,24 @@ def least(dual_term: Tensor, row_sum: Tensor, lam: float) -> Tensor:
     curvature = row_sum @ row_sum / lam
     s = (dual_term / curvature).nan_to_num(0).clamp(max=1)
     return s * dual_term - s * s * curvature / 2
+
+
+@frozen(eq=False)
+class Probe:
+    """What can be said of min U against an attack without the solver."""
+
+    problem: LinearLoss
+    lower: float
+    theta: Tensor
+    #: θ's scores, if another pass over the data has brought them along.
+    scores: Tensor | None = None
+
+    def bracket(self) -> tuple[float, float]:
+        """Bounds on min U. The upper one is exact only to the data's dtype."""
+        problem, scores = self.problem, self.scores
+        if scores is None:
+            scores = problem.scores(self.theta.to(problem.z.dtype)).double()
+        return self.lower, rescaled(problem, self.theta, scores).value
 
 
 @frozen(eq=False)
@@ -47,8 +65,8 @@ class Moments:
         score = self.size * float(theta[:-1].norm()) + abs(float(theta[-1]))
         return (len(theta) + 2) * torch.finfo(dtype).eps * score
 
-    def bracket(self, problem: LinearLoss) -> tuple[float, float]:
-        """Bounds on min U against one attack: by an even α, and by a naive Bayes model."""
+    def probe(self, problem: LinearLoss) -> Probe:
+        """Against one attack: the bound of an even α, and a naive Bayes model."""
         alpha = self.classes.new_full((), 1.0 if problem.loss.kinked else 0.5)
         scale = balance(problem, self.classes.sum(1))
         a = scale @ self.classes
@@ -56,4 +74,8 @@ class Moments:
         lower = least(problem.loss.dual_term(alpha) * a.sum(), row_sum, problem.lam)
         w = row_sum / (self.variance + self.variance.mean() + 1e-300)
         w *= (a.sum() / (w @ row_sum)).nan_to_num(0, 0)  # A typical margin of about 1.
-        return float(lower), along(problem, w, problem.z.dtype).value
+        theta = torch.nn.functional.pad(w, (0, 1))
+        if problem.intercept:  # Halfway between the class means.
+            negative, positive = self.sums @ w / self.classes.sum(1)
+            theta[-1] = (negative - positive) / 2
+        return Probe(problem, float(lower), theta)

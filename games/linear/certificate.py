@@ -72,9 +72,11 @@ class LinearCertificate(Certificate):
         """The model, with whichever attack is proven to hold every model to the highest loss."""
         played, robust, theta = self.duals.latest, self.robust, model.vector
         slack, dtype = (0.0, torch.float64) if exact else (self.slack, played.dtype)
-        scores = played.scores if latest and not exact else robust.scores(theta.to(dtype)).double()
+        known = latest and not exact  # A match that was just loaded has no round in hand.
+        scores = played.scores if known else robust.scores(theta.to(dtype)).double()
         upper = float(robust.value(theta, robust.margins(theta, scores)))
-        best, lower, problems = 0, -math.inf, list(map(played.objective, attacks))
+        problems = [played.problem] if known else list(map(played.objective, attacks))
+        best, lower = 0, -math.inf
         guesses = [solver.Start(theta, alpha, scores)]
         if not latest and (fitted := self.histories[DEFENDER].last).dual is not None:
             # In fictitious play the latest model was fitted to the mean attack.
@@ -89,7 +91,8 @@ class LinearCertificate(Certificate):
         for number, (attack, problem) in enumerate(zip(attacks, problems, strict=True)):
             floor, ceiling = 0.0, math.inf
             if quick and self.moments and not isinstance(attack, Mixture):
-                floor, ceiling = self.moments.bracket(problem)
+                probe = played.probe if known else None
+                floor, ceiling = (probe or self.moments.probe(problem)).bracket()
             if not settled(floor, ceiling):
                 signature = self.signature(attack)
                 solution = solver.solve(

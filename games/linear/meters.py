@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import torch
-from attrs import define, field, frozen
+from attrs import define, evolve, field, frozen
 from torch import Tensor
 
 from gamekit import ADVERSARY, DEFENDER, Profile
@@ -34,6 +34,9 @@ class LatestRound(Meter):
     objective: Callable[[Strategy], LinearLoss]
     #: That in which running rounds read the data.
     dtype: torch.dtype
+    #: If given, the pass also scores the model with which the certificate will probe the attack.
+    moments: bounds.Moments | None = None
+    probe: bounds.Probe | None = None
     weight: float = 0.0
     problem: LinearLoss = field(init=False)  # the loss against the round's attack
     scores: Tensor = field(init=False)  # (n,)
@@ -44,7 +47,12 @@ class LatestRound(Meter):
     def update(self, weight: float) -> None:
         attack, model = (history.last for history in self.histories)
         self.weight, self.problem, theta = weight, self.objective(attack), model.vector
-        self.scores = self.problem.scores(theta.to(self.dtype)).double()
+        if self.moments is None or model.dual is not None:
+            self.scores, self.probe = self.problem.scores(theta.to(self.dtype)).double(), None
+        else:
+            probe = self.moments.probe(self.problem)
+            both = self.problem.scores(torch.stack([theta, probe.theta]).to(self.dtype)).double()
+            self.scores, self.probe = both[0], evolve(probe, scores=both[1])
         margins = self.problem.margins(theta, self.scores)
         self.utility = self.problem.value(theta, margins)
         self.alpha = self.problem.loss.dual(margins[0]) if model.dual is None else model.dual

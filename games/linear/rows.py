@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import math
 import warnings
 from typing import Any
@@ -12,7 +13,8 @@ import torch
 from torch import Tensor
 
 from gamekit.kernel import Dense, Matrix, Sparse
-from gamekit.kernel.matrices import as_matrix, csr_tensor
+from gamekit.kernel.matrices import as_matrix, blocks, csr_tensor
+from gamekit.storage.identity import Json, describe, raw_bytes
 from games.arguments import inputs
 
 
@@ -59,3 +61,13 @@ def signed(
         inputs.require_finite(data if data.layout == torch.strided else data.to_sparse_coo(), name)
         raise ValueError(f"{name} has values too large to square in {z.dtype}: rescale it")
     return z
+
+
+def described(z: Matrix) -> Json:
+    """What `describe` makes of the matrix. Dense rows are read a block at a time, never copied."""
+    if isinstance(z, Sparse):
+        return describe(z.tensor())
+    digest = hashlib.sha256()
+    for part in blocks(z.shape[0], z.shape[1], z.data.device):
+        digest.update(raw_bytes(z.rows(part).tensor()).data)
+    return {"shape": list(z.shape), "dtype": str(z.dtype), "sha256": digest.hexdigest()}
