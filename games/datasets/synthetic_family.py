@@ -68,7 +68,7 @@ def synthetic(
         X = np.asarray(noise(rng, (n, d + 1)), dtype=float)
         if X.shape != (n, d + 1):
             raise ValueError(f"distribution was asked for shape {(n, d + 1)}, and gave {X.shape}")
-        X = X * sigma
+        X = np.multiply(X, sigma, out=X if isinstance(distribution, str) else None)  # Ours.
         np.add(X, mu, out=X, where=y[:, None] > 0)
         np.subtract(X, mu, out=X, where=y[:, None] < 0)
         X[:, 0] = np.where(rng.random(n) < p, y, -y)
