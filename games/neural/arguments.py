@@ -62,14 +62,13 @@ def read_labels(y: Any, X: Any, rows: int, name: str) -> np.ndarray:
 
 
 def read_weights(sample_weight: Any, X: Any, rows: int) -> Tensor:
-    """(rows,) float64 weights, with a mean of one."""
+    """(rows,) checked float64 weights."""
     given = alignment.per_row(sample_weight, X, "sample_weight")
     weights = inputs.vector(given, rows, "sample_weight", "row")
     inputs.require_finite(weights, "sample_weight")
     if (weights < 0).any() or not weights.any():
         raise ValueError("sample_weight must be non-negative, and not zero on every row")
-    weights /= weights.max()  # Their sum could overflow.
-    return weights / weights.mean()
+    return weights
 
 
 def name_classes(found: inputs.Classes, held_out: inputs.Classes, logits: int) -> inputs.Classes:

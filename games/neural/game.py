@@ -135,9 +135,11 @@ class NeuralGame(Game):
         self.test = self.train if test is None else held.rows(self.classes)
         #: A game with another risk puts its own here.
         self.criterion, self._loss = read_risk(loss, sample, self.logits), loss
-        self._weights: Tensor | None = None
+        self._sample_weight = self._weights = None
         if sample_weight is not None:
-            self._weights = arguments.read_weights(sample_weight, X, self.shape[0]).to(sample)
+            self._sample_weight = given = arguments.read_weights(sample_weight, X, self.shape[0])
+            shares = given / given.max()  # Their sum could overflow.
+            self._weights = (shares / shares.mean()).to(sample)
 
     def __repr__(self) -> str:
         return (
@@ -158,7 +160,7 @@ class NeuralGame(Game):
             "bounds": self.budget.bounds,
             "lam": float(self.lam),
             "loss": self._loss,
-            "sample_weight": self._weights,
+            "sample_weight": self._sample_weight,
             "attack_steps": self.attack_steps,
         }
 

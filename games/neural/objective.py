@@ -35,8 +35,8 @@ class Step(NamedTuple):
     """What an attack on one batch may depend on, besides the network."""
 
     rows: Rows
-    #: Their places in the data.
-    index: Tensor
+    #: Their numbers in the data.
+    places: Tensor
     #: The share of the budget that it may use.
     ramp: float
     rng: np.random.Generator
@@ -53,7 +53,7 @@ class FixedAttacks:
 
     def points(self, f: Classifier, step: Step) -> Points:
         x = step.rows.x
-        moved = [(attack.displace(x, step.index), share) for attack, share in self.mixture]
+        moved = [(attack.displace(x, step.places), share) for attack, share in self.mixture]
         return moved if step.ramp == 1 else [(x.lerp(end, step.ramp), p) for end, p in moved]
 
 
@@ -213,7 +213,7 @@ class NeuralObjective:
             return losses.expand(len(x)).sum()
         if not losses.ndim:
             raise ValueError("with sample_weight, loss must return a number for each row")
-        return losses @ self.weights[step.index]
+        return losses @ self.weights[step.places]
 
     def _piece(self, step: Step, total: int, training: bool) -> tuple[Tensor, list[Tensor]]:
         points = self.attacks.points(self.classifier, step)

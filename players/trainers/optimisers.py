@@ -17,6 +17,7 @@ from games.abilities import Objective
 
 #: The defaults of torch.optim.Adam, which its functional form asks for.
 ADAM = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0}
+ADAM |= {"amsgrad": False, "maximize": False}
 #: Fused Adam wakes every thread, however small θ is, which beside a busy process takes a hundred
 #: times as long as the step. So on the CPU it is used only above this size.
 SMALL = 2**15
@@ -42,9 +43,9 @@ class Plain:
         if "mean" not in state:
             theta.sub_(gradient, alpha=lr)
             return
-        tensors = [theta], [gradient], [state["mean"]], [state["square"]], [], [self.count]
-        form = {"fused": theta.is_cuda or theta.numel() > SMALL, "foreach": False}
-        adam(*tensors, amsgrad=False, maximize=False, lr=lr, **ADAM | form)  # type: ignore[arg-type]
+        moments = [state["mean"]], [state["square"]]
+        form = {"fused": theta.is_cuda or theta.numel() > SMALL, "foreach": False, "lr": lr}
+        adam([theta], [gradient], *moments, [], [self.count], **ADAM | form)  # type: ignore[arg-type]
 
     def reread(self) -> None:
         """It holds no copy of θ."""

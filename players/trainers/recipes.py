@@ -87,3 +87,11 @@ def _name(maker: object) -> str:
 
 OPTIMIZERS = Catalogue.of("optimizer", optim, optim.Optimizer)
 SCHEDULERS = Catalogue.of("scheduler", optim.lr_scheduler, optim.lr_scheduler.LRScheduler)
+
+
+def read_optimizer(given: Any) -> Recipe:
+    return OPTIMIZERS.read(given)
+
+
+def read_scheduler(given: Any) -> Recipe | None:
+    return None if given is None else SCHEDULERS.read(given)

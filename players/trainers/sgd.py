@@ -9,7 +9,7 @@ from functools import partial
 from typing import cast
 
 import torch
-from attrs import converters, field, frozen
+from attrs import field, frozen
 from torch import Tensor
 
 from gamekit import Defender, Game, Role, Unsupported, View, schedules
@@ -27,7 +27,7 @@ from games.ascent import AdversariallyTrainable
 from players.trainers.coordinates import Coordinates, has_no_rows
 from players.trainers.objectives import LookingAhead, Scaling, Standardised
 from players.trainers.optimisers import Optimised, Plain
-from players.trainers.recipes import OPTIMIZERS, SCHEDULERS, Recipe
+from players.trainers.recipes import OPTIMIZERS, SCHEDULERS, Recipe, read_optimizer, read_scheduler
 
 LR, STEPS = 0.01, 5
 
@@ -56,7 +56,7 @@ class SGD(Defender):
     average: play a mean of the steps' weights, in which each counts this share of the next.
     """
 
-    optimizer: Recipe = field(default="adam", converter=OPTIMIZERS.read, hash=False)
+    optimizer: Recipe = field(default="adam", converter=read_optimizer, hash=False)
     lr: schedules.Schedule = field(default=LR, validator=rule(schedules.check))
     steps: int = field(default=STEPS, validator=rule(count))
     batch_size: int | None = field(default=None, validator=rule(count, optional=True))
@@ -65,7 +65,7 @@ class SGD(Defender):
     standardize: bool = field(default=True, validator=rule(flag))
     epochs: int | None = field(default=None, validator=rule(count, optional=True), kw_only=True)
     scheduler: Recipe | None = field(
-        default=None, converter=converters.optional(SCHEDULERS.read), hash=False, kw_only=True
+        default=None, converter=read_scheduler, hash=False, kw_only=True
     )
     scheduler_every: str = field(
         default="step", validator=rule(one_of, "step", "round"), kw_only=True
@@ -187,7 +187,7 @@ class SGD(Defender):
     def _batches(self, view: View[Trainable]) -> Iterator[Tensor | None]:
         game, state, size = view.game, view.state, self.batch_size
         streaming = cast(Streaming, game) if game.offers(view.role, Streaming) else None
-        loaded = streaming and streaming.loader_batch
+        loaded = streaming.loader_batch if streaming else None
         size = size or loaded
         if size is None or (size >= (rows := game.shape[0]) and not loaded):
             yield from itertools.repeat(None, self.epochs or self.steps)

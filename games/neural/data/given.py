@@ -17,14 +17,15 @@ from attrs import evolve, field, frozen
 from torch import Tensor
 
 from gamekit.storage.identity import raw_bytes
-from games.arguments import alignment, inputs
+from games.arguments import alignment
+from games.arguments.inputs import Classes
 from games.neural import arguments
 from games.neural.data.source import CPU, Source
 from games.neural.data.stream import Stream, is_stream, part_size
 from games.neural.network.rows import Rows, number_labels, spread
 
-#: From inputs and their name to a checked copy on the game's device.
-Prepare = Callable[[Any, str], Tensor]
+#: From inputs and their `name` to a checked copy on the game's device.
+Prepare = Callable[..., Tensor]
 
 #: So many rows of a data set stand for it until it is read through.
 SAMPLE = 64
@@ -60,7 +61,7 @@ class Arrays:
     def checked(self, prepare: Prepare) -> Arrays:
         return evolve(self, inputs=prepare(self.X, f"{self.prefix}X"))
 
-    def rows(self, classes: inputs.Classes) -> Rows:
+    def rows(self, classes: Classes) -> Rows:
         return Rows.of(self.inputs, self.labels, classes, f"{self.prefix}y")
 
 
@@ -81,7 +82,7 @@ class Streamed:
         first, again = (next(source.read([some], [0])) for _ in range(2))
         data = arguments.read_inputs(first.inputs, source.name)
         # A generator of the data set's own is beyond seeding, and shows only in its numbers.
-        random = first.drew or not np.array_equal(*(raw_bytes(b.inputs) for b in (first, again)))
+        random = first.drew or not np.array_equal(raw_bytes(first.inputs), raw_bytes(again.inputs))
         return cls(evolve(source, random=random), data)
 
     def checked(self, prepare: Prepare) -> Streamed:
@@ -94,11 +95,11 @@ class Streamed:
             name = f"{source.name}, counting from row {int(rows[0])}," if rows[0] else source.name
             digest.update(raw_bytes(prepare(batch.inputs, name)).data)
             labels.append(arguments.read_labels(batch.labels, None, len(rows), name).copy())
-        each = partial(prepare, name=f"a batch of {source.name}")  # type: ignore[call-arg]
+        each = partial(prepare, name=f"a batch of {source.name}")
         found = None if source.random else digest.hexdigest()
         return Streamed(source, each(self.inputs), each, np.concatenate(labels), found)
 
-    def rows(self, classes: inputs.Classes) -> Stream:
+    def rows(self, classes: Classes) -> Stream:
         target = number_labels(self.labels, classes, self.source.name, self.inputs.device)
         shape = tuple(self.inputs.shape[1:])
         return Stream(self.source, self.prepare, classes, target, shape, self.digest)

@@ -101,8 +101,9 @@ class Source:
         reader, alone = _Reader(self), multiprocessing.current_process().daemon
         if alone or len(batches) < 2 or not self.workers.get("num_workers"):
             return map(reader.__getitem__, requests)
-        options = self.workers | {"generator": torch.Generator(), "collate_fn": Batch._make}
-        return iter(DataLoader(reader, batch_size=None, sampler=requests, **options))
+        # With a generator of its own, the loader leaves the global one alone.
+        options: dict[str, Any] = {"generator": torch.Generator(), "collate_fn": Batch._make}
+        return iter(DataLoader(reader, None, sampler=requests, **self.workers | options))
 
 
 @define(eq=False)
@@ -133,7 +134,7 @@ class _Reader(Dataset):
                 reseed(number)
             return self.source.dataset[number]
         if number < self.position:
-            self.items, self.position = iter(self.source.dataset), 0  # type: ignore[call-overload]
+            self.items, self.position = iter(self.source.dataset), 0
         while self.position <= number:
             if fixed:
                 reseed(int(self.position))

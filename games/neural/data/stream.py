@@ -58,7 +58,7 @@ class Stream:
         self, batches: Sequence[Tensor], rng: np.random.Generator | None = None
     ) -> Iterator[Rows]:
         """The rows of each batch in turn. With `rng` they are augmented afresh."""
-        seeds = [rng and int(rng.integers(2**63)) for _ in batches]
+        seeds = [int(rng.integers(2**63)) if rng else None for _ in batches]
         return map(self._rows, self.source.read(batches, seeds))
 
     def read(self, size: int) -> Iterator[tuple[slice, Rows]]:

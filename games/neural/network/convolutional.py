@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 
 import torch
@@ -24,11 +25,12 @@ def convolutional(
 
     shape: (channels, height, width) of an image, which may also come flattened.
     """
-    on = {"device": "cpu", "dtype": torch.float32}
+    convolution = partial(nn.Conv2d, device="cpu", dtype=torch.float32)
+    linear = partial(nn.Linear, device="cpu", dtype=torch.float32)
     layers: list[nn.Module] = [nn.Flatten(), nn.Unflatten(1, tuple(shape))]
     features = channels[-1] * math.prod(side // 2 ** len(channels) for side in shape[1:])
     with seeded(0, torch.device("cpu")):
-        for sizes in pairwise([shape[0], *channels]):
-            layers += nn.Conv2d(*sizes, 4, stride=2, padding=1, **on), nn.ReLU()
-        layers += nn.Flatten(), nn.Linear(features, hidden, **on), nn.ReLU()
-        return nn.Sequential(*layers, nn.Linear(hidden, classes, **on))
+        for before, after in pairwise([shape[0], *channels]):
+            layers += convolution(before, after, 4, stride=2, padding=1), nn.ReLU()
+        layers += nn.Flatten(), linear(features, hidden), nn.ReLU()
+        return nn.Sequential(*layers, linear(hidden, classes))
