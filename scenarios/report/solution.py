@@ -54,7 +54,7 @@ class SolveReport:
         columns |= {name: model.eps * size.numpy() for name, size in sizes.items()}
         if self._joint:
             columns |= {f"weight {label}": w for label, w in zip(model.classes, W, strict=True)}
-        else:
+        elif found.adversary.u.ndim < 3:
             columns["shift"] = self._raw(found.adversary.vector)
         heaviest = np.abs(found.defender.classifier.weights).max(0)
         return pd.DataFrame(columns).iloc[(-heaviest).argsort(kind="stable")]

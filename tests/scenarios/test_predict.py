@@ -115,4 +115,4 @@ def test_a_scenario_states_a_budget_and_moves_no_text(gamekit, tmp_path):
     )
     sweep = compare(Scenario.read(path), out=tmp_path / "out")
     expected = LinearGame(CODED, TWO, Budget(down=0.5 * MOVING, classes=["spam"])).solve()
-    assert sweep.to_frame()["utility"].iloc[-1] == pytest.approx(expected.value, rel=1e-4)
+    assert sweep.rounds()["utility"].iloc[-1] == pytest.approx(expected.value, rel=1e-4)
