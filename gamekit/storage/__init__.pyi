@@ -6,6 +6,5 @@ from .codec import Unsaveable as Unsaveable
 from .files import atomic as atomic
 from .identity import describe as describe
 from .identity import fingerprint as fingerprint
-from .identity import is_ours as is_ours
 
 __all__: list[str]

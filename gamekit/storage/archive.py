@@ -18,6 +18,7 @@ import torch
 
 from gamekit.base import schema
 from gamekit.base.errors import Unsupported
+from gamekit.base.origin import PACKAGES
 from gamekit.game import Game
 from gamekit.match import Match
 from gamekit.record import Record
@@ -31,7 +32,7 @@ from gamekit.storage.codec import (
     build_stored,
 )
 from gamekit.storage.files import atomic
-from gamekit.storage.identity import PACKAGES, Json, definition, describe, fingerprint
+from gamekit.storage.identity import Json, definition, describe, fingerprint
 from gamekit.storage.parts import NAMES, Part, Parts, data_options, known_classes, parts_of, rebuilt
 from gamekit.verdicts.verdict import Verdict
 from gamekit.view import State

@@ -16,11 +16,12 @@ import numpy as np
 import torch
 
 from gamekit.base import schema
+from gamekit.base.origin import is_ours
 from gamekit.copying import Blocks, Place, places
 from gamekit.dynamics.base import Dynamics
 from gamekit.player import Player
 from gamekit.schedules import Decay
-from gamekit.storage.identity import Json, fields_of, is_ours, name_of, raw_bytes
+from gamekit.storage.identity import Json, fields_of, name_of, raw_bytes
 from gamekit.strategies import Move, Role
 from gamekit.view import State
 

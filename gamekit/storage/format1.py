@@ -7,8 +7,9 @@ from collections.abc import Mapping
 import attrs
 import numpy as np
 
+from gamekit.base.origin import PACKAGES
 from gamekit.storage.codec import build_stored
-from gamekit.storage.identity import PACKAGES, Json, fields_of
+from gamekit.storage.identity import Json, fields_of
 from gamekit.view import State
 
 #: The values that a match could hold, by their class's name then and their name in files now.

@@ -24,20 +24,14 @@ import torch
 from scipy import sparse
 
 from gamekit.abilities import overrides
+from gamekit.base.origin import is_ours
 from gamekit.game import Game
 
 #: What a file holds, which is checked as it is used.
 Json: TypeAlias = Any
 
-PACKAGES = ("gamekit", "games", "players")
 #: The key for what an object holds outside its attributes. Format 1 did not describe that.
 CONTENTS = "(contents)"
-
-
-def is_ours(thing: object) -> bool:
-    """Whether a class or function is built in, as opposed to a plug-in."""
-    package, _, module = (thing.__module__ or "").partition(".")
-    return package in PACKAGES and bool(module)
 
 
 def name_of(thing: type | FunctionType) -> str:

@@ -13,11 +13,12 @@ import numpy as np
 from torch import Tensor
 
 from gamekit.base import schema
+from gamekit.base.origin import is_ours
 from gamekit.dynamics.base import Dynamics
 from gamekit.match import Match
 from gamekit.player import Player
 from gamekit.storage.codec import Configuration, NotAllowed, allowed, is_data
-from gamekit.storage.identity import CONTENTS, Json, describe, fingerprint, is_ours, name_of
+from gamekit.storage.identity import CONTENTS, Json, describe, fingerprint, name_of
 from gamekit.storage.snapshot import walk
 from gamekit.view import State
 

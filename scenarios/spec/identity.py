@@ -15,8 +15,9 @@ import numpy as np
 import torch
 
 from gamekit import Game
+from gamekit.base.origin import PACKAGES
 from gamekit.storage import describe, fingerprint
-from gamekit.storage.identity import PACKAGES, Json, fields_of
+from gamekit.storage.identity import Json, fields_of
 from games.differentiable import DifferentiableGame
 
 #: Packages that are not the user's to edit.

@@ -16,6 +16,7 @@ from attrs import field, frozen
 
 from gamekit import Decay, Dynamics, Player, plugins, storage
 from gamekit.base.names import unknown
+from gamekit.base.origin import is_ours
 from gamekit.base.sides import SideNames
 from gamekit.base.validate import count, flag, non_negative, rule
 from games.matrix import MatrixGame, foreign
@@ -43,7 +44,7 @@ def part(value: Any) -> Part:
     if isinstance(value, Mapping):
         return {key: v if key == "name" else _option(v) for key, v in value.items()}
     kind: Any = type(value)
-    if inspect.isclass(value) and storage.is_ours(value):
+    if inspect.isclass(value) and is_ours(value):
         return {"name": value.__name__}
     if not (isinstance(value, Player | Dynamics) and attrs.has(kind)):
         return {"name": value}
