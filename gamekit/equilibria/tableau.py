@@ -22,8 +22,8 @@ Pair: TypeAlias = tuple[np.ndarray, np.ndarray]
 ROUNDING = 1e-14
 #: A float is within rounding of a fraction with such a denominator only rarely by chance.
 DENOMINATOR = 10**6
-#: A small payoff may be what is left of terms as large as the others, but not of huge penalties.
-LARGEST_TERM = 1e6
+#: A small payoff may be what is left of terms as large as the usual ones, short of penalties.
+LARGEST_TERM = 1e3
 
 
 class Tableau(NamedTuple):
@@ -132,7 +132,8 @@ def as_meant(payoffs: np.ndarray, chooser: int = 0) -> np.ndarray:
     They may be simple only in other units, and apart from what the opponent alone decides.
     """
     sizes = np.abs(payoffs)
-    blur = ROUNDING * (sizes + min(sizes.max(), LARGEST_TERM))
+    usual = np.quantile(sizes[sizes >= ROUNDING * sizes.max()], 0.5, method="lower")
+    blur = ROUNDING * (sizes + min(usual, LARGEST_TERM))
     exact = np.frompyfunc(Fraction, 1, 1)(payoffs)
     stakes = exact - exact.min(chooser, keepdims=True)
     simplest = np.frompyfunc(lambda value: value.limit_denominator(DENOMINATOR), 1, 1)

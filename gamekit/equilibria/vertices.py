@@ -38,10 +38,8 @@ def _by_cutting(payoffs: np.ndarray) -> np.ndarray | None:
         (edges,) = (np.bitwise_count(shared) == m - 1).ravel().nonzero()
         near, far = np.divmod(edges, len(outside))
         a, b = slacks.take(inside[near], 0), slacks.take(outside[far], 0)
-        step = b - a
-        slacks = np.concatenate(
-            [slacks.take(inside, 0), a - step * (a[:, j] / step[:, j])[:, None]]
-        )
+        cuts = a + (b - a) * (a[:, j] / (a[:, j] - b[:, j]))[:, None]
+        slacks = np.concatenate([slacks.take(inside, 0), cuts])
         bits = np.concatenate([bits[inside], shared.take(edges) | 1 << m + j])
     return bits & 1 << np.arange(m + n, dtype=np.int32)[:, None] > 0
 

@@ -18,6 +18,10 @@ from tests.explained import assert_explained
 LADDER = Scenario(game=MatrixGame([[0, 1, 3, 3]]), adversary=Fixed(0), rounds=6)
 #: What makes each built-in scenario quick.
 SMALL = {
+    "bilinear": {},
+    "cournot": {"rounds": 10},
+    "gan": {"rounds": 20, "seeds": 2},
+    "all-digits": {"data.rows": 30, "rounds": 2},
     "bandit": {"seeds": 2, "rounds": 100},
     "basins": {"openings": 3, "rounds": 10},
     "boundary": {"rounds": 2},
