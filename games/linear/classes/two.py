@@ -90,7 +90,8 @@ class TwoClasses(Formulation[LinearLoss]):
 
     def blend(self, mean: Shift, move: Shift, share: float) -> Shift:
         ends, by_class = [mean.u, move.u], False
-        if not self.budget.even or max(mean.u.ndim, move.u.ndim) == 3:
+        stops = not self.budget.even and self.robust.threat.radius is not None
+        if stops or max(mean.u.ndim, move.u.ndim) == 3:
             ends, by_class = self._displacements([mean, move])
         dtype = ends[ends[1].ndim >= ends[0].ndim].dtype
         u = ends[0].to(dtype).lerp(ends[1].to(dtype), share)
