@@ -98,7 +98,8 @@ class Source:
             Request([int(self.numbers[row]) for row in rows.tolist()], seed)
             for rows, seed in zip(batches, seeds, strict=True)
         )
-        reader, alone = _Reader(self), multiprocessing.current_process().daemon
+        # A sweep's worker has its share of the cores, and may be unable to start processes.
+        reader, alone = _Reader(self), multiprocessing.parent_process() is not None
         if alone or len(batches) < 2 or not self.workers.get("num_workers"):
             return map(reader.__getitem__, requests)
         # With a generator of its own, the loader leaves the global one alone.
@@ -112,7 +113,7 @@ class _Reader(Dataset):
 
     source: Source
     #: For an IterableDataset: its items from number `position` on.
-    items: Iterator[object] = field(init=False)
+    items: Iterator[object] = field(factory=lambda: iter(()))
     position: float = math.inf
 
     def __getitem__(self, request: Request) -> Batch:
