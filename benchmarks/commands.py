@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import statistics
 import subprocess
 import sys
@@ -22,6 +23,8 @@ RUNS = 3
 def cases() -> Iterator[Measurement]:
     for line in "--help", "list", "compare dynamics", "run paper-synthetic":
         yield Measurement(f"`gamekit {line}`", seconds(*line.split()))
+    cold = seconds("run", "paper-synthetic", cold=True)
+    yield Measurement("`gamekit run paper-synthetic`, first time", cold, "compiling included")
     X, y = data.gaussian(200_000, 50)
     with tempfile.TemporaryDirectory() as folder:
         files = {"CSV": f"{folder}/rows.csv", "LIBSVM": f"{folder}/rows.libsvm"}
@@ -32,12 +35,16 @@ def cases() -> Iterator[Measurement]:
             yield Measurement(work, seconds("solve", file, "--eps", "0.1"))
 
 
-def seconds(*arguments: str) -> float:
-    """The median of a few runs, each in a new folder so that it has nothing to resume."""
+def seconds(*arguments: str, cold: bool = False) -> float:
+    """The median of a few runs, each in a new folder so that it has nothing to resume.
+
+    A `cold` run has no compiled code. Among the others at most the first compiles any.
+    """
     line, times = [Path(sys.executable).with_name("gamekit"), *arguments], []
     for _ in range(RUNS):
         with tempfile.TemporaryDirectory() as folder:
+            env = os.environ | ({"NUMBA_CACHE_DIR": folder} if cold else {})
             start = time.perf_counter()
-            subprocess.run(line, cwd=folder, stdout=subprocess.DEVNULL, check=True)
+            subprocess.run(line, cwd=folder, env=env, capture_output=True, check=True)
             times.append(time.perf_counter() - start)
     return statistics.median(times)

@@ -29,6 +29,7 @@ def cases() -> Iterator[Case]:
     yield from training(single, "cpu")
     yield attack(single)
     yield from gradient(single)
+    yield joint_gradient()
     times = {k: timed(lambda k=k: game(mnist, k / 255).solve(), 0.5)[0] for k in range(8, 137, 8)}
     worst = max(times, key=times.__getitem__)
     yield Measurement("`solve()`, MNIST, slowest ε from 8/255 up", times[worst], f"ε = {worst}/255")
@@ -93,3 +94,25 @@ def gradient(rows: data.Data) -> Iterator[Comparison]:
         assert (found - truth).norm() <= (peer - truth).norm() + 1e-6 * truth.norm()
     yield Comparison("Loss and gradient, paper", "autograd, closed form", ours, theirs)
     yield Comparison("Loss and gradient, paper", "one read of the data", ours, read)
+
+
+def joint_gradient() -> Comparison:
+    rows, classes, eps = 10_000, 10, 0.1
+    X, y = torch.from_numpy(data.gaussian(rows, 784)[0]).float(), torch.arange(rows) % classes
+    objective = LinearGame(X, y, eps, LAM, intercept=False, device="cpu").robust_objective()
+    model = torch.randn(classes, 785, generator=torch.Generator().manual_seed(0)) / 100
+    own = partial(objective.to(torch.float32).value_and_gradient, model.flatten())
+
+    def script() -> tuple[torch.Tensor, torch.Tensor]:
+        W = model[:, :-1].clone().requires_grad_()
+        scores = X @ W.T + eps * torch.cdist(W, W, 1)[y]
+        violations = scores - scores.gather(1, y[:, None]) + (torch.arange(classes) != y[:, None])
+        value = violations.amax(1).mean() + LAM * W.square().sum()
+        return value.detach(), torch.autograd.grad(value, W)[0]
+
+    (value, slope), expected = own(), script()
+    torch.testing.assert_close(
+        (value, slope.view(classes, -1)[:, :-1]), expected, atol=1e-3, rtol=0
+    )
+    work = "Loss and gradient, ten classes, 10,000 × 784"
+    return Comparison(work, "autograd, closed form", *in_turns([own, script], 100))

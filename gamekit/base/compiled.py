@@ -22,7 +22,7 @@ class Compiled:
         update_wrapper(self, function)
 
     def __call__(self, *arguments: object) -> object:
-        if self.inner:
+        if self.inner and self.dispatcher is not self.function:  # It is, if Numba is switched off.
             raise TypeError(f"only compiled code may call {self.function.__name__}")
         return self.dispatcher(*arguments)
 
@@ -32,7 +32,7 @@ class Compiled:
 
         from gamekit.base.machine_code import DiskCache
 
-        dispatcher = numba.njit(
+        dispatcher = numba.njit(  # type: ignore[call-overload]
             self.function,
             nogil=True,
             # Counting references to arrays costs more than a short loop, and a fifth of compiling.
@@ -45,7 +45,7 @@ class Compiled:
             no_cfunc_wrapper=True,
         )
         dispatcher._cache = DiskCache(self.function)
-        return dispatcher
+        return vars(self).setdefault("dispatcher", dispatcher)  # Two threads may come at once.
 
     @property
     def _numba_type_(self) -> object:

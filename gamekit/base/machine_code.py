@@ -48,9 +48,9 @@ class DiskCache(NullCache):
         return None
 
     def save_overload(self, signature: object, result: CompileResult) -> None:
-        if result.library.has_dynamic_globals:  # It holds addresses in this process.
-            return
-        for path in self._paths(signature, result.target_context):
+        if result.library.has_dynamic_globals:  # type: ignore[attr-defined]
+            return  # It holds addresses in this process.
+        for path in self._paths(signature, result.target_context):  # type: ignore[attr-defined]
             with suppress(OSError):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 draft = path.with_suffix(f".{uuid.uuid4().hex}")
@@ -60,9 +60,10 @@ class DiskCache(NullCache):
 
     def _paths(self, signature: object, context: BaseContext) -> list[Path]:
         """Where the entry may be: in the user's cache, or else beside the source."""
-        function, machine = self.function, context.codegen().magic_tuple()
+        function = self.function
+        machine = context.codegen().magic_tuple()  # type: ignore[attr-defined]
         source = _digest(function.__module__), function.__module__, function.__qualname__
-        versions = sys.implementation.cache_tag, numba.__version__, numba.config.BOUNDSCHECK
+        versions = sys.implementation.cache_tag, numba.__version__, os.getenv("NUMBA_BOUNDSCHECK")
         digest = hashlib.sha256(repr((source, signature, machine, versions)).encode())
         name = f"{function.__name__}-{digest.hexdigest()[:32]}.nbc"
         chosen = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_path("gamekit")

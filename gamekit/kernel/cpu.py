@@ -22,6 +22,22 @@ MOST_PARTS = 64
 ENTRIES_PER_SUM = 16
 
 
+def require_length(found: int, wanted: int) -> None:
+    """The loops check no index, so a vector of the wrong length must not reach them."""
+    if found != wanted:
+        raise ValueError(f"the data needs a vector of length {wanted}, not {found}")
+
+
+def row_numbers(batch: np.ndarray | None, n: int) -> np.ndarray:
+    """A batch as the loops take it. None is all the rows."""
+    if batch is None:
+        return np.arange(n)
+    index = batch.astype(np.intp, casting="safe")
+    if index.view(np.uintp).max() >= n:
+        raise IndexError(f"a batch must hold row numbers from 0 to {n - 1}")
+    return index
+
+
 def parts(rows: Rows, count: int, sums: int = 0) -> list[slice]:
     """Slices that cover `count` of the rows, for a pass in which each keeps so many sums."""
     width = rows[0].shape[1] if len(rows) == 1 else len(rows[2]) / len(rows[0])

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from functools import cached_property
 
-import numpy as np
 import torch
 from attrs import Factory, evolve, frozen
 from torch import Tensor
 
+import gamekit.kernel.cpu as cpu
 from gamekit.kernel.losses import Loss
 from gamekit.kernel.matrices import Dense, Matrix
 from gamekit.kernel.risk import Risk
 from gamekit.kernel.steps import HostLoss
-from gamekit.kernel.sweep import fusable, host_signs, sweep
+from gamekit.kernel.sweep import fusable, host_signs, sweep, takes_loops
 from gamekit.kernel.threat import Threat
 
 #: To copy the columns that count beats a pass over all the data while they are fewer than this
@@ -110,7 +110,7 @@ class LinearLoss(Risk[Threat]):
 
     @cached_property
     def _host(self) -> HostLoss | None:
-        if not self.z.compilable or self.threat.shares is not None:
+        if not takes_loops(self.z) or self.threat.shares is not None:
             return None
         y, p = self.y.numpy() if self.intercept else None, self.p.numpy()[:, None]
         return HostLoss(self.z.arrays, host_signs(self.z), y, p, self.lam, self.loss.kinked)
@@ -118,11 +118,12 @@ class LinearLoss(Risk[Threat]):
     def _differentiate(
         self, theta: Tensor, batch: Tensor | None, valued: bool
     ) -> tuple[Tensor | float, Tensor]:
+        cpu.require_length(theta.shape[-1], self.z.shape[1] + 1)
         w = theta[..., :-1]
         # Where one shift stands for the whole threat, a step takes half as many small operations.
         shift = self.threat.single_shift(w)
         if shift is not None and self._host and fusable(self.z, self.loss, batch):
-            index = None if batch is None else np.ascontiguousarray(batch.numpy(), np.intp)
+            index = None if batch is None else batch.numpy()
             total, slope = self._host.differentiate(theta.numpy(), shift.numpy(), index)
             return total, torch.from_numpy(slope)
         y, mass, threat = self.y, self.mass.to(theta.dtype), self.threat

@@ -143,11 +143,11 @@ class Matrix(ABC):
         return block if self.signs is None else block.mul_(self.signs[rows, None])
 
     def _compiled_products(self, w: Tensor) -> Tensor:
-        out = cpu.products(self.arrays, self.shape[0], _stacked(w))
+        out = cpu.products(self.arrays, self.shape[0], _stacked(w, self.shape[1]))
         return torch.from_numpy(out.reshape(*w.shape[:-1], -1))
 
     def _compiled_row_sums(self, a: Tensor) -> Tensor:
-        out = cpu.row_sums(self.arrays, self.shape[1], _stacked(a))
+        out = cpu.row_sums(self.arrays, self.shape[1], _stacked(a, self.shape[0]))
         return torch.from_numpy(out.reshape(*a.shape[:-1], -1))
 
 
@@ -278,8 +278,9 @@ def _rmatvec(data: Tensor, a: Tensor) -> Tensor:
     return Dense(data).rmatvec(a)
 
 
-def _stacked(vectors: Tensor) -> np.ndarray:
-    """(..., m) as a row-major (k, m) array."""
+def _stacked(vectors: Tensor, length: int) -> np.ndarray:
+    """(..., length) as a row-major (k, length) array."""
+    cpu.require_length(vectors.shape[-1], length)
     return np.ascontiguousarray(vectors.numpy().reshape(-1, vectors.shape[-1]))
 
 
@@ -378,6 +379,8 @@ class Sparse(Matrix):
         return Sparse(data, signs=self.signs).paired()
 
     def _products(self, w: Tensor) -> Tensor:
+        if w.requires_grad:
+            return _product(self._with(self._values()).data, w)
         if self._suits_loops(w):
             return self._compiled_products(w.double()).to(w.dtype)
         return _product(self._scipy if self.compilable else self.data, w)

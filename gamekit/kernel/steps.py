@@ -27,7 +27,7 @@ class HostLoss:
         self, theta: np.ndarray, shift: np.ndarray, batch: np.ndarray | None
     ) -> tuple[float, np.ndarray]:
         """The risk and the gradient of U, with every row moved by the same (d,) shift."""
-        index, w = np.arange(len(self.p)) if batch is None else batch, theta[:-1]
+        index, w = cpu.row_numbers(batch, len(self.p)), theta[:-1]
         mass = self.p.take(index, 0).astype(w.dtype, copy=False)
         mass *= len(self.p) / len(index)
         offsets = np.array(-shift.dot(w), ndmin=2)

@@ -36,10 +36,9 @@ def sweep(
 
     w: (..., d); offsets: (..., T, 1 or n); mass: (T, n). Returns (...), (..., T, n), (..., d).
     Unless `valued`, the risk may be left at 0. With a `batch` of row numbers, n counts only those.
-    The caller has checked that they are in range.
     """
     fused = w.ndim == 1 and fusable(z, loss, batch)
-    if fused and z.compilable and "cpu" not in FUSED:
+    if fused and takes_loops(z):
         return _compiled(z, w, offsets, mass, loss, batch)
     z = z if batch is None else z.rows(batch)
     plain = isinstance(z, Dense) and z.signs is None and len(mass) == 1
@@ -54,6 +53,11 @@ def fusable(z: Matrix, loss: Loss, batch: Tensor | None) -> bool:
     return alone and loss == LOSSES.get(loss.name)
 
 
+def takes_loops(z: Matrix) -> bool:
+    """Whether the CPU's back end makes the pass. Triton's interpreter may stand in for it."""
+    return z.compilable and "cpu" not in FUSED
+
+
 def host_signs(z: Matrix) -> np.ndarray:
     """The matrix's signs as the compiled pass takes them."""
     return np.empty(0) if z.signs is None else z.signs.numpy()
@@ -62,9 +66,11 @@ def host_signs(z: Matrix) -> np.ndarray:
 def _compiled(
     z: Matrix, w: Tensor, offsets: Tensor, mass: Tensor, loss: Loss, batch: Tensor | None
 ) -> tuple[float, Tensor, Tensor]:
-    index = np.arange(z.shape[0]) if batch is None else np.ascontiguousarray(batch, np.intp)
-    terms = (np.ascontiguousarray(x.numpy().T) for x in (w, offsets, mass))
-    risk, a, row_sum = cpu.sweep(z.arrays, index, host_signs(z), *terms, loss.kinked)
+    index = cpu.row_numbers(None if batch is None else batch.numpy(), z.shape[0])
+    vector, starts, masses = (np.ascontiguousarray(x.numpy().T) for x in (w, offsets, mass))
+    risk, a, row_sum = cpu.sweep(
+        z.arrays, index, host_signs(z), vector, starts, masses, loss.kinked
+    )
     return risk, torch.from_numpy(a.T), torch.from_numpy(row_sum)
 
 

@@ -31,7 +31,8 @@ def read(X: Any, name: str = "X") -> Tensor:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The given NumPy array is not writable")
         arrays = map(np.ascontiguousarray, (csr.indptr, csr.indices, csr.data))
-        return csr_tensor(*map(torch.from_numpy, arrays), csr.shape[1])
+        starts, columns, values = map(torch.from_numpy, arrays)
+    return csr_tensor(starts, columns, values, csr.shape[1])
 
 
 def signed(

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from gamekit.kernel import LOSSES, Dense, sweep
-from games import LinearGame
+from games import Budget, LinearGame
 
 triton = pytest.importorskip("triton")
 
@@ -30,12 +30,13 @@ def assert_agrees(z, dtype, loss, monkeypatch, by_row=True):
     w = torch.randn(d, generator=generator, dtype=dtype) / d**0.5
     offsets = torch.randn(1, n if by_row else 1, generator=generator, dtype=dtype)
     mass = torch.rand(1, n, generator=generator, dtype=dtype) / n
-    expected = sweep.sweep(
+    expected = sweep._products(
         Dense(z.cpu().double().contiguous()),
         w.double(),
         offsets.double(),
         mass.double(),
         LOSSES[loss],
+        valued=True,
     )
     monkeypatch.setattr(sweep, "FUSED", (DEVICE,))
     monkeypatch.setattr(sweep, "_products", None)
@@ -82,7 +83,11 @@ def test_kernel_past_32_bit_offsets(strides, monkeypatch, tmp_path):
 @runs_kernel
 @pytest.mark.parametrize("loss", LOSSES)
 @pytest.mark.parametrize(
-    "threat", [{}, {"norm": 2}, {"norm": 1}, {"bounds": (-1, 1)}, {"eps": [0, 0.1, 0.2, 0.3, 0]}]
+    "threat",
+    [
+        *({}, {"norm": 2}, {"norm": 1}, {"bounds": (-1, 1)}, {"eps": [0, 0.1, 0.2, 0.3, 0]}),
+        {"eps": Budget(down=0.3, up=0.1, classes=[1])},
+    ],
 )
 def test_kernel_under_every_threat(threat, loss, monkeypatch):
     X, y, theta = random(90, 5, torch.float64).clamp(-1, 1), torch.arange(90) % 2, random(1, 6)[0]

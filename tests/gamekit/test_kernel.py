@@ -172,6 +172,21 @@ def test_sparse_rows_with_repeats_or_bad_entries(copy):
         LinearGame(X, [1, 1, 0], 0.1, copy=copy)
 
 
+@pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_array])
+def test_the_loops_get_no_bad_index_and_autograd_still_works(form, small_parts):
+    rng, X, y = data()
+    clean = LinearGame(form(X.numpy()), y, 0, device="cpu").clean
+    theta = torch.tensor(rng.normal(size=7))
+    for call in clean.value, clean.gradient:
+        with pytest.raises(ValueError, match="a vector of length"):
+            call(theta.repeat(2))
+    for row in -1, 37:
+        with pytest.raises(IndexError, match="from 0 to 36"):
+            clean.gradient(theta, torch.tensor([0, row]))
+    followed = theta.clone().requires_grad_()
+    assert_matches(torch.autograd.grad(clean.value(followed), followed), [clean.gradient(theta)])
+
+
 def test_a_loss_that_overrides_a_built_in_one_is_not_fused():
     class Doubled(type(LOSSES["hinge"])):
         def dual(self, margins):
