@@ -125,7 +125,8 @@ def verdicts_of(
             kind = "stationary"
         elif moves.kind == "diverging":
             overflowed = not math.isfinite(columns["utility"][run, -1])
-            if overflowed or (math.isnan(gap) and not falling) or trend.rising(envelopes[run]):
+            # Moves also grow on their way to a distant equilibrium, but then come nearer to it.
+            if overflowed or math.isnan(distances[run, -1]) or trend.rising(envelopes[run]):
                 kind = "diverged"
         elif moves.kind == "cycle" or (moves.kind == "oscillating" and not falling):
             kind = moves.kind if not averaged or _levelled_off(residuals[run]) else kind

@@ -1,7 +1,7 @@
 """What the gradients say of a pair of moves. Points are (..., d), and answers are (..., 1).
 
-Nothing here reads a payoff, so a large constant in one cannot round an answer away. All is measured
-against how fast the gradients change nearby, so a payoff's units do not matter either.
+A large constant in a payoff would round differences away, so payoffs only check the gradients.
+All is measured against how fast the gradients change nearby, so a payoff's units do not matter.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from itertools import islice, pairwise
 import numpy as np
 from attrs import define
 
+from gamekit.base.arrays import Scalar, ratio
 from gamekit.spaces import Box, Space
 from gamekit.strategies import Role
 from gamekit.verdicts.verdict import TOLERANCE
@@ -34,7 +35,8 @@ CHORDS = 24
 
 @define(eq=False, slots=False)
 class Neighbourhood:
-    #: (role, own move, other move) -> the gradient of the role's loss.
+    #: (role, own move, other move) -> the role's loss, and its gradient.
+    loss: Callable[[Role, np.ndarray, np.ndarray], Scalar]
     gradient: Callable[[Role, np.ndarray, np.ndarray], np.ndarray]
     spaces: tuple[Space, Space]
     points: tuple[np.ndarray, np.ndarray]
@@ -52,13 +54,18 @@ class Neighbourhood:
         still = np.ones(1, bool)
         for role, space, scales in zip(Role, self.spaces, self._scales, strict=True):
             unit, scale = self._unit(role), scales.max(-1, keepdims=True)
+            floor = scale * min(ROUNDINGS * self.rounding / TOLERANCE, 1)
             if isinstance(space, Box):  # A stiff coordinate must not hide another's gradient.
-                scale = scales + scale * min(ROUNDINGS * self.rounding / TOLERANCE, 1)
+                scale = scales + floor
             step = unit * self._slopes[role] / np.where(scale > 0, scale, 1)
-            moved = abs(space.projected_slope(self.points[role], step))
-            still = still & (np.isfinite(scale) & (moved <= TOLERANCE * unit)).all(
-                -1, keepdims=True
-            )
+            moved = space.projected_slope(self.points[role], step)
+            small = np.isfinite(scale) & (abs(moved) <= TOLERANCE * unit)
+            still = still & small.all(-1, keepdims=True)
+            if isinstance(space, Box):  # Nor must a valley's steep sides hide the slope along it.
+                free = np.where(moved == step, self._slopes[role], 0)
+                way = ratio(free, norm(free))
+                along = abs(inner(self._changes[role], way)).max(0) + floor
+                still = still & (norm(free) <= TOLERANCE * along * free.shape[-1] ** 0.5)
         return still
 
     def improvable(self, role: Role) -> np.ndarray:
@@ -78,13 +85,14 @@ class Neighbourhood:
         directions = [*rng.normal(size=(STARTS, point.shape[-1])), *self._least_curved(role)]
         for start in (nearby(point + radius * d / norm(d)) for d in directions):
             path = descent(lambda x: self._own_slope(role, x), nearby, start, radius)
+            found |= self._under_tangent(role, start, 2 * noise + 2 * norm(slope) * radius)
             for x, met in islice(path, STEPS):
                 change = inner(slope + met, x - point) / 2  # The trapezoid rule.
                 found |= change < 2 * np.minimum(inner(slope, x - point), 0) - noise
         return found
 
     def refutes_convexity(self, role: Role) -> np.ndarray:
-        """Whether the slope falls along some chord of the set, which no convex loss's does."""
+        """Whether the slope falls along some chord of the set, or the loss under its tangent."""
         point, space, rng = self.points[role], self.spaces[role], np.random.default_rng(0)
         corners = np.array([space.lowest(d) for d in rng.normal(size=(CHORDS, point.shape[-1]))])
         inside = corners + rng.random((CHORDS, 1)) * (rng.permutation(corners) - corners)
@@ -99,7 +107,16 @@ class Neighbourhood:
             *((one, (point, self._slopes[role])) for one in met),
         ):
             found = found | (inner(g - h, x - z) < -noise * norm(x - z))
+        for x in places:
+            found = found | self._under_tangent(role, x, noise * (1 + norm(x - point)))
         return found
+
+    def _under_tangent(self, role: Role, own: np.ndarray, slack: np.ndarray) -> np.ndarray:
+        """The gradients miss a gain if autograd cannot follow a function, as with `x.item()`."""
+        point, other = self.points[role], self.points[role.other]
+        here, there = self.loss(role, point, other), self.loss(role, own, other)
+        foreseen = here + inner(self._slopes[role], own - point)
+        return there < foreseen - slack - ROUNDINGS * self.rounding * (abs(here) + abs(there))
 
     def _unit(self, role: Role) -> float:
         return min(self.spaces[role].diameter, 1.0) or 1.0
@@ -117,6 +134,11 @@ class Neighbourhood:
     @cached_property
     def _scales(self) -> list[np.ndarray]:
         """For each side, (..., d): how large each entry of its gradient gets within a unit."""
+        return [abs(self._slopes[role]) + abs(self._changes[role]).max(0) for role in Role]
+
+    @cached_property
+    def _changes(self) -> list[np.ndarray]:
+        """For each side, (PROBES, ..., d): how its gradient changes in a unit, as both move."""
         rng, changes = np.random.default_rng(0), []
         for _ in range(PROBES // 2):
             steps = [
@@ -125,10 +147,8 @@ class Neighbourhood:
             for sign in 1, -1:
                 x = [self.spaces[r].project(self.points[r] + sign * steps[r]) for r in Role]
                 changes.append([self._slope(r, x[r], x[r.other]) - self._slopes[r] for r in Role])
-        sides = (np.nan_to_num(side, posinf=0, neginf=0) for side in zip(*changes, strict=True))
-        return [
-            abs(g) + abs(side).max(0) / NEARBY for g, side in zip(self._slopes, sides, strict=True)
-        ]
+        sides = zip(*changes, strict=True)
+        return [np.nan_to_num(side, posinf=0, neginf=0) / NEARBY for side in sides]
 
     def _least_curved(self, role: Role) -> list[np.ndarray]:
         """Both ways along the lowest eigenvector of the Hessian, which is taken by differences."""

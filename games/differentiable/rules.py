@@ -215,7 +215,7 @@ class SmoothGame(Game):
 
     def _around(self, adversary: Strategy, defender: Strategy) -> Neighbourhood:
         points = self._mean(ADVERSARY, adversary), self._mean(DEFENDER, defender)
-        return Neighbourhood(self.gradient, self._spaces, points, self._payoffs.rounding)
+        return Neighbourhood(self.loss, self.gradient, self._spaces, points, self._payoffs.rounding)
 
 
 @define(eq=False)

@@ -294,6 +294,25 @@ def test_a_false_declaration_certifies_nothing():
     assert not standing(bounded(lambda x, y: x**4 - x**2 / 2 + y**2, start=0)).certified
 
 
+@pytest.mark.parametrize("hidden", [torch.Tensor.detach, torch.round, lambda x: x.new(x.tolist())])
+def test_a_gain_that_autograd_cannot_see_is_not_certified_away(hidden):
+    boxes = {"x_space": Box(-1, 1), "y_space": Box(-1, 1), "convex_concave": True}
+    game = DifferentiableGame(lambda x, y: hidden(x).sum() + y**2, [0.499], 0.0, **boxes)
+    verdict = play(game, GD(), GD(), LAST, rounds=2).verdict
+    assert (verdict.certified, verdict.local_equilibrium) == (False, False)
+
+
+@pytest.mark.parametrize(("slope", "kind"), [(1, "undecided"), (0, "stationary")])
+def test_the_steep_sides_of_a_valley_do_not_hide_its_slope(slope, kind):
+    game = DifferentiableGame(lambda x, y: slope * x.sum() - 1e5 * x.diff() ** 2 + y**2, [1, 2], 0)
+    assert play(game, GD(rate=1e-6), GD(), LAST, rounds=100).verdict.kind == kind
+
+
+def test_short_steps_towards_a_distant_equilibrium_do_not_diverge():
+    game = DifferentiableGame(lambda x, y: (y - 2) ** 2 - (x - 3) ** 2, 0, 0)
+    assert play(game, GD(rate=1e-4), GD(rate=1e-4), LAST).verdict.kind == "undecided"
+
+
 def test_rounding_hides_no_gap():
     game = bounded(lambda x, y: x * y + 1e9, start=torch.tensor(0.5))
     assert game.gap(0.5, 0.5) == pytest.approx(1)
