@@ -5,13 +5,27 @@ Numba is imported at the first call of a compiled function, so other work never 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property, update_wrapper
 from typing import Any, TypeVar, cast, overload
 
 from gamekit.base.threads import in_parallel as in_parallel
 
 F = TypeVar("F", bound=Callable[..., object])
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Numba makes so many objects that collecting garbage would take a fifth of its time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 class Compiled:
@@ -27,6 +41,7 @@ class Compiled:
         return self.dispatcher(*arguments)
 
     @cached_property
+    @_uncollected()
     def dispatcher(self) -> Any:
         import numba
 
@@ -44,7 +59,9 @@ class Compiled:
             no_cpython_wrapper=self.inner,
             no_cfunc_wrapper=True,
         )
-        dispatcher._cache = DiskCache(self.function)
+        if dispatcher is not self.function:
+            dispatcher._cache = DiskCache(self.function)
+            dispatcher.compile = _uncollected()(dispatcher.compile)
         return vars(self).setdefault("dispatcher", dispatcher)  # Two threads may come at once.
 
     @property
