@@ -48,6 +48,8 @@ def certifiable(fitted: Any, rows: Rows, *trusted: str) -> Classifier:
     changes its answer where that rule does.
     """
     rule = linear_rule(fitted)
+    for part in fitted.estimators_ if isinstance(fitted, OneVsRestClassifier) else ():
+        certifiable(part, rows, *trusted)
     methods = [getattr(fitted, name, None) for name in ("predict", "decision_function")]
     if all(m is None or m.__module__.startswith(("sklearn.", *trusted)) for m in methods):
         return rule

@@ -169,11 +169,12 @@ class RobustModel:
 
     @classmethod
     def load(cls, path: str | Path) -> RobustModel:
-        """Read a saved model. The file is plain data, and nothing in it is run."""
-        if Path(path).stat().st_size > MAX_BYTES:
+        """Read a model.json, or the one in a folder. It is plain data, and nothing in it is run."""
+        path = saved_file(path)
+        if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"{path} passes the limit of {MAX_BYTES:,} bytes")
         try:
-            return cls._of_record(json.loads(Path(path).read_bytes()))
+            return cls._of_record(json.loads(path.read_bytes()))
         except KeyError as cause:
             raise ValueError(f"{path} is not a saved model: it lacks {cause}") from cause
         except (ValueError, TypeError, OverflowError, RecursionError) as cause:
@@ -218,6 +219,10 @@ class RobustModel:
         return cls(
             w, b if each else float(b), classes, names, record["eps"], region, coding, *training
         )
+
+
+def saved_file(path: str | Path) -> Path:
+    return Path(path, "model.json") if Path(path).is_dir() else Path(path)
 
 
 def require_linear(game: object, what: str) -> None:

@@ -17,24 +17,31 @@ from sklearn.compose import ColumnTransformer
 from sklearn.feature_selection import SelectorMixin
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.utils import _safe_indexing  # Public, despite its name.
 
 from games.analysis.foreign import certifiable
 from games.analysis.subjects import Subject
 from games.arguments import alignment
 from games.linear.classifier import Classifier, Rows, read_rows
 
-#: An imputer counts, because it leaves complete rows as they are.
-AFFINE = (
-    *(preprocessing.StandardScaler, preprocessing.RobustScaler, preprocessing.MaxAbsScaler),
-    *(preprocessing.MinMaxScaler, decomposition.PCA, decomposition.TruncatedSVD),
-    *(SelectorMixin, SimpleImputer),
+#: These change each feature on its own.
+SCALERS = (
+    *(preprocessing.StandardScaler, preprocessing.RobustScaler),
+    *(preprocessing.MaxAbsScaler, preprocessing.MinMaxScaler),
 )
+#: An imputer counts, because it leaves complete rows as they are.
+AFFINE = *SCALERS, decomposition.PCA, decomposition.TruncatedSVD, SelectorMixin, SimpleImputer
 ENCODERS = preprocessing.OneHotEncoder, preprocessing.OrdinalEncoder, preprocessing.TargetEncoder
 #: The most entries of dense probes that go through the steps at once.
 BLOCK = 2**22
+#: How far scores may differ, as a share of the largest, where the steps compute in float32.
+ROUNDING = 1e-4
 
 #: What a pipeline makes of rows of features.
 Transform = Callable[[Any], np.ndarray | sparse.csr_array]
+#: The (k, d) weights of the whole pipeline, how much it stretches each feature, and what it makes
+#: of a row of zeros.
+Composed = tuple[np.ndarray, np.ndarray, Any]
 
 
 def subject(estimator: Any, X: Any) -> Subject:
@@ -48,42 +55,61 @@ def subject(estimator: Any, X: Any) -> Subject:
         rows = read_rows(X)
         return Subject(certifiable(estimator, rows), rows, names, None, None, *training)
 
-    texts = _encoded(steps[0], names, np.shape(X)[1])
+    filled, texts = _entering(steps[0], X, names)
     for step in steps[1:]:
         _require_affine(step)
-    rows, features, fixed, decode = _indicators(X, names, texts)
+    rows, features, fixed, decode = _indicators(filled, names, texts)
 
-    def transform(probes: Any) -> np.ndarray | sparse.csr_array:
-        probes = decode(probes)
-        probes = probes if fitted is None else pd.DataFrame(probes, columns=fitted)
+    def transform(table: Any) -> np.ndarray | sparse.csr_array:
+        named = fitted is not None and not sparse.issparse(table)
+        table = pd.DataFrame(table).set_axis(fitted, axis=1) if named else table
         for step in steps:
-            probes = step.transform(probes)
-        return sparse.csr_array(probes) if sparse.issparse(probes) else np.asarray(probes, float)
+            table = step.transform(table)
+        return sparse.csr_array(table) if sparse.issparse(table) else np.asarray(table, float)
 
-    last = certifiable(estimator, transform(rows[:1]))
-    W, b, lengths = _compose(transform, last, rows)
+    last = certifiable(estimator, transform(decode(rows[:1])))
+    compose = _scaled if all(isinstance(step, SCALERS) for step in steps) else _probed
+    slopes, lengths, origin = compose(lambda x: transform(decode(x)), last.weights, _sizes(rows))
+    rule = Classifier(slopes, (origin @ last.weights.T)[0] + last.intercepts, last.classes)
+    if filled is not X:
+        _require_same(rule.scores(rows), last.scores(transform(X)))
     spread = 1 / np.where((lengths > 0) & (True if fixed is None else ~fixed), lengths, 1)
-    return Subject(Classifier(W, b, last.classes), rows, features, fixed, spread, *training)
+    return Subject(rule, rows, features, fixed, spread, *training)
 
 
-def _compose(
-    transform: Transform, last: Classifier, rows: Rows
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """W, (k, d), and b, (k,), of the whole pipeline, and how much it stretches each feature."""
-    width, slopes, lengths = rows.shape[1], [], []
-    # A change as large as the feature itself is not lost beside the feature's mean.
+def _sizes(rows: Rows) -> np.ndarray | sparse.csr_array:
+    """A (1, d) row of changes, each large enough not to be lost beside its feature's mean."""
     sizes = abs(rows).max(axis=0)
-    sizes = sizes.toarray().ravel() if sparse.issparse(rows) else np.asarray(sizes, float)
+    sizes = np.asarray(sizes.toarray() if sparse.issparse(rows) else sizes, float).reshape(1, -1)
     sizes = np.where(sizes > 0, sizes, 1.0)
-    probes, step = sparse.diags_array(sizes).tocsr(), max(1, BLOCK // width)
-    for start in [0] if sparse.issparse(rows) else range(0, width, step):
-        block = probes if sparse.issparse(rows) else probes[start : start + step].toarray()
-        zero = transform(0 * block)
-        changes = transform(block) - zero
-        slopes.append(changes @ last.weights.T)
+    return sparse.csr_array(sizes) if sparse.issparse(rows) else sizes
+
+
+def _probed(transform: Transform, W: np.ndarray, sizes: Any) -> Composed:
+    width, slopes, lengths = sizes.shape[1], [], []
+    origin, change = transform(0 * sizes), sizes.sum(axis=0)
+    probes, step = sparse.diags_array(change).tocsr(), max(1, BLOCK // width)
+    for start in [0] if sparse.issparse(sizes) else range(0, width, step):
+        block = probes if sparse.issparse(sizes) else probes[start : start + step].toarray()
+        changes = transform(block) - origin[np.zeros(block.shape[0], int)]
+        slopes.append(changes @ W.T)
         lengths.append(np.sqrt((changes * changes).sum(axis=1)))
-    b = (zero[:1] @ last.weights.T)[0] + last.intercepts
-    return np.vstack(slopes).T / sizes, b, np.hstack(lengths) / sizes
+    return np.vstack(slopes).T / change, np.hstack(lengths) / change, origin
+
+
+def _scaled(transform: Transform, W: np.ndarray, sizes: Any) -> Composed:
+    """Scalers keep the features apart, so one probe can change them all."""
+    origin = transform(0 * sizes)
+    factors = (transform(sizes) - origin).sum(axis=0) / sizes.sum(axis=0)
+    return W * factors, abs(factors), origin
+
+
+def _require_same(ours: np.ndarray, theirs: np.ndarray) -> None:
+    if not np.allclose(ours, theirs, rtol=0, atol=ROUNDING * (1 + abs(theirs).max())):
+        raise ValueError(
+            "this pipeline does more with a missing cell than put one number in its place, so "
+            "it cannot be certified on such rows; leave them out"
+        )
 
 
 def _indicators(
@@ -124,25 +150,43 @@ def _indicators(
 def _steps(estimator: Any) -> list[Any]:
     """The steps within any nesting of pipelines and searches."""
     estimator = getattr(estimator, "best_estimator_", estimator)
-    if isinstance(estimator, Pipeline):
+    # A subclass may have its own idea of what to do with its steps.
+    if type(estimator) is Pipeline:
         return [step for _, part in estimator.steps for step in _steps(part)]
     return [] if isinstance(estimator, str | None) else [estimator]
 
 
-def _encoded(first: Any, names: alignment.Names, width: int) -> set[int]:
-    """The columns that the first step takes as categories. What else it does must be affine."""
-    if not isinstance(first, ColumnTransformer):
-        _require_affine(first)
-        return set()
-    found, places = set(), pd.Series(range(width), names)
-    for _, part, columns in first.transformers_:
-        if not any(isinstance(step, ENCODERS) for step in _steps(part)):
-            _require_affine(part)
-        elif any(isinstance(key, str) for key in np.ravel(columns)):
-            found.update(places.loc[columns].tolist())
-        else:
-            found.update(places.iloc[columns].tolist())
-    return found
+def _entering(first: Any, X: Any, names: alignment.Names) -> tuple[Any, set[int]]:
+    """X with the numbers that the first step fills in, and the columns that are its categories.
+
+    What else it does must be affine.
+    """
+    places = pd.DataFrame([range(np.shape(X)[1])], columns=names)
+    split = isinstance(first, ColumnTransformer)
+    texts, used, fills = set(), set(), {}
+    for _, part, key in first.transformers_ if split else [("", first, slice(None))]:
+        columns, steps = np.ravel(_safe_indexing(places, key, axis=1)).tolist(), _steps(part)
+        if not columns or part == "drop":
+            continue
+        used.update(columns)
+        if split and any(isinstance(step, ENCODERS) for step in steps):
+            texts.update(columns)
+            steps = [step for step in steps if not isinstance(step, (*ENCODERS, SimpleImputer))]
+        elif steps and isinstance(steps[0], SimpleImputer):
+            fills |= dict(zip(columns, np.nan_to_num(steps[0].statistics_), strict=True))
+        for step in steps:
+            _require_affine(step)
+    if sparse.issparse(X) or not (fills or len(used) < places.size):
+        return X, texts
+    frame = pd.DataFrame(X).set_axis(range(places.size), axis=1)
+    for j in frame.columns.difference(used):
+        if frame[j].dtype.kind not in "biuf" or frame[j].hasnans:
+            frame[j] = frame[j].iloc[0]  # A category of one level has no indicator.
+            texts.add(j)
+    frame = frame.astype(dict.fromkeys(fills.keys() - texts, float))
+    return frame.fillna({j: fills[j] for j in fills.keys() - texts}).set_axis(
+        places.columns, axis=1
+    ), texts
 
 
 def _branches(step: Any) -> Iterator[Any]:

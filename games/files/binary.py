@@ -13,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
+from attrs import evolve
 
 from games.files.cells import PADDING, decimal_mark, parse
 from games.files.table import MAX_BYTES, MAX_COLUMNS, Table, require_cells, some, within
@@ -40,11 +41,21 @@ def read_parquet(path: Path, decimal: str | None) -> Table:
 
 def read_frame(frame: Any, decimal: str | None) -> Table:
     """A pandas, Polars or Arrow table in memory. A pandas index is left out."""
-    if isinstance(frame, pd.DataFrame):
-        # Arrow has no type for a column of both numbers and words.
-        mixed = (c.astype("string") if c.dtype == object else c for _, c in frame.items())
-        frame = pa.table([*map(pa.array, mixed)], [*map(str, frame.columns)])
-    return _of_arrow(pa.table(frame), Path("the table"), "a data frame", decimal)
+    if not isinstance(frame, pd.DataFrame):
+        table = pa.table(frame)
+        declared = list(map(pa.types.is_dictionary, table.schema.types))
+    else:
+        table = pa.table([_of_pandas(c) for _, c in frame.items()], [*map(str, frame.columns)])
+        declared = [kind == "category" for kind in frame.dtypes]
+    found = _of_arrow(table, Path("the table"), "a data frame", decimal)
+    return evolve(found, categories=np.flatnonzero(declared).tolist())
+
+
+def _of_pandas(column: pd.Series) -> pa.Array:
+    """Arrow has no type for numbers among words, and would count periods and durations."""
+    if isinstance(column.dtype, pd.SparseDtype):
+        column = column.sparse.to_dense()
+    return pa.array(column if column.dtype.kind in "biuf" else column.astype("string"))
 
 
 def _of_arrow(
@@ -59,7 +70,8 @@ def _of_arrow(
         if spelled is not None:
             words[j] = spelled
     names = [name.strip() for name in table.column_names]
-    return Table(path, layout, numbers, names, words, decimal, index_levels)
+    exact = {j: c for j, c in enumerate(columns) if not pa.types.is_floating(c.type)}
+    return Table(path, layout, numbers, names, words, decimal, index_levels, spelling=exact.get)
 
 
 def _numbers_or_text(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -3,27 +3,33 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 
 from games.datasets.coding import Coding
 from games.files.cells import is_number
-from games.files.table import Matrix, Table, folded, require_cells, some
+from games.files.table import FEW_LEVELS, Matrix, Table, folded, require_cells, some
 
 #: The level of a text column's missing cells, when they are filled.
 ABSENT = "(missing)"
 #: Text with more distinct values than this, or than half its rows, is not taken for categories.
 MAX_LEVELS = 1000
-#: A column may have this many categories even if each is in few rows, or looks like a quantity.
-FEW_LEVELS = 10
+MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+#: Such as 2024-01-03, 2024-01, 3-Jan-24, January 3, 2024 and Jan-2024.
+DATE = (
+    r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|(19|20)\d\d-(0\d|1[012])"
+    rf"|(\d{{1,4}}[-/. ]*)?{MONTH}[-/. ]*(\d\d?, )?\d{{2,4}}"
+)
 #: What a column holds, if all its cells match. Binary readers put what is not text in ⟨ ⟩.
 NOT_CATEGORIES = {
-    "dates or times": re.compile(r"(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?:\d\d)([T :][\w :.+-]*)?"),
+    "dates or times": re.compile(rf"(?i)({DATE}|\d\d?:\d\d)([T :][\w :.+-]*)?"),
     "neither numbers nor text": re.compile(r"⟨.*⟩"),
 }
 QUANTITY = re.compile(r"[-+]?[\d.,]+ *([^\d.,]+)")
+DIGITS = re.compile(r"[-+]?[0-9]+([.,][0-9]+)?")
 
 
 def fit_coding(table: Table, columns: Sequence[int], texts: Collection[int], fill: bool) -> Coding:
@@ -40,7 +46,7 @@ def fit_coding(table: Table, columns: Sequence[int], texts: Collection[int], fil
     for j in (j for j in columns if j not in texts):
         if (missing := table.missing(j)).all():
             raise table.error("every value is missing; leave it out with --drop", column=j)
-        fills[table.names[j]] = float(np.median(table.numbers[~missing, j]))
+        fills[table.names[j]] = float(np.median(table.features([j], [0.0])[~missing]))
     return Coding(names, levels, fills)
 
 
@@ -57,7 +63,7 @@ def encode(coding: Coding, table: Table, columns: Sequence[int]) -> tuple[Matrix
     for name, end in zip(coding.columns, ends, strict=True):
         if levels := coding.levels.get(name):
             rows, values = pd.factorize(_spelled(table, places[name]))
-            codes = pd.Index([*map(folded, levels)]).get_indexer([*map(folded, values)])
+            codes = matched(values, levels)
             (known,) = (codes[rows] >= 0).nonzero()
             X[known, end - len(levels) + codes[rows[known]]] = 1
             if new := len(table) - len(known):
@@ -66,6 +72,22 @@ def encode(coding: Coding, table: Table, columns: Sequence[int]) -> tuple[Matrix
                     f"{some(values[codes < 0])}, in {new:,} of the rows"
                 )
     return X, notes
+
+
+def matched(texts: Iterable[str], levels: Sequence[str]) -> np.ndarray:
+    """Each text's place among the levels, or -1.
+
+    Failing its spelling, a number goes by its value: other programs write 007 as 7 or 7.0.
+    """
+
+    def value(text: str) -> Decimal | str:
+        return Decimal(text.replace(",", ".")) if DIGITS.fullmatch(text) else folded(text)
+
+    spellings = {folded(level): k for k, level in enumerate(levels)}
+    values: dict[Decimal | str, int] = {}
+    for k, key in enumerate(map(value, levels)):
+        values[key] = -1 if key in values else k
+    return np.array([spellings.get(folded(x), values.get(value(x), -1)) for x in texts], int)
 
 
 def text_columns(table: Table, columns: Sequence[int]) -> list[int]:
@@ -104,11 +126,4 @@ def _doubt(values: list[str], rows: int) -> str | None:
 
 
 def _spelled(table: Table, j: int) -> np.ndarray:
-    """Column j as text. A number is spelt alike whether or not it stands among words."""
-    cells = table.cells(j).astype(str).astype(object)
-    if table.cells(j).dtype != bool:
-        rows, values = pd.factorize(table.numbers[(known := ~np.isnan(table.numbers[:, j])), j])
-        texts = [np.format_float_positional(value, trim="-") for value in values]
-        cells[known] = np.array(texts, object)[rows]
-    cells[table.missing(j)] = ABSENT
-    return cells
+    return np.where(table.missing(j), ABSENT, table.text(j))

@@ -6,7 +6,8 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -15,6 +16,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+from attrs import evolve
 
 from games.files.cells import (
     PADDING,
@@ -40,7 +42,12 @@ class Record(NamedTuple):
 
 
 def read_delimited(
-    path: Path, text: bytes, header: bool | None, separator: str | None, decimal: str | None
+    path: Path,
+    text: bytes,
+    header: bool | None,
+    separator: str | None,
+    decimal: str | None,
+    expected: Sequence[str] = (),
 ) -> Table:
     """The table in UTF-8 `text`. An option that is None is worked out from the file."""
     separator = separator or _separator(path, text)
@@ -53,7 +60,7 @@ def read_delimited(
         raise ValueError(f"{path} is empty")
     first, where = head[0], f"{path}, line {head[0].line}"
     if header is None:
-        header = is_header(first.cells, [record.cells for record in head[1:]], where)
+        header = is_header(first.cells, [record.cells for record in head[1:]], where, expected)
     if not (body := head[1:] if header else head):
         raise ValueError(f"{path} has fewer than two rows")
     start, width = body[0].line, _usual_width(body)
@@ -85,7 +92,10 @@ def read_delimited(
         if spelled is not None:
             words[at] = spelled
     found = [names[j] for j in kept] if header else None
-    return Table(path, ", ".join(layout), numbers, found, words, decimal, place=place)
+    # Numbers are seldom wanted as text, so they are read again and not held.
+    again = cache(lambda: _columns(path, text, separator, start, width)[0])
+    table = Table(path, ", ".join(layout), numbers, found, words, decimal, place=place)
+    return evolve(table, spelling=lambda j: again()[kept[j]])
 
 
 def _records(

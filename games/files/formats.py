@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ UNREAD = re.compile(r"\.(npy|pkl|pickle|zip|xz|tar|jsonl?|arff|feather|h5|mat|rd
 
 def read_table(
     path: Any,
+    expected: Sequence[str] = (),
     *,
     header: bool | None = None,
     separator: str | None = None,
@@ -30,7 +32,10 @@ def read_table(
     encoding: str = "utf-8",
     sheet: str | None = None,
 ) -> Table:
-    """A file, or a data frame. A suffix marks the format. Other text is LIBSVM if it looks so."""
+    """A file, or a data frame. A suffix marks the format. Other text is LIBSVM if it looks so.
+
+    `expected` has the names of the training columns, which help to tell a header from data.
+    """
     validate.one_of("header", header, None, True, False)
     validate.one_of("decimal", decimal, None, ".", ",")
     if separator is not None and not (
@@ -50,13 +55,13 @@ def read_table(
     if suffix == ".npz":
         table = read_npz(path)
     elif suffix in WORKBOOKS:
-        table = read_workbook(path, sheet, header, decimal)
+        table = read_workbook(path, sheet, header, decimal, expected)
     elif suffix in PARQUET:
         table = read_parquet(path, decimal)
     else:
         text = _text(path, encoding)
         if separator or {".csv", ".tsv"} & set(suffixes) or not ROW.search(text, 0, HEAD_BYTES):
-            table = read_delimited(path, text, header, separator, decimal)
+            table = read_delimited(path, text, header, separator, decimal, expected)
         else:
             table = read_libsvm(path, text)
     if 0 in table.numbers.shape:

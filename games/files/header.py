@@ -8,6 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from games.files.cells import MISSING, TRUTHS, UNIT, is_number, parse
+from games.files.table import folded
+
+#: A row of data may happen to hold this many numbers that are also the names of columns.
+FEW_NUMBERS = 10
 
 
 def is_title(row: Sequence[str], width: int) -> bool:
@@ -17,8 +21,17 @@ def is_title(row: Sequence[str], width: int) -> bool:
     return few and bool(row[0]) and not any(map(is_number, filled))
 
 
-def is_header(first: Sequence[str], body: Sequence[Sequence[str]], where: str) -> bool:
-    """Whether `first` names the columns of `body`. If it could be either, this raises."""
+def is_header(
+    first: Sequence[str], body: Sequence[Sequence[str]], where: str, expected: Sequence[str]
+) -> bool:
+    """Whether `first` names the columns of `body`. If it could be either, this raises.
+
+    `expected` has the names of the training columns, if this file is read after those.
+    """
+    known = set(map(folded, expected))
+    met = known.intersection(map(folded, first))
+    if met == known and (len(known) > FEW_NUMBERS or not all(map(is_number, known))):
+        return True
     numeric, words, recurring, strangers = 0, 0, 0, []
     for j, cell in enumerate(first):
         below = [row[j] for row in body if j < len(row) and row[j].lower() not in MISSING]
@@ -34,8 +47,10 @@ def is_header(first: Sequence[str], body: Sequence[Sequence[str]], where: str) -
             strangers.append(j)  # A column of two classes, and this is neither.
     numbers = [cell.replace(",", ".") for cell in first if is_number(cell)]
     if 2 * words > numeric or not numbers:
+        if numeric:
+            return words > 0
         # In a table of text alone, a first row of data has the same words as the rows below.
-        return words > 0 or (not numeric and 2 * recurring <= len(first))
+        return bool(met) if known else 2 * recurring <= len(first)
     counts = len(numbers) > 1 and all(np.diff(parse(pa.chunked_array([numbers]), ".")[0]) == 1)
     if counts and (strangers or (not first[0] and numbers[0] == "0")):
         return True

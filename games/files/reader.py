@@ -14,7 +14,7 @@ from attrs import evolve
 from gamekit.base import validate
 from games.datasets.coding import Coding
 from games.datasets.dataset import Dataset
-from games.files.coding import encode, fit_coding, text_columns
+from games.files.coding import encode, fit_coding, matched, text_columns
 from games.files.formats import read_table
 from games.files.prepare import (
     RAW_UNITS,
@@ -78,7 +78,14 @@ def read_dataset(
     validate.one_of("missing", missing, "refuse", "drop", "fill")
     layout = {"header": header, "separator": separator, "decimal": decimal, "encoding": encoding}
     table = read_table(path, sheet=sheet, **layout)
-    held = table.test if test is None else read_table(test, sheet=sheet, **layout)
+    held = table.test if test is None else read_table(test, table.names, sheet=sheet, **layout)
+    if (
+        sheet is not None
+        and test is not None
+        and held
+        and held.path.resolve() == table.path.resolve()
+    ):
+        raise table.error("the test rows would be the training sheet; save them in another file")
     if held is not None and split is not None:
         raise ValueError(f"split cannot go with the test rows of {held.path}")
 
@@ -89,21 +96,21 @@ def read_dataset(
     dropped, kept = _found(table, drop), _found(table, keep) | coded
     many = classes is not None
     target, weights, columns = _roles(table, label, dropped, kept, weight, many, notes)
+    coded |= set(table.categories).intersection(columns)
     texts = coded.union(text_columns(table, [j for j in columns if j not in coded]))
     table, said = complete(table, columns, [target, weights], missing)
     notes += said
     chosen = chosen_classes(table, y := table.classes(target), target, classes)
-    places, held_target = columns, target
+    places, test_y = columns, None
     if held is not None:
         places, held_target = _test_columns(held, table, columns, target, notes)
         held, said = complete(held, places, [held_target], missing)
-        held = _of_classes(held, held_target, chosen, asked=classes is not None)
+        held, test_y = _of_classes(held, held_target, chosen, asked=classes is not None)
         notes += said
     if classes is not None:
         table = table.take(wanted := among(y, chosen))
         notes.append(f"left out: {(~wanted).sum():,} rows of other classes")
         y = y[wanted]
-    test_y = None if held is None else held.classes(held_target)
     if split is not None:
         mask = held_out(y, split, seed)
         table, held, y, test_y = table.take(~mask), table.take(mask), y[~mask], y[mask]
@@ -134,8 +141,8 @@ def read_dataset(
 
 def read_features(path: Any, coding: Coding | Sequence[str], **layout: Any) -> Matrix:
     """The rows of a file or a data frame, labelled or not, as a model's features."""
-    table = read_table(path, **layout)
     coding = coding if isinstance(coding, Coding) else Coding(tuple(coding))
+    table = read_table(path, coding.columns, **layout)
     if table.sparse:
         return _by_index(table, coding.columns)
     bare = table.header is None and len(table.names) == len(coding.columns)
@@ -201,6 +208,8 @@ def _test_columns(
     if held.sparse != table.sparse or (held.labels is None) != (table.labels is None):
         raise held.error(f"the test file must be in the format of {table.path}")
     notes.append(f"test rows: {held.path}")
+    if held.layout != table.layout and not held.sparse:
+        notes[-1] += f" ({held.layout})"
     if held.sparse:
         if unseen := len(set(held.names) - set(table.names)):
             notes[-1] += f", less {unseen:,} features that the training rows lack"
@@ -212,9 +221,18 @@ def _test_columns(
     return columns, target
 
 
-def _of_classes(held: Table, target: int | None, classes: list[Label], asked: bool) -> Table:
-    """The test rows of these classes. Any other label is a mistake, unless these were `asked`."""
+def _of_classes(
+    held: Table, target: int | None, classes: list[Label], asked: bool
+) -> tuple[Table, np.ndarray]:
+    """The test rows of these classes, and their labels. Unless `asked`, no other may occur."""
     known = among(y := held.classes(target), classes)
+    labels = y[known]
+    # The label 1 is text in a file that also has the label "other".
+    if target is not None and (y.dtype == object) != isinstance(classes[0], str):
+        codes = matched(held.text(target), [*map(str, classes)])
+        labels = np.array(classes, None if y.dtype == object else object)[
+            codes[known := codes >= 0]
+        ]
     if not (asked or known.all()):
         label = y.tolist()[row := int(known.argmin())]
         raise held.error(
@@ -222,7 +240,7 @@ def _of_classes(held: Table, target: int | None, classes: list[Label], asked: bo
         )
     if not known.any():
         raise ValueError(f"no test row has any of the labels {some(classes)}")
-    return held.take(known)
+    return held.take(known), labels
 
 
 def _weights(table: Table, column: int) -> np.ndarray:

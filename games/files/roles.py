@@ -13,8 +13,12 @@ from games.files.cells import MISSING
 from games.files.table import Table, some, whole
 
 LABEL_NAMES = {"label", "labels", "class", "target", "y"}
-#: The most distinct values of a column that is taken to hold classes.
-MAX_CLASSES = 20
+#: Names that do not settle which column is the label, but speak against guessing another.
+OUTCOME_NAME = re.compile(
+    r"(?i)(is[\W_]?)?(survived|churn(ed)?|exited|attrition|default(ed)?|fraud|spam|outcome|diagnosis)"
+)
+#: The most distinct numbers, and words, in a column that is taken to hold classes.
+MAX_CLASSES, MAX_TEXT_CLASSES = 20, 100
 #: "id", "ID number", "user_id", "PassengerId", but not "acid".
 ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|identifier)($|[\W_]))|[a-z]I[dD]$")
 #: Names that a row number may have, and a feature too.
@@ -31,14 +35,24 @@ def label_column(table: Table, columns: Sequence[int], many: bool) -> tuple[int,
     named = [j for j in sizes if table.names[j].casefold() in LABEL_NAMES]
     texts = [j for j in sizes if table.cells(j).dtype == object]
     pairs = [j for j, size in sizes.items() if many or size == 2]
+    ends = [j for j in (columns[0], columns[-1]) if j in sizes]
     if named:
         likely, why = named, "chosen by its name"
+        rivals = [] if named[0] in ends else ends  # The class of a ticket is no label.
     elif (last := columns[-1]) in sizes:
         plain = last in texts and (sizes[last] == 2 or texts == [last])
-        rivals = texts if last in texts else pairs or texts
-        likely, why = [last] if plain else sorted({*rivals, last}), "the last column"
+        likely = [last] if plain else [*(texts if last in texts else pairs or texts), last]
+        rivals, why = [*pairs, *ends], "the last column"
     else:
-        likely, why = sorted({*pairs, *texts} or sizes), "the only column of classes"
+        likely, rivals = [*pairs, *texts] or [*sizes], [*sizes]
+        why = "the only column of classes"
+    # Features often have a few values, so a label of many classes needs more to show for it.
+    if not many and any(sizes[j] > 2 for j in likely):
+        likely += rivals
+    outcomes = [j for j in pairs if OUTCOME_NAME.fullmatch(table.names[j])]
+    if not (named or set(likely) & set(outcomes)):
+        likely += outcomes
+    likely = sorted(set(likely))
     if not likely:
         raise table.error("no column holds classes; name the label column with --label")
     if len(likely) > 1:
@@ -97,6 +111,7 @@ def _class_count(table: Table, j: int) -> int:
     cells = table.cells(j)
     if j not in table.words and not whole(cells[:100][np.isfinite(cells[:100])]):
         return 0
-    values = pd.unique(cells)[: 2 * MAX_CLASSES]
+    most = MAX_TEXT_CLASSES if np.isnan(table.numbers[:, j]).all() else MAX_CLASSES
+    values = pd.unique(cells)[: 2 * most]
     size = sum(str(value).lower() not in MISSING for value in values)
-    return size if size == 2 or 2 < size <= min(MAX_CLASSES, len(cells) / 2) else 0
+    return size if size == 2 or 2 < size <= min(most, len(cells) / 2) else 0

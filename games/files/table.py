@@ -11,6 +11,7 @@ from typing import TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import scipy.sparse
 from attrs import evolve, field, frozen
 
@@ -23,6 +24,8 @@ MAX_BYTES = 2**30
 MAX_CELLS = 2**28
 #: The most columns of a CSV or Parquet file, and the largest index of a LIBSVM file.
 MAX_COLUMNS, MAX_INDEX = 100_000, 5_000_000
+#: A column may have this many categories even if each is in few rows, or looks like a quantity.
+FEW_LEVELS = 10
 
 Matrix: TypeAlias = np.ndarray | scipy.sparse.csr_array
 Label: TypeAlias = str | int | float
@@ -52,6 +55,10 @@ class Table:
     test: Table | None = None
     #: Where a row, counted from 0, is in the file.
     place: Callable[[int], str] = lambda row: f"row {row + 1}"
+    #: A whole column as the file spells it, if the file has more to it than its numbers.
+    spelling: Callable[[int], pa.ChunkedArray | None] = lambda j: None
+    #: The columns that a data frame declares to be categories.
+    categories: Sequence[int] = ()
     #: Which data row of the file, from 1, each row is.
     row_numbers: np.ndarray = field()
 
@@ -114,6 +121,15 @@ class Table:
     def cells(self, j: int) -> np.ndarray:
         return self.words[j] if j in self.words else self.numbers[:, j]
 
+    def text(self, j: int) -> np.ndarray:
+        """Column j as text, so that 007 is not 7."""
+        if j in self.words and self.words[j].dtype == object:
+            return self.words[j]
+        if (column := self.spelling(j)) is not None:
+            return column.cast(pa.string()).fill_null("").to_numpy()[self.row_numbers - 1]
+        rows, values = pd.factorize(self.numbers[:, j], use_na_sentinel=False)
+        return np.array([np.format_float_positional(x, trim="-") for x in values], object)[rows]
+
     def take(self, chosen: np.ndarray) -> Table:
         """The rows of an (n,) mask. Messages still place them in the file."""
         if chosen.all():
@@ -167,6 +183,8 @@ class Table:
         fault = why_not_a_number(str(self.cells(j := columns[at])[row]), self.decimal)
         if not finite[:, at].any():
             fault += "; to leave this column out, use --drop"
+        elif j in self.words and len(set(self.words[j])) <= min(FEW_LEVELS, len(self) / 2):
+            fault += "; if the column holds categories, name it in --categorical"
         raise self.error(fault, row, j)
 
     def classes(self, j: int | None) -> np.ndarray:

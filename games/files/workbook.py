@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from attrs import evolve
@@ -15,7 +16,9 @@ from games.files.delimited import read_delimited
 from games.files.table import MAX_BYTES, Table, folded, require_cells, some, within
 
 
-def read_workbook(path: Path, sheet: str | None, header: bool | None, decimal: str | None) -> Table:
+def read_workbook(
+    path: Path, sheet: str | None, header: bool | None, decimal: str | None, expected: Sequence[str]
+) -> Table:
     """A sheet is read as the CSV file that it would be saved as, so the same rules hold."""
     with reading(path, "a workbook"):
         parts = zipfile.ZipFile(path).infolist() if zipfile.is_zipfile(path) else []
@@ -41,7 +44,7 @@ def read_workbook(path: Path, sheet: str | None, header: bool | None, decimal: s
         decimal = decimal or "."
     lines = ([_text(cell, decimal or ".") for cell in row] for row in rows)
     csv.writer(text := io.StringIO(), lineterminator="\n").writerows(lines)
-    table = read_delimited(path, text.getvalue().encode(), header, ",", decimal)
+    table = read_delimited(path, text.getvalue().encode(), header, ",", decimal, expected)
     layout = table.layout.replace("separated by commas", f"sheet {filled[0].name!r}")
     return evolve(table, layout=layout)
 

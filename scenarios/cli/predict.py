@@ -19,12 +19,11 @@ def run(args: argparse.Namespace) -> int:
     import numpy as np
     import pandas as pd
 
-    from games.analysis.model import RobustModel
+    from games.analysis.model import RobustModel, saved_file
     from scenarios.report.spreadsheet import csv_text
     from scenarios.run.folder import write
 
-    saved = args.model / "model.json" if args.model.is_dir() else args.model
-    model = RobustModel.load(saved)
+    model = RobustModel.load(saved := saved_file(args.model))
     X = model.features(args.file, **{name: getattr(args, name) for name in layout.OPTIONS})
     if args.out and args.out.exists() and any(map(args.out.samefile, (saved, args.file))):
         raise ValueError(f"--out would overwrite {args.out}, which this command reads")
