@@ -58,6 +58,14 @@ class Dataset:
         """(d,) mask of the indicators of text, which the adversary cannot change."""
         return self.coding.indicators if self.coding and self.coding.levels else None
 
+    def budget(self, eps: Any) -> Any:
+        """This budget with nothing for the indicators, for a game that does not know of them."""
+        if self.fixed is None:
+            return eps
+        width, cpu = len(self.fixed), torch.device("cpu")
+        region = Region.of(eps, "inf", None, width, cpu, self.feature_names, self.fixed)
+        return region.eps.numpy() if region.even else region.times(1)
+
     def game(self, eps: Any, lam: float = 0.01, **options: Any) -> LinearGame:
         """The LinearGame on these rows. `options` are LinearGame's, and override what is here.
 

@@ -142,7 +142,7 @@ def run(args: argparse.Namespace) -> int:
         path = eps_path(game, points=points, largest=args.path_max, tolerance=args.tolerance)
     found = game.solve(tolerance=args.tolerance)
     plain = game.replace(eps=0).solve(tolerance=args.tolerance, start=found)
-    report = SolveReport(data, game, settings, found, plain.defender, path)
+    report = SolveReport(data, game, settings, found, plain.defender, path, args.tolerance)
 
     footer = "Add --out DIR to save the model, the attack and each row's radius."
     if args.out is not None:
@@ -156,7 +156,7 @@ def run(args: argparse.Namespace) -> int:
         print(report.to_json())
     else:
         print(report.text(), footer, sep="\n\n")
-    return 0 if found.converged else 1
+    return 0 if report.converged else 1
 
 
 def _require_within(data: Dataset, low: float, high: float) -> None:

@@ -18,6 +18,7 @@ from games.datasets import Dataset
 from games.files.table import some
 from games.linear import LinearGame, LinearModel
 from games.linear.classifier import class_report
+from games.linear.upper_bound import UpperBound
 from scenarios.report.spreadsheet import csv_text
 
 #: The most features that the text lists.
@@ -35,6 +36,14 @@ class SolveReport:
     equilibrium: Equilibrium
     plain: LinearModel
     path: EpsPath | None
+    tolerance: float
+
+    @property
+    def converged(self) -> bool:
+        """Whether the solver reached its tolerance, on the bound if that is all it can solve."""
+        if isinstance(found := self.equilibrium, UpperBound):
+            return found.bound_gap <= self.tolerance * found.value
+        return bool(found.converged)
 
     @cached_property
     def model(self) -> RobustModel:
@@ -121,6 +130,8 @@ class SolveReport:
             "dropped": features["feature"][~features["kept"]].tolist(),
             "radii": _finite(self._judged().tolist()),
         }
+        if isinstance(found, UpperBound):
+            record["bound_gap"] = found.bound_gap
         if self.path is not None:
             record["path"] = self.path.to_frame().to_dict("records")
             record["dropout_order"] = self.path.dropouts()["feature"].tolist()
@@ -178,9 +189,12 @@ class SolveReport:
             f"{rules['loss']} loss",
             "with an intercept" if rules["intercept"] else "no intercept",
         ]
-        short = "" if found.converged else ", and the solver stopped short of its tolerance"
+        short = "" if self.converged else ", and the solver stopped short of its tolerance"
+        value = f"{found.value:.7g}"
+        if isinstance(found, UpperBound):
+            value += f" (an upper bound, and within {found.bound_gap:.1e} of the least such bound)"
         return (
-            f"game: {', '.join(terms)}\nvalue: {found.value:.7g}\n"
+            f"game: {', '.join(terms)}\nvalue: {value}\n"
             f"gap: {found.gap:.1e} (no linear model's worst-case loss is lower by more){short}"
         )
 

@@ -18,12 +18,14 @@ from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import GridSearchCV
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.naive_bayes import MultinomialNB
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import (
+    KBinsDiscretizer,
     MaxAbsScaler,
     MinMaxScaler,
     Normalizer,
     OneHotEncoder,
+    PolynomialFeatures,
     StandardScaler,
 )
 from sklearn.svm import SVC, LinearSVC
@@ -127,16 +129,53 @@ def test_encoded_columns_of_a_pipeline_stay_as_they_are():
     assert found["robust_accuracy"].tolist() == pytest.approx(expected)
 
 
+def test_a_pipeline_that_fills_cells_and_leaves_columns_out():
+    gaps = FRAME.assign(b=FRAME.b.mask(FRAME.index % 7 == 0), site=["n", None, "s"] * 50)
+    rows, y = gaps.assign(name=[f"flower {i}" for i in range(150)], cabin=np.nan), Y == 2
+    numbers = make_pipeline(SimpleImputer(strategy="median"), StandardScaler())
+    words = make_pipeline(SimpleImputer(strategy="constant"), OneHotEncoder())
+    coder = make_column_transformer((numbers, slice("a", "d")), (words, slice("site", "site")))
+    model = make_pipeline(coder, LogisticRegression()).fit(rows, y)
+    found, filled = audit(model, rows, y, eps=SIZES), rows.fillna({"b": rows.b.median()})
+    expected = [survivors(model, filled, y, eps, eps, True, [*"abcd"]).mean() for eps in SIZES]
+    assert found["robust_accuracy"].tolist() == pytest.approx(expected)
+
+    bare = gaps[[*"abcd"]].to_numpy()
+    model = make_pipeline(SimpleImputer(), LinearSVC()).fit(bare, y)
+    assert audit(model, bare, y, eps=0, best=False)["accuracy"][0] == model.score(bare, y)
+    model.set_params(simpleimputer__add_indicator=True).fit(bare, y)
+    with pytest.raises(ValueError, match="missing cell"):
+        audit(model, bare, y, eps=0.1)
+
+
+def behind_an_encoder(*steps):
+    return make_pipeline(make_column_transformer((make_pipeline(*steps), [0, 1])), LinearSVC())
+
+
+class Cautious(LinearSVC):
+    def decision_function(self, X):
+        return super().decision_function(X) - 0.5
+
+
+class Shifted(Pipeline):
+    def predict(self, X):
+        return super().predict(X + 1)
+
+
 @pytest.mark.parametrize(
     ("model", "message"),
     [
+        (behind_an_encoder(KBinsDiscretizer(2, encode="ordinal"), OneHotEncoder()), "KBins"),
+        (behind_an_encoder(OneHotEncoder(max_categories=2), PolynomialFeatures()), "Polynomial"),
+        (OneVsRestClassifier(Cautious()), "does not predict by coef_"),
+        (Shifted([("svm", LinearSVC())]), "linear classifier"),
         (RandomForestClassifier(2), "linear classifier"),
         (SVC(kernel="linear"), "pairs of classes vote"),
         (make_pipeline(Normalizer(), LinearSVC()), "Normalizer.*not known to be linear"),
         (make_pipeline(MinMaxScaler(clip=True), LinearSVC()), "not known to be linear"),
         (make_pipeline(SimpleImputer(missing_values=0), LinearSVC()), "not known to be linear"),
     ],
-    ids=range(5),
+    ids=range(9),
 )
 def test_what_is_not_linear_gets_no_certificate(model, message):
     with pytest.raises(ValueError, match=message):

@@ -5,7 +5,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from games import RobustModel, read_dataset
+from games import Budget, RobustModel, read_dataset
 
 RNG = np.random.default_rng(0)
 ROWS = 60
@@ -196,3 +196,95 @@ def test_a_vast_or_broken_workbook_is_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:900])
     with pytest.raises(ValueError, match="cannot be read as a workbook"):
         read_dataset(path)
+
+
+def drawn(*values):
+    return RNG.permutation(np.resize(values, ROWS))
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"Survived": drawn(0, 1), "age": FRAME.age, "sex": drawn("f", "m")},
+        {"age": FRAME.age, "late": drawn(0, 1), "region": FRAME.colour},
+        {"age": FRAME.age, "Class": FRAME.colour, "satisfied": drawn("no", "yes")},
+        {"letter": drawn(*"abcdefghijklmnopqrstuvwxyz"), "age": FRAME.age, "ink": drawn(1, 2, 3)},
+        {"stars": drawn(1, 2, 3), "region": FRAME.colour, "age": FRAME.age},
+    ],
+    ids=range(5),
+)
+def test_a_feature_does_not_pass_for_the_label(columns):
+    with pytest.raises(ValueError, match=r"the labels could be in .*--label"):
+        read_dataset(pd.DataFrame(columns))
+
+
+def test_codes_keep_their_spelling(source):
+    codes = drawn("007", "7", "12E3", "12000", "2.1", "2.10", *(str(2**53 + k) for k in (0, 1)))
+    data = read_dataset(source(FRAME.assign(colour=codes)[1:]), categorical="colour", split=0.1)
+    spelt = np.array(data.coding.levels["colour"])[data.X[:, data.fixed].argmax(1)]
+    assert spelt.tolist() == codes[data.row_numbers].tolist()
+
+
+def test_a_later_file_may_have_lost_the_spelling_of_a_code(source):
+    train = FRAME.assign(colour=drawn("007", "08", "true", "false", "other", None))
+    for cells, levels in ([7.0, 8.0], ["007", "08"]), ([True, None], ["true", "(missing)"]):
+        test = source(FRAME[:2].assign(colour=cells), "test")
+        data = read_dataset(source(train), test=test, categorical="colour", missing="fill")
+        found = data.test[0][:, data.fixed].nonzero()[1]
+        assert [data.coding.levels["colour"][k] for k in found] == levels
+
+
+def test_labels_that_are_text_in_only_one_of_two_files(source):
+    words, numbers = FRAME.assign(label=drawn("1", "2", "x")), FRAME.assign(label=drawn(1, 2))
+    data = read_dataset(source(words), test=source(numbers, "test"))
+    assert data.test[1].tolist() == numbers.label.astype(str).tolist()
+    data = read_dataset(source(numbers), test=source(words, "test"), classes=[1, 2])
+    assert data.test[1].tolist() == [int(label) for label in words.label if label != "x"]
+
+
+def test_a_short_later_file_of_text_keeps_its_first_row(tmp_path):
+    frame = pd.DataFrame(RNG.choice([*"abcdefg"], (ROWS, 4))).assign(y=drawn("e", "p"))
+    frame.to_csv(train := tmp_path / "a.csv", header=False, index=False)
+    frame[:2].to_csv(later := tmp_path / "b.csv", header=False, index=False)
+    data = read_dataset(train, test=later)
+    assert np.array_equal(data.test[0], data.X[:2])
+    game = data.game(0.1)
+    assert np.array_equal(RobustModel.of(game, game.solve(), data).features(later), data.X[:2])
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (drawn("03-Jan-2020", "4 February 2021"), "dates or times"),
+        (drawn("Jan 3, 2020", "Dec-11", "2020-01"), "dates or times"),
+        (drawn("0", "1", "2", "3+"), r"'3\+' is not a finite number.*--categorical"),
+        ([None, *FRAME.age[2:], "oops"], "'oops' is not a finite number$"),
+    ],
+    ids=range(4),
+)
+def test_the_message_names_the_cause(source, cells, message):
+    with pytest.raises(ValueError, match=message):
+        read_dataset(source(FRAME.assign(age=cells)), missing="fill")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [pd.cut(FRAME.age, 3), pd.Categorical(drawn(10, 20, 30)), pd.Categorical([1, "a", "b"] * 20)],
+    ids=range(3),
+)
+def test_the_categories_of_a_frame_are_text(cells):
+    data = read_dataset(FRAME.assign(colour=cells, age=pd.arrays.SparseArray(FRAME.age)))
+    spelt = np.array(data.coding.levels["colour"])[data.X[:, data.fixed].argmax(1)]
+    assert spelt.tolist() == [*map(str, cells)]
+    assert np.array_equal(data.X[:, ~data.fixed], X[:, [0, 4]])
+
+
+def test_the_training_sheet_is_no_test_set(tmp_path):
+    FRAME.to_excel(path := tmp_path / "a.xlsx", sheet_name="train")
+    with pytest.raises(ValueError, match="would be the training sheet"):
+        read_dataset(path, sheet="train", test=path)
+
+
+@pytest.mark.parametrize("eps", [0.5, [0.5] * 5, {"age": 0.5, "income": 0.5}, Budget(0.5)])
+def test_a_budget_for_any_game_moves_no_text(eps):
+    assert read_dataset(FRAME).budget(eps).tolist() == [0.5, 0, 0, 0, 0.5]

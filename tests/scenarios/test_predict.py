@@ -76,6 +76,13 @@ def test_a_one_sided_threat_with_class_weights(gamekit):
     )
 
 
+def test_the_logistic_loss_of_many_classes_is_called_an_upper_bound(gamekit):
+    assert "(an upper bound" in gamekit("solve three.xlsx --eps 0.3 --loss logistic --out found")
+    with open("found/summary.json") as summary:
+        record = json.load(summary)
+    assert record["bound_gap"] < 1e-7 < record["gap"]
+
+
 def test_probabilities_and_filled_cells(gamekit):
     gamekit("solve --classes dog eel three.xlsx --eps 0 --loss logistic --missing fill --out found")
     middle = FRAME[KIND > 0].a.median()
