@@ -61,8 +61,8 @@ class GameSpec:
         if not wanted:
             raise ValueError("this game takes no data: it has no parameter X or data")
         given = {name: getattr(source, name, source) for name in wanted}
-        if source.fixed is not None and isinstance(eps := options.get("eps"), int | float):
-            options = options | {"eps": eps * ~source.fixed}  # No game may move text.
+        if "eps" in options:
+            options = options | {"eps": source.budget(options["eps"])}  # No game may move text.
         return self.maker(**given | options)
 
 
