@@ -39,6 +39,7 @@ from games.linear.data import Data
 from games.linear.evaluation import Evaluation
 from games.linear.ledger import measures
 from games.linear.moves import LinearModel, Shift
+from games.linear.rows import described
 from games.linear.upper_bound import UpperBound
 
 if TYPE_CHECKING:
@@ -165,7 +166,7 @@ class LinearGame(Game):
     def definition(self) -> dict[str, object]:
         rows, budget, test = self.clean, self.budget, self._evaluation.test
         return {
-            "X": self._form.parts(rows)[0].tensor(),
+            "X": self._described,
             "y": rows.y,
             "classes": self.classes,
             "feature_names": self.feature_names,
@@ -271,7 +272,7 @@ class LinearGame(Game):
             return ledger
         histories, slack = self._histories(keeps_moves), 0.0 if self.small else self.gap_slack
         rules = self.objective, self.profile, partial(self.signature, ADVERSARY)
-        certificate, columns = measures(self._form, histories, slack, self.dtype, *rules)
+        certificate, columns = measures(self._form, histories, averaged, slack, self.dtype, *rules)
         own = overrides(self, LinearGame, "metrics", "evaluate")
         columns.append(Metrics(self.metrics) if own else meters.Accuracy(self.evaluate))
         return Ledger(self, histories, certificate, columns)
@@ -438,6 +439,11 @@ class LinearGame(Game):
     def _serially(self) -> AbstractContextManager[None]:
         """For work on attacks. On dense rows one may be as large as the data, and need threads."""
         return serially(self._entries)
+
+    @cached_property
+    def _described(self) -> object:
+        """A digest of the rows, which every save and load asks for."""
+        return described(self._form.parts(self.clean)[0])
 
     @cached_property
     def _models(self) -> Space:

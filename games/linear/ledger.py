@@ -22,6 +22,7 @@ from games.linear.classes.formulation import Formulation
 def measures(
     form: Formulation,
     histories: Histories,
+    averaged: bool,
     slack: float,
     dtype: torch.dtype,
     objective: Callable[[Strategy], Problem],
@@ -31,6 +32,7 @@ def measures(
     """The last three are the game's own methods, which a subclass may have replaced."""
     admission, moments = form.admission, form.moments
     latest = meters.LatestRound(histories, objective, dtype if slack and moments else torch.float64)
+    latest.moments = moments if slack and not averaged else None
     duals, regret = form.meters(latest)
     certificate = LinearCertificate(
         histories,

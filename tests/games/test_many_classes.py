@@ -16,6 +16,7 @@ from gamekit import (
     Mixture,
     NoRegret,
     Unsupported,
+    check_player,
     load,
     play,
     play_many,
@@ -175,6 +176,13 @@ def test_many_matches_are_the_matches_one_by_one():
 def test_an_illegal_move_is_refused(role, move, cause):
     with pytest.raises(ValueError, match=cause):
         LinearGame(X, Y, **PLAIN).admit(role, move)
+
+
+@pytest.mark.parametrize(
+    "player", [p.WorstCase(), p.MeanShift(), p.PGD(2), p.ExactSVM(), p.SGD(), p.OAT()], ids=repr
+)
+def test_the_players_keep_their_contract(player):
+    check_player(player, LinearGame(X, Y, **KINDS["one-sided"]), rounds=3)
 
 
 def test_what_needs_two_classes_says_so():

@@ -21,8 +21,9 @@ from games.ascent import Ascent
 from games.budget import with_rounding
 from games.linear.admit import Admission
 from games.linear.bounds import Moments
+from games.linear.classes.joint_meters import JointDuals
 from games.linear.data import Data
-from games.linear.meters import LatestRound
+from games.linear.meters import Duals, LatestRound
 from games.linear.moves import Shift
 
 L = TypeVar("L", LinearLoss, JointLoss)
@@ -111,7 +112,7 @@ class Formulation(ABC, Generic[L]):
         """The centre and spread, each (d,), that bring any large features to unit size."""
 
     @abstractmethod
-    def meters(self, latest: LatestRound) -> tuple[Meter, Meter]:
+    def meters(self, latest: LatestRound) -> tuple[Duals | JointDuals, Meter]:
         """The meter of a match's duals, and that of its regrets."""
 
     @abstractmethod
