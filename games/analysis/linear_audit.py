@@ -37,6 +37,7 @@ def audit_linear(
     best: bool = True,
     lam: float | None = None,
     loss: str | None = None,
+    class_weight: Any = None,
     device: str | torch.device = "auto",
 ) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
     """Frames by budget, by row, and by budget and class.
@@ -44,6 +45,7 @@ def audit_linear(
     budget: a Budget, or a size for each feature, which each `eps` multiplies.
     best: whether to solve the game on these rows for each budget, and compare the model with that.
     lam, loss: that game's. By default those of a model that gamekit fitted, or LinearGame's.
+    class_weight: that game's too. It weighs the losses, and not the accuracies.
     """
     validate.flag("best", best)
     if y is None:
@@ -72,7 +74,7 @@ def audit_linear(
     if best and np.bincount(numbers, weights, len(classes)).all():
         rules = {"lam": found.lam if lam is None else lam, "loss": loss or found.loss}
         rules = {name: value for name, value in rules.items() if value is not None}
-        rules |= {"sample_weight": weights, "device": device}
+        rules |= {"sample_weight": weights, "class_weight": class_weight, "device": device}
         curve = curve.join(pd.DataFrame(_beside_the_best(found, labels, sizes, unit, rules)))
     return curve, rows.set_axis(X.index) if hasattr(X, "iloc") else rows, by_class
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from games.files.cells import MISSING, TRUTHS, UNIT, is_number, parse
+from games.files.cells import MISSING, SURVEY_MIN_ROWS, TRUTHS, UNIT, is_number, parse
 from games.files.table import folded
 
 #: A row of data may happen to hold this many numbers that are also the names of columns.
@@ -50,7 +50,9 @@ def is_header(
         if numeric:
             return words > 0
         # In a table of text alone, a first row of data has the same words as the rows below.
-        return bool(met) if known else 2 * recurring <= len(first)
+        if known:  # A later file may be too short for that.
+            return bool(met) or (not recurring and len(body) >= SURVEY_MIN_ROWS)
+        return 2 * recurring <= len(first)
     counts = len(numbers) > 1 and all(np.diff(parse(pa.chunked_array([numbers]), ".")[0]) == 1)
     if counts and (strangers or (not first[0] and numbers[0] == "0")):
         return True

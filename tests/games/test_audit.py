@@ -196,6 +196,13 @@ def test_the_distance_from_the_best_model(y):
         assert 0 <= audit(own, X, y, eps=0.3)["excess_loss"][0] < 1e-5
 
 
+def test_class_weights_count_in_the_loss_and_not_in_the_accuracy():
+    model = RobustClassifier(0.3, class_weight={True: 9}).fit(X, y := Y == 1)
+    found = audit(model, X, y, eps=0.3, class_weight={True: 9}).iloc[0]
+    assert found["excess_loss"] < 1e-5
+    assert found["best_robust_accuracy"] == pytest.approx(model.robust_score(X, y))
+
+
 def test_a_saved_model_is_the_best_for_its_own_threat(tmp_path):
     rows = FRAME.assign(site=["n", "s", "s"] * 50, label=Y == 2)
     data = read_dataset(rows, standardize=True)
