@@ -17,6 +17,7 @@ from gamekit.kernel import LinearLoss
 from gamekit.measure.certificate import Certificate
 from gamekit.strategies import Move, Strategy
 from games.linear.bounds import Moments
+from games.linear.classes.joint_meters import JointDuals
 from games.linear.exact import WarmStarts
 from games.linear.meters import Duals, ScoredProfile
 from games.linear.moves import LinearModel
@@ -28,7 +29,7 @@ SOLVER_SHARE = 0.8
 @stored("linear certificate", "starts")
 @define(eq=False, kw_only=True)
 class LinearCertificate(Certificate):
-    duals: Duals
+    duals: Duals | JointDuals
     robust: LinearLoss
     #: Many classes have none, and read the data in float64.
     moments: Moments | None
@@ -87,12 +88,13 @@ class LinearCertificate(Certificate):
             return ceiling - floor <= SOLVER_SHARE * slack * (upper - ceiling) or ceiling <= lower
 
         # Moments of extreme columns have too few digits to bound anything.
-        quick = slack and self.moments and alpha is None and not solver.extreme(robust)
+        moments = self.moments if slack and alpha is None else None
+        moments = None if moments and solver.extreme(robust) else moments
         for number, (attack, problem) in enumerate(zip(attacks, problems, strict=True)):
             floor, ceiling = 0.0, math.inf
-            if quick and self.moments and not isinstance(attack, Mixture):
+            if moments and isinstance(problem, LinearLoss) and not isinstance(attack, Mixture):
                 probe = played.probe if known else None
-                floor, ceiling = (probe or self.moments.probe(problem)).bracket()
+                floor, ceiling = (probe or moments.probe(problem)).bracket()
             if not settled(floor, ceiling):
                 signature = self.signature(attack)
                 solution = solver.solve(

@@ -14,6 +14,7 @@ from gamekit.base.threads import serially
 from gamekit.kernel import LinearLoss
 from gamekit.measure.history import Histories
 from gamekit.measure.meters import Meter, Row, of_outcome
+from gamekit.solver.problems import Problem
 from gamekit.strategies import Strategy
 from games.linear import bounds
 from games.linear.moves import LinearModel, Shift
@@ -31,14 +32,14 @@ class LatestRound(Meter):
     """The one pass over the data that a round's moves need. The other meters build on it."""
 
     histories: Histories
-    objective: Callable[[Strategy], LinearLoss]
+    objective: Callable[[Strategy], Problem]
     #: That in which running rounds read the data.
     dtype: torch.dtype
     #: If given, the pass also scores the model with which the certificate will probe the attack.
     moments: bounds.Moments | None = None
     probe: bounds.Probe | None = None
     weight: float = 0.0
-    problem: LinearLoss = field(init=False)  # the loss against the round's attack
+    problem: Problem = field(init=False)  # the loss against the round's attack
     scores: Tensor = field(init=False)  # (n,)
     utility: Tensor = field(init=False)
     alpha: Tensor = field(init=False)  # (n,): the solver's, or else the slopes of the loss
@@ -47,7 +48,7 @@ class LatestRound(Meter):
     def update(self, weight: float) -> None:
         attack, model = (history.last for history in self.histories)
         self.weight, self.problem, theta = weight, self.objective(attack), model.vector
-        if self.moments is None or model.dual is not None:
+        if not (self.moments and model.dual is None and isinstance(self.problem, LinearLoss)):
             self.scores, self.probe = self.problem.scores(theta.to(self.dtype)).double(), None
         else:
             probe = self.moments.probe(self.problem)
