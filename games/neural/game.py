@@ -431,7 +431,7 @@ class NeuralGame(Game):
         if delta.shape not in (self.shape, (self.shape[0], *self.train.shape)):
             raise ValueError(f"a perturbation has the shape of X, not {tuple(delta.shape)}")
         delta = delta.to(self.device, self.dtype, copy=not own).reshape(self.shape)
-        self.budget.check(delta)
+        self.budget.check(delta if delta.stride(0) else delta[:1])  # The opening repeats one row.
         self.criterion.check(attack := Perturbation(delta, self._bounds), self.train)
         return attack
 
