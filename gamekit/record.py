@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -26,8 +27,13 @@ class Record:
     measure_every: int
     #: The strategies that the dynamics is judged by: the last moves, or the averages.
     outcome: Profile
-    verdict: Verdict
+    #: Or how to reach it, which takes longer than a short match and so waits until it is wanted.
+    _verdict: Verdict | Callable[[], Verdict]
     paths: Paths | None = None
+
+    @cached_property
+    def verdict(self) -> Verdict:
+        return self._verdict if isinstance(self._verdict, Verdict) else self._verdict()
 
     @cached_property
     def rows(self) -> list[dict[str, float]]:

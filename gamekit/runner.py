@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 
 from attrs import define
 from tqdm import tqdm
@@ -19,7 +20,7 @@ from gamekit.player import Player
 from gamekit.record import Record
 from gamekit.result import Result
 from gamekit.strategies import Profile
-from gamekit.verdicts.judging import verdict_of
+from gamekit.verdicts.judging import assess, verdict_of
 from gamekit.verdicts.verdict import residual
 
 Callback = Callable[[Round], object]
@@ -161,5 +162,7 @@ class Log:
 
     def judge(self, match: Match, outcome: Profile, threshold: float | None = None) -> Result:
         averaged = match.dynamics.outcome != "last"
-        verdict = verdict_of(match.game, outcome, self.rows, match.orbit, averaged, threshold)
+        # The game is asked now, since a user's function may answer otherwise later.
+        found = assess(match.game, outcome.adversary, outcome.defender)
+        verdict = partial(verdict_of, found, self.rows, match.orbit, averaged, threshold)
         return Result(match, self.rows, self.measure_every, outcome, verdict, self.paths)

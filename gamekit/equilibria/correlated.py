@@ -13,8 +13,8 @@ from gamekit.equilibria.tableau import as_meant, maximum
 
 #: Where the range of a table is this many times its spread, HiGHS's tolerances hide payoffs.
 STRETCHED = 1e6
-#: Exact arithmetic then takes over, in a game of up to this many cells. It needs seconds for them.
-MAX_EXACT = 64
+#: Exact arithmetic then takes over, in a game of up to this many cells. For 64 it needs a minute.
+MAX_EXACT = 25
 
 
 @frozen(eq=False)
@@ -29,27 +29,38 @@ class CorrelatedEquilibrium:
 
 def deviations(joint: np.ndarray, payoffs: np.ndarray) -> np.ndarray:
     """(m, m): what the rows' side gains by playing k whenever it should play i, at [i, k]."""
-    earned = joint @ (payoffs - payoffs[0]).T  # What only the opponent decides would cost digits.
+    # What only the opponent decides would cost digits.
+    earned = joint @ (payoffs - payoffs.max(0)).T
     return earned - earned.diagonal()[:, None]
 
 
 def best_joint(A: np.ndarray, B: np.ndarray, objective: np.ndarray, coarse: bool) -> np.ndarray:
     """The equilibrium with the largest mean of `objective`, by linear programming."""
-    from scipy import sparse
-    from scipy.optimize import linprog
-
-    if A.size <= MAX_EXACT and any(np.ptp(x) > STRETCHED * spread(x) for x in (A, B, objective)):
+    if A.size <= MAX_EXACT and any(np.ptp(x) > STRETCHED * spread(x) for x in (A, B)):
         return _exactly(as_meant(A), as_meant(B, 1), objective, coarse)
     size = 250 * A.size * sum(A.shape)
     memory.require(size, "the linear programme of correlated play", "let SwapRegret play the game")
-    cells, costs = np.arange(A.size).reshape(A.shape), (objective.max() - objective).ravel()
+    costs = objective.max() - objective
+    joint = _cheapest(A, B, costs, coarse)
+    # Huge costs that this play avoids have hidden the differences between the others.
+    if 0 < (paid := np.vdot(joint, costs)) * STRETCHED < costs.max():
+        again = _cheapest(A, B, np.minimum(costs, STRETCHED * paid), coarse)
+        return again if np.vdot(again, costs) < paid else joint
+    return joint
+
+
+def _cheapest(A: np.ndarray, B: np.ndarray, costs: np.ndarray, coarse: bool) -> np.ndarray:
+    from scipy import sparse
+    from scipy.optimize import linprog
+
+    cells = np.arange(A.size).reshape(A.shape)
     # The solver's tolerances are absolute, so each inequality gets a unit between its smallest
     # and its largest entry. Where those are too far apart for it, the unit moves to the largest.
     for finest in ACCURACY, 1e-4, 1.0:
         sides = _rules(A, cells, coarse, finest), _rules(B.T, cells.T, coarse, finest)
         rules = sparse.vstack([sparse.coo_array(side) for side in sides])
         found = linprog(
-            ratio(costs, max(spread(objective), finest * float(costs.max()))),
+            ratio(costs, float(costs.max())).ravel(),
             A_ub=rules,
             b_ub=np.zeros(rules.shape[0]),
             A_eq=np.ones((1, A.size)),

@@ -10,7 +10,7 @@ import numpy as np
 
 from gamekit.abilities import Rules
 from gamekit.game import Game
-from gamekit.strategies import ADVERSARY, Profile, Strategy
+from gamekit.strategies import ADVERSARY, Strategy
 from gamekit.verdicts.motion import motions
 from gamekit.verdicts.orbit import Orbit
 from gamekit.verdicts.verdict import JUDGED, Assessment, Verdict, verdicts_of
@@ -30,8 +30,7 @@ def assess(game: Game, adversary: Strategy, defender: Strategy) -> Assessment:
 
 
 def verdict_of(
-    game: Game,
-    outcome: Profile,
+    assessment: Assessment,
     rows: Sequence[Mapping[str, float]],
     orbit: Orbit,
     averaged: bool,
@@ -43,5 +42,4 @@ def verdict_of(
         columns[name] = np.array([row.get(name, math.nan) for row in rows])[None]
     rounds, sides = orbit.samples(int(rows[-1]["round"]))
     moves = motions(rounds, [side.T[None] for side in sides])
-    found = assess(game, outcome.adversary, outcome.defender)
-    return verdicts_of(columns, [found], averaged, moves, target)[0]
+    return verdicts_of(columns, [assessment], averaged, moves, target)[0]

@@ -116,7 +116,7 @@ class Neighbourhood:
         point, other = self.points[role], self.points[role.other]
         here, there = self.loss(role, point, other), self.loss(role, own, other)
         foreseen = here + inner(self._slopes[role], own - point)
-        return there < foreseen - slack - ROUNDINGS * self.rounding * (abs(here) + abs(there))
+        return there < foreseen - slack - ROUNDINGS * self.rounding * np.hypot(here, there)
 
     def _unit(self, role: Role) -> float:
         return min(self.spaces[role].diameter, 1.0) or 1.0

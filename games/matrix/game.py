@@ -37,6 +37,11 @@ IN_PLAY = 1e-3
 _SIMPLEX = Simplex()
 
 
+def _warn_of(gap: float) -> None:
+    message = f"no exact equilibrium was found: the gap is {gap:.3g}"
+    warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+
 @define(eq=False, init=False, repr=False, on_setattr=setters.frozen)
 class MatrixGame(Game):
     """The adversary picks a row and the defender a column. Strategies are probability vectors.
@@ -169,8 +174,7 @@ class MatrixGame(Game):
         B = -A if self.zero_sum else B
         converged = gap <= allowed or (not self._redefined and is_equilibrium(A, B, x, y))
         if not converged:
-            message = f"no exact equilibrium was found: the gap is {gap:.3g}"
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+            _warn_of(gap)
         return Equilibrium(x, y, gap, self.utility(x, y), converged)
 
     def equilibria(self) -> list[Equilibrium]:
@@ -203,6 +207,8 @@ class MatrixGame(Game):
         objective = A + B if maximise is None else self._by_cell(maximise, "maximise")
         joint = read_only(best_joint(A, B, objective, coarse))
         gap = self.correlated_gap(joint) if coarse else self.swap_gap(joint)
+        if gap > TOLERANCE * np.abs([A[joint > 0], B[joint > 0]]).max():
+            _warn_of(gap)
         return CorrelatedEquilibrium(
             joint, gap, (float(np.vdot(joint, A)), float(np.vdot(joint, B)))
         )

@@ -105,5 +105,6 @@ def expected(move: Array, table: Array) -> Array:
 
 def read_only(array: np.ndarray) -> np.ndarray:
     if isinstance(array, np.ndarray):  # A tensor has no such flag.
-        array.setflags(write=False)
+        # The flag is `write`. By name the call takes twice as long, in each round.
+        array.setflags(False)  # type: ignore[call-arg]
     return array

@@ -2,6 +2,7 @@
 
 import html
 import math
+import re
 from collections import Counter
 
 import numpy as np
@@ -150,7 +151,7 @@ def printable(text: str) -> str:
 
 
 def _fold(name: str) -> tuple[str, str]:
-    words = name.split(" ")
+    words = re.split(r" (?!\d+ )", name)  # A side's number stays with it, as in "firm 1".
     return " ".join(words[: len(words) // 2]), " ".join(words[len(words) // 2 :])
 
 

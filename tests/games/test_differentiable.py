@@ -313,6 +313,13 @@ def test_short_steps_towards_a_distant_equilibrium_do_not_diverge():
     assert play(game, GD(rate=1e-4), GD(rate=1e-4), LAST).verdict.kind == "undecided"
 
 
+def test_a_verdict_is_that_of_the_function_as_it_was_in_play():
+    signs = [-1]
+    result = play(DifferentiableGame(lambda x, y: signs[0] * x**2 + y**2, 0, 0), GD(), GD(), LAST)
+    signs[0] = 1
+    assert result.verdict.local_equilibrium
+
+
 def test_rounding_hides_no_gap():
     game = bounded(lambda x, y: x * y + 1e9, start=torch.tensor(0.5))
     assert game.gap(0.5, 0.5) == pytest.approx(1)

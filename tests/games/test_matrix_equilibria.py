@@ -8,7 +8,7 @@ import cvxpy as cp
 import numpy as np
 import pytest
 
-from gamekit import NoRegret, Unsupported, play
+from gamekit import ConvergenceWarning, NoRegret, Unsupported, play
 from games import MatrixGame, prisoners_dilemma, read_nfg, shapley
 from players import Nash
 
@@ -163,13 +163,22 @@ def test_correlated_equilibria_agree_with_cvxpy_in_any_units(coarse):
             assert found.gap < 1e-9 * max(unit, 1)
 
 
-@pytest.mark.parametrize("penalty", [1e7, 1e12, 1e20])
-def test_a_forbidden_action_hides_no_correlated_equilibrium(penalty):
-    A, B = (np.pad(table, (0, 1), constant_values=-penalty) for table in (CHICKEN.A, CHICKEN.B))
-    A[:2, 2] = B[2, :2] = 0
-    for coarse in False, True:
-        best = MatrixGame(A, B).correlated_equilibrium(coarse=coarse)
-        assert (*best.payoffs, best.gap) == pytest.approx((5.25, 5.25, 0))
+def chicken_with_forbidden_actions(count, penalty):
+    A, B = (np.pad(x, (0, count), constant_values=-penalty) for x in (CHICKEN.A, CHICKEN.B))
+    A[:2, 2:] = B[2:, :2] = 0
+    return MatrixGame(A, B)
+
+
+@pytest.mark.parametrize(("count", "penalty"), [(1, 1e7), (1, 1e20), (8, 1e7), (8, 1e12)])
+@pytest.mark.parametrize("coarse", [False, True])
+def test_forbidden_actions_hide_no_correlated_equilibrium(count, penalty, coarse):
+    best = chicken_with_forbidden_actions(count, penalty).correlated_equilibrium(coarse=coarse)
+    assert (*best.payoffs, best.gap) == pytest.approx((5.25, 5.25, 0))
+
+
+def test_a_programme_that_misses_says_so():
+    with pytest.warns(ConvergenceWarning, match="the gap is 2"):
+        chicken_with_forbidden_actions(8, 1e20).correlated_equilibrium(coarse=True)
 
 
 def test_matrix_games_import_neither_numba_nor_torch():
