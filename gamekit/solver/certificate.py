@@ -15,7 +15,8 @@ from gamekit.kernel import JointLoss, LinearLoss
 from gamekit.kernel.joint_loss import spread_pairs
 from gamekit.solver.balance import circulation
 from gamekit.solver.conditioning import Centred, needs_repair
-from gamekit.solver.problems import Problem, by_class, data
+from gamekit.solver.inner import directions
+from gamekit.solver.problems import Problem, by_class, data, host
 from gamekit.solver.repair import repaired
 
 ROUNDOFF = torch.finfo(torch.float64).eps
@@ -124,7 +125,7 @@ def dual_point(problem: Problem, alpha: Tensor, hint: Tensor | None = None) -> D
 
 
 def _joint_dual(problem: JointLoss, alpha: Tensor, direction: Tensor | None) -> Dual:
-    """The best directions for an α have no closed form, so those that are given are used."""
+    """Any directions in the ball give a bound, so those that are given are improved first."""
     mass, own = problem.mass, problem.y[:, None].expand(len(alpha), -1, 1)
     alpha = alpha.clamp(min=0).scatter_(-1, own, 0)
     alpha /= alpha.sum(-1, keepdim=True).clamp_(min=1)
@@ -135,8 +136,12 @@ def _joint_dual(problem: JointLoss, alpha: Tensor, direction: Tensor | None) -> 
     if problem.threat.radius is None:
         direction = None
     else:
-        radius_sum = problem.radius_sum(a)
-        direction = radius_sum * 0 if direction is None else problem.threat.norm.project(direction)
+        radius_sum, norm = problem.radius_sum(a), problem.threat.norm
+        direction = radius_sum * 0 if direction is None else norm.project(direction)
+        left = residual - spread_pairs(radius_sum * direction)
+        arrays = map(host, (direction, left, radius_sum))
+        better = directions.improved(*arrays, float(norm.order), 4 * problem.lam * float(a.sum()))
+        direction = norm.project(torch.from_numpy(better).to(a))
         residual = residual - spread_pairs(radius_sum * direction)
     value = (problem.dual_term(alpha) * mass).sum() - residual.square().sum() / (4 * problem.lam)
     return Dual(alpha, residual, direction, float(value))

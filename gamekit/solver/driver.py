@@ -8,6 +8,7 @@ from functools import lru_cache, partial
 import torch
 from attrs import evolve
 
+from gamekit.base.threads import serially
 from gamekit.solver import starts
 from gamekit.solver.certificate import Solution, Start, rounding
 from gamekit.solver.conditioning import Centred, Rescaled, needs_repair
@@ -24,6 +25,7 @@ LIMITS = (1e4, 1e8, 1e12)
 
 
 @torch.inference_mode()
+@serially()
 def solve(
     problem: Problem,
     *guesses: Start | Solution | None,

@@ -6,13 +6,13 @@ have a decision boundary some 1e13 away.
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 import torch
 from attrs import evolve
+from scipy.special import entr
 from torch import Tensor
 
+from gamekit.base.threads import serially
 from gamekit.kernel import LinearLoss
 from gamekit.solver.certificate import Solution, upper_bound
 from gamekit.solver.conditioning import Centred, extreme
@@ -25,12 +25,13 @@ NEGLIGIBLE = 1e-6
 
 
 @torch.inference_mode()
+@serially()
 def without_residue(problem: Problem, found: Solution, tolerance: float) -> Solution:
     """The best constant, if the model does not beat it, and else the model less its residue.
 
     The lower bound does not depend on the model, so the gap is true of the one returned.
     """
-    if isinstance(problem, LinearLoss) and (constant := _best_constant(problem, found)):
+    if constant := _best_constant(problem, found):
         return constant
     if (theta := _pruned(problem, found.theta)) is None:
         return found
@@ -38,36 +39,44 @@ def without_residue(problem: Problem, found: Solution, tolerance: float) -> Solu
     return pruned if pruned.upper <= found.upper or pruned.within(tolerance) else found
 
 
-def _best_constant(problem: LinearLoss, found: Solution) -> Solution | None:
+def _best_constant(problem: Problem, found: Solution) -> Solution | None:
     """The best model without weights, unless the model that was found beats it."""
-    # A constant loses at least ℓ(0) on the smaller class, and as much again. Most models do better.
-    imbalance = float(problem.p @ problem.y)
-    if found.upper < (1 - abs(imbalance)) * (1 if problem.loss.kinked else math.log(2)) - TIE:
+    weights = host(problem.p)
+    shares = np.bincount(host(problem.y).clip(min=0).astype(int), weights)
+    least = min(1, 2 - 2 * shares.max()) if problem.loss.kinked else entr(shares).sum()
+    if found.upper < least - TIE:  # Most models do better than any constant can.
         return None
-    constant = _with_model(problem, found, _constant(problem, imbalance))
+    constant = _with_model(problem, found, _constant(problem, found.theta, shares))
     lead = 1 - found.upper / constant.upper
     better = lead < -TIE or (lead <= TIE and not _descends(problem, constant.theta, found.theta))
     return constant if better else None
 
 
-def _constant(problem: LinearLoss, imbalance: float) -> Tensor:
-    """θ of the best model without weights, given Σ pᵢyᵢ."""
-    theta = problem.p.new_zeros(problem.z.shape[1] + 1)
-    if problem.intercept and abs(imbalance) > TIE:
-        plus, minus = (problem.p @ (problem.y == sign).to(problem.p) for sign in (1, -1))
-        theta[-1] = math.copysign(1, imbalance) if problem.loss.kinked else (plus / minus).log()
+def _constant(problem: Problem, like: Tensor, shares: np.ndarray) -> Tensor:
+    """θ of the best model without weights, given each class's share of the rows."""
+    theta = torch.zeros_like(like)
+    if problem.intercept and np.ptp(shares) > TIE:
+        b = 1.0 * (shares > (1 + TIE) / 2) if problem.loss.kinked else np.log(shares)
+        b = np.diff(b) if isinstance(problem, LinearLoss) else b - b.mean()
+        by_class(problem, theta)[:, -1] = theta.new_tensor(b)
     return theta
 
 
-def _descends(problem: LinearLoss, constant: Tensor, theta: Tensor) -> bool:
+def _descends(problem: Problem, constant: Tensor, theta: Tensor) -> bool:
     """Whether the loss falls from the constant towards θ's weights.
 
     On features of tiny size a true model gains too little to show in U, but it shows in U's slope.
     """
-    if problem.loss.kinked and constant[-1] != 0:
-        return False  # The larger class sits on the kink, and such a model answers it everywhere.
-    direction = torch.nn.functional.pad(theta[:-1], (0, 1))
-    gains = problem.margins(direction) * problem.mass * problem.loss.dual(problem.y * constant[-1])
+    if problem.loss.kinked and constant.any():
+        return False  # The largest class sits on the kink, and such a model answers it everywhere.
+    direction = theta.clone()
+    by_class(problem, direction)[:, -1] = 0
+    change = problem.margins(direction).view(*problem.mass.shape, -1)
+    if problem.loss.kinked:
+        gains = change.amin(-1) * problem.mass
+    else:
+        alpha = problem.alpha(problem.margins(constant)).view(change.shape)
+        gains = (alpha * change.nan_to_num(posinf=0)).sum(-1) * problem.mass
     return bool(gains.sum() > TIE * gains.abs().sum())
 
 

@@ -21,9 +21,9 @@ from gamekit.solver.certificate import (
 )
 from gamekit.solver.conditioning import needs_repair
 from gamekit.solver.inner import ascent, newton
+from gamekit.solver.inner.blas import on_one_thread
 from gamekit.solver.inner.subproblem import Iterate, Offer, Subproblem, inner
 from gamekit.solver.inner.terms import Array
-from gamekit.solver.inner.threads import serially
 from gamekit.solver.problems import Problem, host
 from gamekit.solver.working_set import Layout, WorkingSet
 
@@ -46,6 +46,8 @@ BAND_PARTS = 5
 WARM_TAU, COLD_TAU = 3, 0.3
 #: A working set is solved to this share of the tolerance. The rest allows for rounding.
 INNER_TOLERANCE = 0.9
+#: A working set is left for one that would be this many times smaller.
+SHRINKAGE = 2
 #: The most times that a step to a working set's model is halved.
 HALVINGS = 6
 #: A refinement asks for a gap this many times smaller, in at most so many more steps.
@@ -246,7 +248,7 @@ class Search:
                 if goal.done(best) and (reached or not best.within(goal.tolerance)):
                     return best
                 gap = best.gap
-            if not self.ascending and self._could_shrink(small, offer):
+            if self._could_shrink(small, offer):
                 kept = offer
                 break
             if progress.stalled(gap, self.steps) and self._limited_by_rounding(abs(value)):
@@ -264,7 +266,9 @@ class Search:
         if self.best is not None:
             share = min(1.0, self.best.gap / self.best.upper)
         if self.ascending:
-            for offer, self.ascending in serially(small, ascent.batches(small, start, tolerance)):
+            for offer, self.ascending in on_one_thread(
+                small, ascent.batches(small, start, tolerance)
+            ):
                 yield offer
                 if (budget := budget - offer.steps) <= 0:
                     return
@@ -278,7 +282,7 @@ class Search:
         sharpness = (share + 1e-14) ** -0.5
         sigma = _typical(small, start.alpha) * max(sharpness, BAND_PARTS / band)
         tau = sharpness * (WARM_TAU if share <= ROUGH else COLD_TAU)
-        yield from serially(small, newton.stages(small, start, sigma, tau, budget))
+        yield from on_one_thread(small, newton.stages(small, start, sigma, tau, budget))
 
     def _may_be_enough(self, offer: Offer) -> bool:
         """Whether the caller would be content with the offer, though it is not within tolerance."""
@@ -290,17 +294,20 @@ class Search:
         """Whether a working set chosen now would be far quicker to work on."""
         (theta, alpha, _), count = offer.iterate, len(small.terms.row)
         width = needed = theta.shape[1] - 1
-        if offer.gap > ROUGH * offer.value or count * width < 4 * selection.CHEAP:
+        if count * width < 4 * selection.CHEAP:
             return False
         if selection.screens(self.layout):
-            used = np.count_nonzero(theta)
-            needed = min(width, used + max(self.spare, selection.SPARE_FEATURES, used // 2))
-        rows = self._wanted(np.count_nonzero(alpha % 1), needed) if small.kinked else count
-        return 3 * min(rows, count) * needed < count * width
+            used = np.count_nonzero(theta.any(0))
+            needed = min(width, used + max(self.spare, selection.SPARE_FEATURES, used // 4))
+        rows = count
+        # The ascent puts terms to sleep by itself, and a rough model cannot tell which may go.
+        if small.kinked and not self.ascending and offer.gap < GAIN * offer.value:
+            rows = min(count, self._wanted(np.count_nonzero(alpha % 1), needed))
+        return SHRINKAGE * rows * needed < count * width
 
     def _wanted(self, curved: int, width: int) -> int:
         """How many terms the next working set should have."""
-        return max(self.rows, selection.cheap_rows(width), int(selection.HEADROOM * curved))
+        return max(self.rows, selection.cheap_rows(width), selection.NEIGHBOURS * curved)
 
     def _margins(self, primal: Primal) -> Array:
         return host(primal.margins).reshape(self.point.alpha.shape)

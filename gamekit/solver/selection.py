@@ -6,11 +6,14 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from gamekit.kernel import LinearLoss, Sparse
+from gamekit.kernel.joint_loss import spread_pairs
 from gamekit.solver.certificate import Dual
 from gamekit.solver.inner.terms import Array
-from gamekit.solver.problems import host
+from gamekit.solver.problems import Problem, host
 from gamekit.solver.working_set import Layout, WorkingSet
 
 #: A working set of this many entries costs about as much to multiply as a step does in Python.
@@ -30,8 +33,12 @@ DOUBT = 1.5
 MOST_ROWS, MOST_FEATURES = 0.7, 0.8
 #: A working set has this many times the terms that it must have, since more will join them.
 HEADROOM = 1.5
+#: It has this many times the terms that are on a kink, whose neighbours are the likeliest to join.
+NEIGHBOURS = 3
 #: The fewest unused features that are added when a working set needs more.
 SPARE_FEATURES = 32
+#: A residual below this share of what the attack can cancel is left only by its iteration.
+UNCANCELLED = 1e-4
 #: The least half-width of the band of margins in a working set. The first sigma grows as 1 over it.
 MIN_BAND = 0.01
 GOLDEN = (5**0.5 - 1) / 2
@@ -123,18 +130,29 @@ def occupied(layout: Layout) -> Array | None:
 
 def screens(layout: Layout) -> bool:
     """Whether most weights may be exactly zero, each for a reason that the dual shows."""
-    return layout.attacked and layout.problem.threat.norm.separable and layout.classes == 1
+    return layout.attacked and layout.problem.threat.norm.separable
 
 
-def features(problem: LinearLoss, theta: Array, dual: Dual, spare: int) -> Array | None:
+def features(problem: Problem, theta: Array, dual: Dual, spare: int) -> Array | None:
     """The features in use and at least `spare` that are nearly worth using, or None for all."""
-    assert dual.direction is not None
-    used = theta[0, :-1] != 0
-    radius_sum = problem.threat.radius_sum((dual.alpha * problem.mass)[0])
-    # |m| / ε: above 1, the attack cannot cancel the feature.
-    violation = host((dual.residual.abs() / radius_sum).nan_to_num_(0).add_(dual.direction.abs()))
+    used, violation = theta[:, :-1].any(0), host(_violations(problem, dual))
     count, violators = np.count_nonzero(used), np.count_nonzero((violation > 1) & ~used)
     wanted = count + max(spare, SPARE_FEATURES, min(violators + count // 4, count))
     if wanted >= MOST_FEATURES * len(used):
         return None
     return np.sort(np.where(used, -math.inf, -violation).argpartition(wanted)[:wanted])
+
+
+def _violations(problem: Problem, dual: Dual) -> Tensor:
+    """(d,): α's mean row over what the attack can cancel. Above 1, a feature is worth using."""
+    assert dual.direction is not None
+    if isinstance(problem, LinearLoss):
+        radius_sum = problem.threat.radius_sum((dual.alpha * problem.mass)[0])
+        return (dual.residual.abs() / radius_sum).nan_to_num_(0).add_(dual.direction.abs())
+    radius_sum = problem.radius_sum(dual.alpha * problem.mass[..., None])
+    reach = radius_sum.sum(0) + radius_sum.sum(1)
+    cancelled, left = (
+        (x.abs() / reach).nan_to_num_(0).amax(0)
+        for x in (spread_pairs(radius_sum * dual.direction), dual.residual)
+    )
+    return torch.where(left > UNCANCELLED, 1 + left, cancelled)

@@ -22,7 +22,7 @@ MOST_WORK = 1.5e9
 #: Newton's method takes about this many steps to gain a digit.
 STEPS_PER_DIGIT = 6
 #: The ascent ends once it has fallen this many digits behind that.
-PATIENCE = 0.9
+PATIENCE = 0.5
 #: A batch has at least this many epochs, and no more than this many times those before it.
 EPOCHS, GROWTH = 8, 2
 #: A batch that is cheap beside Newton's method must still gain this many digits.
@@ -62,18 +62,24 @@ def batches(small: Subproblem, start: Iterate, tolerance: float) -> Iterator[tup
         curved = np.count_nonzero((alpha > 0) & (alpha < 1))
         digit = STEPS_PER_DIGIT * newton_system.step_cost(small, curved)
         budget = max(EPOCHS * epoch, min(digit, max(GROWTH * total, newton_system.STEP)))
-        spent = ascend(
-            small.rows, terms, kinds, duals, attack, settings, min(budget, MOST_WORK), batch
-        )
+        budget = min(budget, MOST_WORK)
+        spent = ascend(small.rows, terms, kinds, duals, attack, settings, budget, batch)
         model, residual = theta.copy(), theta * penalty
         model[:, -1], residual[:, -1] = centre * level, (theta[:, -1] - centre) * (penalty / level)
+        if len(model) > 1 and small.attacked:
+            inside = balls.interior(small.order, direction) & (radius_sum > 0)
+            balls.fuse(kinds.ends, inside, model, np.empty(len(model), np.int64))
         value, margins = small.primal(model, small.margins(model))
         gap = value - small.dual(alpha, residual, model)
         # The credit is the digits gained beyond those of Newton's method for the same work.
         least = min(least, abs(value))
         gained = math.log10(least / gap) if 0 < gap < least else 0.0
-        due = max(spent / digit, LEAST_GAIN * min(1, spent / epoch / EPOCHS)) if batch else 0
-        credit = min(credit + gained - due, 1.0)
+        due = (
+            max(spent / digit, LEAST_GAIN * min(1, max(spent / epoch / EPOCHS, spent < budget / 2)))
+            if batch
+            else 0
+        )
+        credit = min(credit + gained - due, PATIENCE)
         quick = credit > -PATIENCE and gap > 0
         yield Offer(Iterate(model, alpha.copy(), direction.copy()), value, gap, 1), quick
         if not quick:

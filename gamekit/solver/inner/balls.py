@@ -9,6 +9,9 @@ import numpy as np
 from gamekit.base.compiled import compiled
 from gamekit.solver.inner.terms import NOBODY, Array, Kinds, add, dot
 
+#: A point this near the surface of its ball is on it.
+SURFACE = 1e-12
+
 
 @compiled(reorder=True, inner=True)
 def project(order: float, x: Array, out: Array, p: int) -> None:
@@ -48,10 +51,10 @@ def _shrink(x: Array, out: Array, p: int, top: float) -> None:
 
 
 @compiled(inner=True)
-def difference(kinds: Kinds, theta: Array, p: int, j: int) -> float:
+def difference(ends: Array, theta: Array, p: int, j: int) -> float:
     """The weight of feature j in the margins of pair p."""
-    rival = kinds.ends[p, 1]
-    return theta[kinds.ends[p, 0], j] - (0.0 if rival == NOBODY else theta[rival, j])
+    rival = ends[p, 1]
+    return theta[ends[p, 0], j] - (0.0 if rival == NOBODY else theta[rival, j])
 
 
 @compiled
@@ -77,7 +80,7 @@ def smooth_attack(
     """The v that maximises the drop less (v - anchor)² / 2 step_sizes, and that maximum by kind."""
     for p in range(len(anchor)):
         for j in range(anchor.shape[1]):
-            gain[p, j] = difference(kinds, theta, p, j)
+            gain[p, j] = difference(kinds.ends, theta, p, j)
             target[p, j] = anchor[p, j] + step_sizes[j] * gain[p, j]
         project(order, target, direction, p)
         for j in range(anchor.shape[1]):
@@ -88,13 +91,13 @@ def smooth_attack(
 
 
 @compiled
-def fuse(kinds: Kinds, inside: Array, theta: Array, label: Array) -> None:
+def fuse(ends: Array, inside: Array, theta: Array, label: Array) -> None:
     """Gives classes their mean weight on a feature where the pair's v is `inside` its ball."""
     for j in range(inside.shape[1]):
         for k in range(len(label)):
             label[k] = k
         for p in range(len(inside)):
-            keep, lose = label[kinds.ends[p, 0]], label[kinds.ends[p, 1]]
+            keep, lose = label[ends[p, 0]], label[ends[p, 1]]
             for k in range(len(label) if inside[p, j] and keep != lose else 0):
                 label[k] = keep if label[k] == lose else label[k]
         for leader in range(len(label)):
@@ -105,6 +108,12 @@ def fuse(kinds: Kinds, inside: Array, theta: Array, label: Array) -> None:
             for k in range(len(label)):
                 if label[k] == leader:  # The best weights sum to zero over the classes.
                     theta[k, j] = total / count if count < len(label) else 0.0
+
+
+def interior(order: float, v: Array) -> Array:
+    """Where v, (P, d), is free to move both ways."""
+    size = np.abs(v) if order > 2 else np.linalg.norm(v, order, axis=1, keepdims=True)
+    return size < 1 - SURFACE
 
 
 def jacobian(order: float, x: Array, projected: Array) -> tuple[Array, Array | None]:
@@ -119,14 +128,24 @@ def jacobian(order: float, x: Array, projected: Array) -> tuple[Array, Array | N
     return (signs != 0) | (size == 1), signs / np.sqrt(count.clip(min=1))
 
 
-@compiled(reorder=True)
-def worst_drops(
-    kinds: Kinds, order: float, radius: Array, pair: Array, theta: Array, out: Array
-) -> None:
-    """The most that each radius can take from the margins of its pair: the dual norm."""
-    for g in range(len(radius)):
-        p, total = pair[g], 0.0
+@compiled(reorder=True, inner=True)
+def worst_drop(ends: Array, order: float, radius: Array, g: int, p: int, theta: Array) -> float:
+    """The most that radius[g] can take from the margins of pair p: a dual norm."""
+    total = 0.0
+    if order == 1:
         for j in range(radius.shape[1]):
-            size = abs(radius[g, j] * difference(kinds, theta, p, j))
-            total = max(total, size) if order == 1 else total + (size if order > 2 else size * size)
-        out[g] = math.sqrt(total) if order == 2 else total
+            total = max(total, abs(radius[g, j] * difference(ends, theta, p, j)))
+        return total
+    for j in range(radius.shape[1]):
+        size = abs(radius[g, j] * difference(ends, theta, p, j))
+        total += size if order > 2 else size * size
+    return total if order > 2 else math.sqrt(total)
+
+
+@compiled
+def worst_drops(
+    ends: Array, order: float, radius: Array, pair: Array, theta: Array, out: Array
+) -> None:
+    """The same for each radius."""
+    for g in range(len(radius)):
+        out[g] = worst_drop(ends, order, radius, g, pair[g], theta)

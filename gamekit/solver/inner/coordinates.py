@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gamekit.base.compiled import compiled
-from gamekit.solver.inner.balls import difference, project
+from gamekit.solver.inner.balls import difference, project, worst_drop
 from gamekit.solver.inner.terms import NOBODY, Array, Kinds, Rows, Terms, add, dot, row_add, row_dot
 
 #: In place of a margin: the loss of zero, which holds what a term's α leaves of 1.
@@ -85,8 +85,12 @@ def ascend(
     last, sides = theta.shape[1] - 1, min(len(theta), 2)
     deferred, direct = moves.size and len(rows.starts), moves.size and not len(rows.starts)
     stiffness = sides * len(moves) / len(theta) / penalty
-    work = turned = goal = 0.0
+    cost = settings.row_cost * (2.5 if direct else 1.0)  # A move is read beside each row.
+    work = turned = goal = worst = 0.0
     count, waking = len(terms.row), True
+    for r in range(count):
+        _, _, high, low, _, _ = _extremes(terms, duals, r)
+        worst = max(worst, high - low)
     while work < budget:
         if waking:
             count = len(terms.row)
@@ -95,8 +99,8 @@ def ascend(
             for a in range(len(alpha)):
                 duals.awake[a] = True
         if not (waking and work):
-            count = _sleep(terms, duals, count)
-        runs, gap = (count + run - 1) // run, 0.0
+            count = _sleep(terms, duals, count, DROWSY * worst)
+        runs, gap, worst = (count + run - 1) // run, 0.0, 0.0
         for place in range(runs):
             seed = seed * MULTIPLIER + INCREMENT
             other = ((seed >> 33) & 0x7FFFFFFF) * (place + 1) >> 31
@@ -118,9 +122,9 @@ def ascend(
                             )
                         elif direct:
                             loss += dot(moves, g, theta, own) - dot(moves, g, theta, k)
-                        losses[a], work = loss, work + VISIT + settings.row_cost
+                        losses[a], work = loss, work + VISIT + cost
                 up, down, high, low, rest, mean = _extremes(terms, duals, r)
-                gap += terms.mass[r] * (high - mean)
+                gap, worst = gap + terms.mass[r] * (high - mean), max(worst, high - low)
                 if not high > low:
                     continue
 
@@ -147,7 +151,7 @@ def ascend(
                         if k != NOBODY and (k != own or not swap):
                             row_add(rows, i, change * sign, theta, k)
                             theta[k, last] += change * level
-                            work += settings.row_cost
+                            work += cost
                         if direct:
                             add(moves, g, -change, theta, k)
                         change = -change
@@ -161,7 +165,7 @@ def ascend(
         work += VISIT
         due = work - turned >= moves.size or gap <= goal or work >= budget or waking
         if due and (deferred or attack.direction.size):
-            gap += _turn(kinds, attack, theta, penalty, settings.order, len(rows.starts) > 0)
+            gap += _respond(kinds, attack, theta, settings, len(rows.starts) > 0)
             turned = work = work + 6 * moves.size
         if waking:
             aim = settings.tolerance * _value(terms, duals, settings)
@@ -192,12 +196,9 @@ def _extremes(terms: Terms, duals: Duals, r: int) -> tuple[int, int, float, floa
 
 
 @compiled(inner=True)
-def _sleep(terms: Terms, duals: Duals, count: int) -> int:
+def _sleep(terms: Terms, duals: Duals, count: int, limit: float) -> int:
     """Keeps in the queue, of its first `count`, the terms that still have a choice to make."""
-    limit, kept = 0.0, 0
-    for place in range(count):
-        _, _, high, low, _, _ = _extremes(terms, duals, duals.queue[0, place])
-        limit = max(limit, DROWSY * (high - low))
+    kept = 0
     for place in range(count):
         r = duals.queue[0, place]
         _, _, high, _, rest, _ = _extremes(terms, duals, r)
@@ -222,47 +223,60 @@ def _value(terms: Terms, duals: Duals, settings: Settings) -> float:
     return value
 
 
-@compiled(reorder=True, inner=True)
-def _turn(
-    kinds: Kinds, attack: Attack, theta: Array, penalty: float, order: float, deferred: bool
-) -> float:
-    """Each pair's direction in turn takes a step towards the best for α. Returns their gap."""
-    v, radius_sum, work, moves = attack.direction, attack.radius_sum, attack.work, attack.moves
+@compiled(inner=True)
+def _respond(kinds: Kinds, attack: Attack, theta: Array, settings: Settings, sparse: bool) -> float:
+    """The adversary takes in the changes of α, has its turn, and renews its moves."""
+    v, moves, penalty = attack.direction, attack.moves, settings.penalty
     for g in range(len(moves)):
         p, change = kinds.pair[g], attack.pending[g]
-        add(kinds.radius, g, change, radius_sum, p)
-        if deferred:
-            add(moves, g, -change / penalty, theta, kinds.ends[p, 0])
-            add(moves, g, change / penalty, theta, kinds.ends[p, 1])
+        add(kinds.radius, g, change, attack.radius_sum, p)
+        for side in range(2 * sparse):
+            add(moves, g, (2 * side - 1) * change / penalty, theta, kinds.ends[p, side])
         attack.pending[g] = 0.0
-    gap, pace, row = 0.0, penalty / min(len(theta), 2), np.int64(0)
-    for p in range(len(v) if v.size else 0):
-        own, rival, top = kinds.ends[p, 0], kinds.ends[p, 1], TINY
-        # A round ball can only be projected on in its own metric; a box, in any.
-        for j in range(v.shape[1] if order <= 2 else 0):
-            top = max(top, radius_sum[p, j])
-        for j in range(v.shape[1]):
-            size = max(radius_sum[p, j], TINY)
-            reach = 1 / size if order > 2 else size / (top * top) * (size > TINY)
-            work[0, j], work[1, j] = v[p, j], difference(kinds, theta, p, j)
-            v[p, j] += pace * reach * work[1, j]
-            work[2, j] = v[p, j]
-        project(order, v, v, p)
-        for j in range(v.shape[1]):
-            change = (v[p, j] - work[0, j]) * radius_sum[p, j]
-            gap += change * work[1, j]
-            work[0, j] = change / penalty
-            if rival == NOBODY and order > 2 and v[p, j] == work[2, j] and radius_sum[p, j] > TINY:
-                work[0, j] = work[1, j]  # The weight is then exactly zero.
-        add(work, row, -1.0, theta, own)
-        add(work, row, 1.0, theta, rival)
+    gap = turn(kinds.ends, settings.order, penalty, attack.radius_sum, v, theta, attack.work)
     for g in range(len(moves)):
         p = kinds.pair[g]
         for j in range(v.shape[1]):
             shift = kinds.shifts[g, j] if kinds.shifts.size else 0.0
             moves[g, j] = shift + kinds.radius[g, j] * v[p, j]
-        attack.squares[g] = dot(moves, g, moves, g)
-        if deferred:
-            own, rival = kinds.ends[p, 0], kinds.ends[p, 1]
-            attack.drop[g] = dot(moves, g, theta, own) - dot(moves, g, theta, rival)
+        attack.squares[g], attack.drop[g] = dot(moves, g, moves, g), 0.0
+        for side in range(2 * sparse):
+            attack.drop[g] += (1 - 2 * side) * dot(moves, g, theta, kinds.ends[p, side])
+    return gap
+
+
+@compiled(reorder=True)
+def turn(
+    ends: Array,
+    order: float,
+    penalty: float,
+    radius_sum: Array,
+    v: Array,
+    theta: Array,
+    work: Array,
+) -> float:
+    """Each pair's direction in turn steps towards the best for α. Returns their earlier gap."""
+    gap, pace, width = 0.0, penalty / min(len(theta), 2), v.shape[1]
+    for p in range(len(v) if width else 0):
+        own, rival, top = ends[p, 0], ends[p, 1], TINY
+        # A round ball can only be projected on in its own metric; a box, in any.
+        for j in range(width if order <= 2 else 0):
+            top = max(top, radius_sum[p, j])
+        for j in range(width):
+            size = max(radius_sum[p, j], TINY)
+            reach = 1 / size if order > 2 else size / (top * top) * (size > TINY)
+            work[0, j], work[1, j] = v[p, j], difference(ends, theta, p, j)
+            work[2, j] = v[p, j] = v[p, j] + pace * reach * work[1, j]
+        gap += worst_drop(ends, order, radius_sum, p, p, theta)
+        project(order, v, v, p)
+        exact = rival == NOBODY and order > 2  # A weight is then zero where v is inside the box.
+        for j in range(width):
+            change = (v[p, j] - work[0, j]) * radius_sum[p, j]
+            gap -= radius_sum[p, j] * work[0, j] * work[1, j]
+            zero = exact & (v[p, j] == work[2, j]) & (radius_sum[p, j] > TINY)
+            work[0, j] = work[1, j] if zero else change / penalty
+        for j in range(width):
+            theta[own, j] -= work[0, j]
+        for j in range(width if rival != NOBODY else 0):
+            theta[rival, j] += work[0, j]
     return gap

@@ -171,7 +171,7 @@ class Stage:
         theta, counts = point.theta.copy(), point.radius_sum > 0
         inside = (point.direction == point.target) & counts
         if len(theta) > 1:
-            balls.fuse(self.small.kinds, inside, theta, np.empty(len(theta), np.int64))
+            balls.fuse(self.small.kinds.ends, inside, theta, np.empty(len(theta), np.int64))
         else:
             moved = (point.direction - self.anchor) / self.step_sizes
             theta[:, :-1] -= np.where(inside, theta[:, :-1], moved) * counts

@@ -11,13 +11,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from scipy.linalg import lapack
 
+from gamekit.base import threads
 from gamekit.solver.inner import smoothed
+from gamekit.solver.inner.blas import blas_threads
 from gamekit.solver.inner.subproblem import Subproblem, inner
 from gamekit.solver.inner.terms import Array
-from gamekit.solver.inner.threads import blas_threads
 
 #: The largest system that is ever factorised, and the most entries of an A that is held whole.
 MAX_DIRECT, MAX_ENTRIES = 4096, 2**25
@@ -99,7 +99,7 @@ class NewtonSystem:
             self.iterate = False
         if direct < THREADED:
             return self._directly(hessian, g)
-        with blas_threads(torch.get_num_threads()):
+        with blas_threads(threads.count()):
             return self._directly(hessian, g)
 
     @cached_property

@@ -10,7 +10,7 @@ import numpy as np
 from attrs import frozen
 from scipy.special import entr
 
-from gamekit.base.compiled import in_parallel
+from gamekit.base.threads import in_parallel
 from gamekit.solver.inner import balls
 from gamekit.solver.inner.terms import Array, Kinds, Rows, Terms, drops, moments, multiply, spread
 
@@ -131,13 +131,13 @@ class Subproblem:
         value = self.penalty / 2 * inner(w, w)
         if self.attacked:
             drop = np.empty(len(kinds.pair))
-            balls.worst_drops(kinds, self.order, kinds.radius, kinds.pair, theta, drop)
+            balls.worst_drops(kinds.ends, self.order, kinds.radius, kinds.pair, theta, drop)
             margins = margins - drop[self.terms.kind]
         if self.fixed_mass:
             value += self.fixed_mass - inner(self.fixed_sum, theta)
             if self.attacked:
                 drop, pairs = np.empty(len(kinds.ends)), np.arange(len(kinds.ends))
-                balls.worst_drops(kinds, self.order, self.fixed_radius, pairs, theta, drop)
+                balls.worst_drops(kinds.ends, self.order, self.fixed_radius, pairs, theta, drop)
                 value += drop.sum()
         alone = len(margins) == len(starts)
         if self.kinked:

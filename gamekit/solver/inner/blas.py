@@ -20,7 +20,7 @@ def blas_threads(count: int) -> AbstractContextManager[object]:
     return _blas().limit(limits=count)
 
 
-def serially(small: Subproblem, results: Iterator[T]) -> Iterator[T]:
+def on_one_thread(small: Subproblem, results: Iterator[T]) -> Iterator[T]:
     """The results, each computed with BLAS on one thread, since most of its calls are short."""
     tiny = len(small.terms.kind) * small.fixed_sum.size < SERIAL
     while True:
