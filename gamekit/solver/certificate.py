@@ -6,6 +6,9 @@ axis of K, the residual is (K, d), and there is a direction for each pair of cla
 
 from __future__ import annotations
 
+import math
+
+import numpy as np
 import torch
 from attrs import evolve, frozen
 from torch import Tensor
@@ -16,7 +19,8 @@ from gamekit.kernel.joint_loss import spread_pairs
 from gamekit.solver.balance import circulation
 from gamekit.solver.conditioning import Centred, needs_repair
 from gamekit.solver.inner import directions
-from gamekit.solver.problems import Problem, by_class, data, host
+from gamekit.solver.inner.subproblem import inner
+from gamekit.solver.problems import Problem, data, host
 from gamekit.solver.repair import repaired
 
 ROUNDOFF = torch.finfo(torch.float64).eps
@@ -158,13 +162,14 @@ def _binary_dual(problem: LinearLoss, alpha: Tensor, hint: Tensor | None) -> Dua
     residual, direction = problem.row_sum(a), None
     if threat.radius is not None:
         radius_sum = threat.radius_sum(a[0])
-        target = torch.where(radius_sum > 0, residual / radius_sum, 0).nan_to_num_()
+        movable = radius_sum > 0
+        target = torch.where(movable, residual / radius_sum, 0).nan_to_num_()
         direction = threat.norm.project(target)
-        left = (residual - radius_sum * direction).masked_fill_(
-            (direction == target) & (radius_sum > 0), 0
-        )
-        if hint is not None and (other := residual - radius_sum * hint).norm() < left.norm():
-            left, direction = other, hint
+        left = torch.addcmul(residual, radius_sum, direction, value=-1)
+        left.masked_fill_((direction == target) & movable, 0)
+        if hint is not None and not threat.norm.separable:
+            other = residual - radius_sum * hint
+            left, direction = (other, hint) if other.norm() < left.norm() else (left, direction)
         residual = left
     plain = _valued(problem, alpha, residual, direction)
     aim = direction if hint is None or direction is None else hint
@@ -192,29 +197,30 @@ def rounding(problem: Problem, theta: Tensor, value: float) -> float:
     It matters only where a margin is a small difference of huge terms, as when a feature's mean
     is 1e8 times its spread. Only rows with α > 0 pass an error on, and ᾱ is at most twice min U.
     """
-    model, rows, alpha_bar = by_class(problem, theta), data(problem), min(1.0, 2 * value)
+    rows, alpha_bar = data(problem), min(1.0, 2 * value)
+    model = np.abs(host(theta)).reshape(-1, rows.shape[1] + 1)
     # With many classes a margin is the difference of two scores.
-    unit = ROUNDOFF * min(len(model), 2)
-    sizes = model.abs().amax(0)
+    unit, sizes = ROUNDOFF * min(len(model), 2), model[0] if len(model) == 1 else model.max(0)
     w, b = sizes[:-1], float(sizes[-1])
-    crude = unit * (rows.longest * float(w.norm()) + b) * alpha_bar
+    crude = unit * (rows.longest * math.sqrt(inner(w, w)) + b) * alpha_bar
     if crude <= NEGLIGIBLE * value:
         return crude
-    errors, margins = rows.absolute(w).add_(b).mul_(unit), problem.margins(theta)
+    errors, margins = rows.absolute(theta.new_tensor(w)).add_(b).mul_(unit), problem.margins(theta)
     near = (margins if len(model) == 1 else margins.amin(-1)) - errors < SATURATED
     return float(((near * problem.mass) @ errors).sum()) * alpha_bar
 
 
 def _valued(problem: LinearLoss, alpha: Tensor, residual: Tensor, direction: Tensor | None) -> Dual:
-    dual_term = problem.loss.dual_term(alpha).flatten() @ problem.mass.flatten()
-    return Dual(
-        alpha, residual, direction, float(dual_term - residual @ residual / (2 * problem.lam))
-    )
+    dual_term = float(problem.loss.dual_term(alpha).flatten().dot(problem.mass.flatten()))
+    cost = float(residual.dot(residual)) / (2 * problem.lam)
+    return Dual(alpha, residual, direction, dual_term - cost)
 
 
 def _balanced(problem: LinearLoss, alpha: Tensor) -> Tensor:
     """An intercept asks for Σ pᵢαᵢyᵢ = 0, so the heavier class is scaled down."""
-    weights, positive = (alpha * problem.mass).sum(0), problem.y > 0
-    plus, minus = (weights * positive).sum(), (weights * ~positive).sum()
-    own = torch.where(positive, plus, minus).clamp_(min=1e-300)
-    return alpha * (torch.minimum(plus, minus) / own)
+    weights, positive = host(alpha * problem.mass), host(problem.y) > 0
+    plus, minus = float((weights * positive).sum()), float((weights * ~positive).sum())
+    if plus == minus:
+        return alpha
+    heavier = problem.y > 0 if plus > minus else problem.y < 0
+    return torch.where(heavier, alpha * (min(plus, minus) / max(plus, minus)), alpha)

@@ -21,7 +21,7 @@ COPY_PARTS = 6
 
 
 def host(x: Tensor) -> np.ndarray:
-    return x.numpy(force=True)
+    return x.numpy() if x.is_cpu and not x.requires_grad else x.numpy(force=True)
 
 
 def data(problem: Problem) -> Matrix:

@@ -12,7 +12,6 @@ from attrs import evolve
 from scipy.special import entr
 from torch import Tensor
 
-from gamekit.base.threads import serially
 from gamekit.kernel import LinearLoss
 from gamekit.solver.certificate import Solution, upper_bound
 from gamekit.solver.conditioning import Centred, extreme
@@ -22,10 +21,11 @@ from gamekit.solver.problems import Problem, by_class, data, host, levels
 TIE = 1e-13
 #: A weight may be residue if it moves the scores by less than this share of what another does.
 NEGLIGIBLE = 1e-6
+#: That is judged on about this many rows.
+SAMPLE = 256
 
 
 @torch.inference_mode()
-@serially()
 def without_residue(problem: Problem, found: Solution, tolerance: float) -> Solution:
     """The best constant, if the model does not beat it, and else the model less its residue.
 
@@ -33,16 +33,14 @@ def without_residue(problem: Problem, found: Solution, tolerance: float) -> Solu
     """
     if constant := _best_constant(problem, found):
         return constant
-    if (theta := _pruned(problem, found.theta)) is None:
+    if (pruned := _pruned(problem, found)) is None:
         return found
-    pruned = _with_model(problem, found, theta)
     return pruned if pruned.upper <= found.upper or pruned.within(tolerance) else found
 
 
 def _best_constant(problem: Problem, found: Solution) -> Solution | None:
     """The best model without weights, unless the model that was found beats it."""
-    weights = host(problem.p)
-    shares = np.bincount(host(problem.y).clip(min=0).astype(int), weights)
+    shares = np.bincount(np.maximum(host(problem.y), 0).astype(int), host(problem.p))
     least = min(1, 2 - 2 * shares.max()) if problem.loss.kinked else entr(shares).sum()
     if found.upper < least - TIE:  # Most models do better than any constant can.
         return None
@@ -80,26 +78,31 @@ def _descends(problem: Problem, constant: Tensor, theta: Tensor) -> bool:
     return bool(gains.sum() > TIE * gains.abs().sum())
 
 
-def _pruned(problem: Problem, theta: Tensor) -> Tensor | None:
-    """θ without its negligible weights, and with the same mean scores. None if it has none."""
-    sizes = np.abs(host(by_class(problem, theta))[:, :-1]).max(0)
-    # Unless some weight is tiny by itself, no column's spread is worth a look.
-    if not (extreme(problem) or ((sizes > 0) & (sizes < NEGLIGIBLE * sizes.max())).any()):
+def _pruned(problem: Problem, found: Solution) -> Solution | None:
+    """The model without its negligible weights, and with the same mean scores, if it has any."""
+    sizes, huge = np.abs(host(by_class(problem, found.theta))[:, :-1]).max(0), extreme(problem)
+    suspects = (sizes > 0) & (huge | (sizes < NEGLIGIBLE * sizes.max()))
+    if not suspects.any():
         return None
     centred = Centred.of(problem)
-    rows, theta = centred.problem, centred.to_centred(theta)
-    model, z, signed = by_class(rows, theta), data(rows), rows.p * levels(rows)
-    spreads = z.column_squares(rows.p)
-    means = z.rmatvec(signed) * rows.intercept
-    effects = model[:, :-1].abs().amax(0) * spreads.sub_(means.square()).clamp_(min=0).sqrt_()
-    dropped = model[:, :-1] * (effects < NEGLIGIBLE * effects.max())
-    if not dropped.any():
+    rows, theta = centred.problem, centred.to_centred(found.theta)
+    # The pruned model is judged on all the rows, so a sample can tell what to try.
+    some = slice(None, None, 1 if huge else max(1, len(rows.p) // SAMPLE))
+    model, z, p = by_class(rows, theta), data(rows).rows(some), rows.p[some] / rows.p[some].sum()
+    means = z.rmatvec(p * levels(rows)[some]) * rows.intercept
+    effects = sizes * np.sqrt(host(z.column_squares(p) - means.square()).clip(min=0))
+    if not (drop := suspects & (effects < NEGLIGIBLE * effects.max())).any():
         return None
-    return centred.from_centred(theta - torch.cat([dropped, -dropped @ means[:, None]], 1).view(-1))
+    dropped = model[:, :-1] * torch.from_numpy(drop).to(model)
+    change = torch.cat([dropped, -dropped @ means[:, None]], 1).view(-1)
+    scores = None if huge else found.scores - problem.scores(change)
+    return _with_model(problem, found, centred.from_centred(theta - change), scores)
 
 
-def _with_model(problem: Problem, found: Solution, theta: Tensor) -> Solution:
-    scores = problem.scores(theta)
+def _with_model(
+    problem: Problem, found: Solution, theta: Tensor, scores: Tensor | None = None
+) -> Solution:
+    scores = problem.scores(theta) if scores is None else scores
     upper, error = upper_bound(
         problem, theta, float(problem.value(theta, problem.margins(theta, scores)))
     )

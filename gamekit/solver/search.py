@@ -91,6 +91,7 @@ class Search:
         self.point, self.curved = self.layout.zero(), np.zeros(len(self.layout.mass), bool)
         self.best: Solution | None = None
         self.rows = self.spare = 0  # The fewest terms, and unused features, of a working set.
+        self.doubted = 0  # The same for the first set after a sample.
         self.steps, self.ascending = 0, problem.loss.kinked
         if start is not None:
             self._move_to(*start)
@@ -171,7 +172,8 @@ class Search:
         self._move_to(primal, dual_point(problem, alpha, direction))
         self.point = self.point._replace(direction=rough.direction)
         self.curved[:] = False
-        self.rows = selection.in_doubt(layout, rough.theta, self.point.alpha, len(sample.terms))
+        gap = 1 - self.dual.value / primal.value
+        self.doubted = selection.in_doubt(self.point, len(sample.terms), gap)
 
     def _improve(self) -> Solution:
         """Solve one working set, and certify its answer on the whole problem."""
@@ -182,8 +184,9 @@ class Search:
         if not screened and (layout.attacked or not self.ascending):
             columns = self._occupied
         rows = self._wanted(
-            int(self.curved.sum()), layout.width if columns is None else len(columns)
+            np.count_nonzero(self.curved), layout.width if columns is None else len(columns)
         )
+        rows, self.doubted = max(rows, self.doubted), 0
         if before is None:
             choice = selection.everything(layout)
         else:
@@ -266,9 +269,7 @@ class Search:
         if self.best is not None:
             share = min(1.0, self.best.gap / self.best.upper)
         if self.ascending:
-            for offer, self.ascending in on_one_thread(
-                small, ascent.batches(small, start, tolerance)
-            ):
+            for offer, self.ascending in ascent.batches(small, start, tolerance):
                 yield offer
                 if (budget := budget - offer.steps) <= 0:
                     return
@@ -302,7 +303,7 @@ class Search:
         rows = count
         # The ascent puts terms to sleep by itself, and a rough model cannot tell which may go.
         if small.kinked and not self.ascending and offer.gap < GAIN * offer.value:
-            rows = min(count, self._wanted(np.count_nonzero(alpha % 1), needed))
+            rows = min(count, self._wanted(np.count_nonzero((alpha > 0) & (alpha < 1)), needed))
         return SHRINKAGE * rows * needed < count * width
 
     def _wanted(self, curved: int, width: int) -> int:

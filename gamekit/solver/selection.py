@@ -12,6 +12,7 @@ from torch import Tensor
 from gamekit.kernel import LinearLoss, Sparse
 from gamekit.kernel.joint_loss import spread_pairs
 from gamekit.solver.certificate import Dual
+from gamekit.solver.inner.subproblem import Iterate
 from gamekit.solver.inner.terms import Array
 from gamekit.solver.problems import Problem, host
 from gamekit.solver.working_set import Layout, WorkingSet
@@ -80,10 +81,10 @@ def sample(layout: Layout) -> WorkingSet | None:
     return WorkingSet.of(layout, terms, layout.present[terms], mass=np.full(size, 1 / size))
 
 
-def in_doubt(layout: Layout, theta: Array, alpha: Array, sampled: int) -> int:
-    """How many terms the model of a sample may have left on the wrong side of a kink."""
-    share = max(DOUBT * math.sqrt(np.count_nonzero(theta) / sampled), 1 / SAMPLING)
-    return int(min(share * len(layout.mass), 2 * np.count_nonzero(alpha)))
+def in_doubt(point: Iterate, sampled: int, gap: float) -> int:
+    """How many terms a sample's model, with this relative gap, may leave on the wrong side."""
+    share = DOUBT * min(math.sqrt(np.count_nonzero(point.theta) / sampled), gap)
+    return int(min(max(share, 1 / SAMPLING) * len(point.alpha), 2 * np.count_nonzero(point.alpha)))
 
 
 def nearest(layout: Layout, margins: Array, alpha: Array, curved: Array, count: int) -> Choice:
@@ -102,6 +103,8 @@ def nearest(layout: Layout, margins: Array, alpha: Array, curved: Array, count: 
     else:
         second = 1 if alone else np.partition(margins, 1)[:, 1].clip(max=1)
         distance = np.where(inside, second - least, distance)
+    # Where very many terms tie, as rows of saturated pixels do, no few of them will serve.
+    count = max(count, int(HEADROOM * np.count_nonzero(np.abs(distance) < MIN_BAND)))
     if count >= MOST_ROWS * np.count_nonzero(layout.mass):
         return everything(layout)
     distance[curved], distance[layout.mass == 0] = -math.inf, math.inf
@@ -137,7 +140,8 @@ def features(problem: Problem, theta: Array, dual: Dual, spare: int) -> Array | 
     """The features in use and at least `spare` that are nearly worth using, or None for all."""
     used, violation = theta[:, :-1].any(0), host(_violations(problem, dual))
     count, violators = np.count_nonzero(used), np.count_nonzero((violation > 1) & ~used)
-    wanted = count + max(spare, SPARE_FEATURES, min(violators + count // 4, count))
+    most = max(count, SPARE_FEATURES * len(theta))
+    wanted = count + max(spare, SPARE_FEATURES, min(violators + count // 4, most))
     if wanted >= MOST_FEATURES * len(used):
         return None
     return np.sort(np.where(used, -math.inf, -violation).argpartition(wanted)[:wanted])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from functools import partial
 
 import numpy as np
 from attrs import frozen
@@ -11,6 +10,7 @@ from attrs import frozen
 from gamekit import ConvergenceWarning
 from gamekit.base import validate
 from gamekit.base.schema import stored
+from gamekit.base.threads import serially
 from gamekit.solver import Solution, Start, solve, without_residue
 from gamekit.solver.problems import Problem
 
@@ -49,12 +49,15 @@ def minimise(
     """The best model. On `small` data a refinement costs next to nothing."""
     validate.positive("tolerance", tolerance)
     validate.count("max_steps", max_steps, 0)
-    ask = partial(solve, problem, tolerance=tolerance, max_steps=max_steps)
-    solution = ask(start, refine=small)
-    if not small and start is not None and solution.theta.equal(start.theta):
-        # Otherwise a match could stand still while its weights are only as good as the gap's root.
-        solution = ask(solution, refine=True) if solution.within(tolerance) else solution
-    solution = without_residue(problem, solution, tolerance)
+    with serially():
+        solution = solve(problem, start, tolerance=tolerance, max_steps=max_steps, refine=small)
+        unchanged = not small and start is not None and solution.theta.equal(start.theta)
+        if unchanged and solution.within(tolerance):
+            # Otherwise a match could stand still at weights only as good as the gap's root.
+            solution = solve(
+                problem, solution, tolerance=tolerance, max_steps=max_steps, refine=True
+            )
+        solution = without_residue(problem, solution, tolerance)
     if not solution.within(tolerance):
         warnings.warn(
             f"the solver did not converge: its gap is {solution.gap:.3g}, and the tolerance asks "

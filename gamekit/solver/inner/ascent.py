@@ -9,7 +9,7 @@ from itertools import count
 import numpy as np
 
 from gamekit.solver.inner import balls, newton_system
-from gamekit.solver.inner.coordinates import VISIT, Attack, Duals, Settings, ascend
+from gamekit.solver.inner.coordinates import Attack, Duals, Settings, ascend
 from gamekit.solver.inner.subproblem import Iterate, Offer, Subproblem
 from gamekit.solver.inner.terms import drops
 
@@ -17,6 +17,8 @@ from gamekit.solver.inner.terms import drops
 LEVEL = 0.05
 #: A run of terms has about this many entries, in a working set too large for the cache.
 RUN, CACHED = 4096, 2**19
+#: To read a row takes as long as this many more entries, and a move beside it this many times.
+VISIT, MOVED = 50, 2.5
 #: A batch of epochs has at most this much work, in dense entries, so that Ctrl-C is answered.
 MOST_WORK = 1.5e9
 #: Newton's method takes about this many steps to gain a digit.
@@ -38,10 +40,10 @@ def batches(small: Subproblem, start: Iterate, tolerance: float) -> Iterator[tup
     terms = small.terms._replace(level=small.terms.level * level) if level != 1 else small.terms
     alpha, direction = start.alpha.copy(), start.direction.copy()
     a, moves, radius_sum = alpha * small.mass, small.moves(direction), small.fixed_radius.copy()
-    theta = small.row_sum(a, moves) + small.fixed_sum
+    theta = small.row_sum(a, moves) + small.fixed_sum if a.any() else small.fixed_sum.copy()
     if small.attacked:
         theta[:, :-1] -= small.spread(small.fixed_radius * direction)
-        balls.radius_sums(kinds, np.bincount(terms.kind, a, len(moves)), radius_sum)
+        balls.radius_sums(kinds, small.by_kind(a), radius_sum)
     theta /= penalty
     centre = start.theta[:, -1] / level
     theta[:, -1] = centre + theta[:, -1] * level
@@ -50,20 +52,25 @@ def batches(small: Subproblem, start: Iterate, tolerance: float) -> Iterator[tup
     if small.sparse and moves.size:
         drops(kinds, moves, theta, attack.drop)
 
-    epoch = len(alpha) * (small.row_cost + VISIT)
-    run = max(1, int(RUN / (small.row_cost + VISIT))) if epoch > CACHED else 1
+    read = VISIT + small.row_cost * (MOVED if moves.size and not small.sparse else 1)
+    epoch, classes = 1.5 * len(alpha) * read, len(theta)
+    run = max(1, int(RUN / read)) if epoch > CACHED else 1
+    stiffness = min(classes, 2) * len(moves) / classes / penalty
     settings = Settings(
-        penalty, small.order, small.fixed_mass, small.row_cost, run, AIM * tolerance
+        penalty, small.order, small.fixed_mass, read, stiffness, run, AIM * tolerance
     )
-    awake, queue = np.empty(len(alpha), bool), np.zeros((2, len(terms.row)), np.int64)
-    duals = Duals(alpha, theta, centre, np.zeros(len(alpha)), awake, queue, small.row_squares)
-    least, credit, total = math.inf, 0.0, 0.0
+    awake = None if classes == 1 else np.empty(len(alpha), bool)
+    queue = np.zeros((2, len(terms.row)), np.int64)
+    duals = Duals(alpha, theta, centre, np.zeros(len(alpha)), queue, small.row_squares)
+    least, credit, total, weights = math.inf, 0.0, 0.0, theta.size
     for batch in count():
         curved = np.count_nonzero((alpha > 0) & (alpha < 1))
+        # Where more margins are on a kink than there are weights, Newton's method needs fewer.
+        curved = min(curved, max(curved // 2, weights))
         digit = STEPS_PER_DIGIT * newton_system.step_cost(small, curved)
         budget = max(EPOCHS * epoch, min(digit, max(GROWTH * total, newton_system.STEP)))
         budget = min(budget, MOST_WORK)
-        spent = ascend(small.rows, terms, kinds, duals, attack, settings, budget, batch)
+        spent = ascend(small.rows, terms, kinds, duals, attack, settings, awake, budget, batch)
         model, residual = theta.copy(), theta * penalty
         model[:, -1], residual[:, -1] = centre * level, (theta[:, -1] - centre) * (penalty / level)
         if len(model) > 1 and small.attacked:
@@ -74,14 +81,12 @@ def batches(small: Subproblem, start: Iterate, tolerance: float) -> Iterator[tup
         # The credit is the digits gained beyond those of Newton's method for the same work.
         least = min(least, abs(value))
         gained = math.log10(least / gap) if 0 < gap < least else 0.0
-        due = (
-            max(spent / digit, LEAST_GAIN * min(1, max(spent / epoch / EPOCHS, spent < budget / 2)))
-            if batch
-            else 0
-        )
+        whole = 1 if spent < budget else min(1, spent / epoch / EPOCHS)
+        due = max(spent / digit, LEAST_GAIN * whole) if batch else 0
         credit = min(credit + gained - due, PATIENCE)
         quick = credit > -PATIENCE and gap > 0
         yield Offer(Iterate(model, alpha.copy(), direction.copy()), value, gap, 1), quick
         if not quick:
             return
-        least, total, duals.losses[:] = min(least, gap), total + spent, 1 - margins
+        least, total, weights = min(least, gap), total + spent, np.count_nonzero(model)
+        duals.losses[:] = 1 - margins

@@ -14,14 +14,14 @@ from gamekit.solver.inner.terms import NOBODY, Array, Kinds, Rows, Terms, add, d
 ZERO = -1
 #: Less of 1 than this is left only by rounding.
 ROUNDING = 1e-14
-#: A visit to a margin takes as long as this many entries, apart from its row.
-VISIT = 60
+#: The adversary's turn takes as long as this many reads of its moves.
+TURN = 8
+#: A margin that sleeps is taken to be this far from any loss.
+ASLEEP = 1e100
 #: The least divisor in the adversary's step, whose square is still a normal number.
 TINY = 1e-100
 #: Margins may sleep until the gap has fallen to this share. Then all are looked at again.
 WAKING = 0.02
-#: A margin sleeps when its loss is this many times the worst violation below its term's largest.
-DROWSY = 1.0
 #: Knuth's linear congruential generator.
 MULTIPLIER, INCREMENT = 6364136223846793005, 1442695040888963407
 
@@ -30,7 +30,9 @@ class Settings(NamedTuple):
     penalty: float
     order: float  # of the adversary's norm
     fixed_mass: float
-    row_cost: float
+    read_cost: float  # of a row, with all that goes with it
+    #: How much a deferred move is taken to change its own drop, for each unit of its squared length.
+    stiffness: float
     #: Terms are shuffled in runs of this many, since memory is far quicker to read in order.
     run: int
     tolerance: float
@@ -43,7 +45,6 @@ class Duals(NamedTuple):
     theta: Array  # (K, d + 1): α's residual over the penalty, plus `centre` in the last column
     centre: Array  # (K,)
     losses: Array  # (M,): 1 - margin, as last seen
-    awake: Array  # (M,)
     queue: Array  # (2, R): the terms that are awake, and the order of their runs
     squares: Array  # (R,)
 
@@ -68,25 +69,23 @@ def ascend(
     duals: Duals,
     attack: Attack,
     settings: Settings,
+    awake: Array | None,
     budget: float,
     seed: int,
 ) -> float:
     """Epochs in random order, until the gap seems within the tolerance or the work reaches the
     `budget`. Returns the work.
 
-    A step moves α, within one term, from the margin of least loss to that of most. After each
-    epoch, and before the first, margins that are far from needing α fall asleep.
+    After each epoch, and before the first, margins that are further from needing a step than any
+    step was long fall asleep. With many classes `awake`, (M,), marks the others. With two it is
+    None, and only the code for two is compiled.
 
     A move is dense, so on sparse rows it stays out of θ until the adversary's turn. Meanwhile the
     drops follow it as if it were at right angles to the rows and to the other moves.
     """
-    alpha, theta, losses, queue = duals.alpha, duals.theta, duals.losses, duals.queue
-    penalty, moves, run = settings.penalty, attack.moves, settings.run
-    last, sides = theta.shape[1] - 1, min(len(theta), 2)
-    deferred, direct = moves.size and len(rows.starts), moves.size and not len(rows.starts)
-    stiffness = sides * len(moves) / len(theta) / penalty
-    cost = settings.row_cost * (2.5 if direct else 1.0)  # A move is read beside each row.
-    work = turned = goal = worst = 0.0
+    theta, queue, moves, run = duals.theta, duals.queue, attack.moves, settings.run
+    sparse, last = len(rows.starts) > 0, theta.shape[1] - 1
+    work = turned = aim = goal = worst = 0.0
     count, waking = len(terms.row), True
     for r in range(count):
         _, _, high, low, _, _ = _extremes(terms, duals, r)
@@ -96,11 +95,15 @@ def ascend(
             count = len(terms.row)
             for place in range(count):
                 queue[0, place] = place
-            for a in range(len(alpha)):
-                duals.awake[a] = True
+            if awake is not None:
+                for a in range(len(awake)):
+                    awake[a] = True
         if not (waking and work):
-            count = _sleep(terms, duals, count, DROWSY * worst)
-        runs, gap, worst = (count + run - 1) // run, 0.0, 0.0
+            if awake is None:
+                count = _sleep_two(duals, count, worst)
+            else:
+                count = _sleep_many(terms, duals, awake, count, worst)
+        runs, gap, worst, reads = (count + run - 1) // run, 0.0, 0.0, 0
         for place in range(runs):
             seed = seed * MULTIPLIER + INCREMENT
             other = ((seed >> 33) & 0x7FFFFFFF) * (place + 1) >> 31
@@ -109,71 +112,112 @@ def ascend(
         for start in range(runs):
             for place in range(queue[1, start], min(queue[1, start] + run, count)):
                 r = queue[0, place]
-                i, sign, level, own = terms.row[r], terms.sign[r], terms.level[r], terms.own[r]
-                score = sign * row_dot(rows, i, theta, own) + level * theta[own, last]
-                for a in range(terms.first[r], terms.first[r + 1]):
-                    if duals.awake[a]:
-                        k, g, loss = terms.rival[a], terms.kind[a], 1 - score
-                        if k != NOBODY:
-                            loss += sign * row_dot(rows, i, theta, k) + level * theta[k, last]
-                        if deferred:
-                            loss += (
-                                attack.drop[g] - attack.pending[g] * attack.squares[g] * stiffness
-                            )
-                        elif direct:
-                            loss += dot(moves, g, theta, own) - dot(moves, g, theta, k)
-                        losses[a], work = loss, work + VISIT + cost
-                up, down, high, low, rest, mean = _extremes(terms, duals, r)
-                gap, worst = gap + terms.mass[r] * (high - mean), max(worst, high - low)
-                if not high > low:
-                    continue
-
-                curvature, swap = 0.0, up != ZERO and down != ZERO
-                for a in (up, down):
-                    if a != ZERO:
-                        g = terms.kind[a]
-                        size = duals.squares[r] + level * level + attack.squares[g] * (1 + swap)
-                        if direct:
-                            size = max(
-                                size - 2 * sign * row_dot(rows, i, moves, g), size * ROUNDING
-                            )
-                        curvature += size if swap else size * sides
-                room = rest if down == ZERO else alpha[down]
-                step = min(room, (high - low) * penalty / (terms.mass[r] * curvature))
-                for a in (up, down):
-                    if a == ZERO:
-                        continue
-                    change, g = step if a == up else -step, terms.kind[a]
-                    alpha[a] = min(alpha[a] + change, 1.0)
-                    attack.pending[g] += change * terms.mass[r]
-                    change *= terms.mass[r] / penalty
-                    for k in (own, terms.rival[a]):
-                        if k != NOBODY and (k != own or not swap):
-                            row_add(rows, i, change * sign, theta, k)
-                            theta[k, last] += change * level
-                            work += cost
-                        if direct:
-                            add(moves, g, -change, theta, k)
-                        change = -change
+                if awake is None:
+                    slack, violation, read = _step_two(rows, terms, duals, attack, settings, r)
+                else:
+                    slack, violation, read = _step_many(
+                        rows, terms, duals, attack, settings, awake, r
+                    )
+                gap, worst, reads = gap + terms.mass[r] * slack, max(worst, violation), reads + read
+        work += (reads + 1) * settings.read_cost
 
         # The intercept is the multiplier of the classes' balance, and this is its update.
         for k in range(len(theta)):
             excess = theta[k, last] - duals.centre[k]
-            gap += abs(excess * penalty / terms.level[0]) if excess else 0.0
+            gap += abs(excess * settings.penalty / terms.level[0]) if excess else 0.0
             duals.centre[k] += excess
             theta[k, last] += excess
-        work += VISIT
-        due = work - turned >= moves.size or gap <= goal or work >= budget or waking
-        if due and (deferred or attack.direction.size):
-            gap += _respond(kinds, attack, theta, settings, len(rows.starts) > 0)
-            turned = work = work + 6 * moves.size
+        due = work - turned >= TURN * moves.size or gap <= goal or work >= budget or waking
+        if due and moves.size and (sparse or attack.direction.size):
+            gap += _respond(kinds, attack, theta, settings, sparse)
+            turned = work = work + TURN * moves.size
         if waking:
             aim = settings.tolerance * _value(terms, duals, settings)
-            if gap <= aim:
-                break
             goal = max(aim / 2, WAKING * gap)
+        if gap <= aim and (waking or (awake is None and count == len(terms.row))):
+            break
         waking = gap <= goal
     return work
+
+
+@compiled(inner=True)
+def _step_two(
+    rows: Rows, terms: Terms, duals: Duals, attack: Attack, settings: Settings, term: int
+) -> tuple[float, float, int]:
+    """The best α for a term with one margin.
+
+    Returns what it owed to the gap, how far its loss was from the kink, and the rows read.
+    """
+    r, theta, moves, zero = np.uint64(term), duals.theta, attack.moves, np.int64(0)
+    i, sign, level, alpha = terms.row[r], terms.sign[r], terms.level[r], duals.alpha[r]
+    loss = 1 - sign * row_dot(rows, i, theta, zero) - level * theta[0, -1]
+    g, direct = terms.kind[r] if len(moves) > 1 else zero, moves.size > 0 and not len(rows.starts)
+    if direct:
+        loss += dot(moves, g, theta, zero)
+    elif moves.size:
+        loss += attack.drop[g] - attack.pending[g] * attack.squares[g] * settings.stiffness
+    duals.losses[r], slack = loss, max(loss, 0.0) - alpha * loss
+    if slack == 0:
+        return 0.0, 0.0, 1
+    size, pace = (
+        duals.squares[r] + level * level + attack.squares[g],
+        terms.mass[r] / settings.penalty,
+    )
+    if direct:
+        size = max(size - 2 * sign * row_dot(rows, i, moves, g), size * ROUNDING)
+    duals.alpha[r] = min(max(alpha + loss / (pace * size), 0.0), 1.0)
+    change = (duals.alpha[r] - alpha) * pace
+    row_add(rows, i, change * sign, theta, zero)
+    theta[0, -1] += change * level
+    attack.pending[g] += change * settings.penalty
+    if direct:
+        add(moves, g, -change, theta, zero)
+    return slack, abs(loss), 2
+
+
+@compiled(inner=True)
+def _step_many(
+    rows: Rows, terms: Terms, duals: Duals, attack: Attack, settings: Settings, awake: Array, r: int
+) -> tuple[float, float, int]:
+    """The same with many margins: α moves from the one of least loss to the one of most."""
+    alpha, theta, moves, reads = duals.alpha, duals.theta, attack.moves, 1
+    i, level, own = terms.row[r], terms.level[r], terms.own[r]
+    direct, pace = moves.size > 0 and not len(rows.starts), terms.mass[r] / settings.penalty
+    score = row_dot(rows, i, theta, own) + level * theta[own, -1]
+    for a in range(terms.first[r], terms.first[r + 1]):
+        if awake[a]:
+            k, g = terms.rival[a], terms.kind[a]
+            loss = 1 - score + row_dot(rows, i, theta, k) + level * theta[k, -1]
+            if direct:
+                loss += dot(moves, g, theta, own) - dot(moves, g, theta, k)
+            else:
+                loss += attack.drop[g] - attack.pending[g] * attack.squares[g] * settings.stiffness
+            duals.losses[a], reads = loss, reads + 1
+    up, down, high, low, rest, mean = _extremes(terms, duals, r)
+    if not high > low:
+        return 0.0, 0.0, reads
+    curvature, swap = 0.0, up != ZERO and down != ZERO
+    for a in (up, down):
+        if a != ZERO:
+            size = duals.squares[r] + level * level + attack.squares[terms.kind[a]] * (1 + swap)
+            if direct:
+                size = max(size - 2 * row_dot(rows, i, moves, terms.kind[a]), size * ROUNDING)
+            curvature += size if swap else 2 * size
+    step = min(rest if down == ZERO else alpha[down], (high - low) / (pace * curvature))
+    for a in (up, down):
+        if a == ZERO:
+            continue
+        change, g = step if a == up else -step, terms.kind[a]
+        alpha[a] = min(alpha[a] + change, 1.0)
+        attack.pending[g] += change * terms.mass[r]
+        for k in (own, terms.rival[a]):
+            if k != own or not swap:  # In a swap, the own class gains and loses the same row.
+                row_add(rows, i, change * pace, theta, k)
+                theta[k, -1] += change * pace * level
+            if direct:
+                add(moves, g, -change * pace, theta, k)
+            change = -change
+    return high - mean, high - low, reads + 2
 
 
 @compiled(inner=True)
@@ -186,7 +230,7 @@ def _extremes(terms: Terms, duals: Duals, r: int) -> tuple[int, int, float, floa
     for a in range(terms.first[r], terms.first[r + 1]):
         alpha, loss = duals.alpha[a], duals.losses[a]
         rest, mean = rest - alpha, mean + alpha * loss
-        if duals.awake[a] and loss > high:
+        if loss > high:
             up, high = a, loss
         if alpha > 0 and loss < low:
             down, low = a, loss
@@ -196,17 +240,28 @@ def _extremes(terms: Terms, duals: Duals, r: int) -> tuple[int, int, float, floa
 
 
 @compiled(inner=True)
-def _sleep(terms: Terms, duals: Duals, count: int, limit: float) -> int:
+def _sleep_two(duals: Duals, count: int, limit: float) -> int:
     """Keeps in the queue, of its first `count`, the terms that still have a choice to make."""
     kept = 0
     for place in range(count):
-        r = duals.queue[0, place]
+        r = duals.queue[0, kept] = duals.queue[0, place]
+        alpha, loss = duals.alpha[r], duals.losses[r]
+        kept += ((alpha > 0) | (loss >= -limit)) & ((alpha < 1) | (loss <= limit))
+    return kept
+
+
+@compiled(inner=True)
+def _sleep_many(terms: Terms, duals: Duals, awake: Array, count: int, limit: float) -> int:
+    """The same with many margins. One that sleeps has no loss until it is looked at again."""
+    kept = 0
+    for place in range(count):
+        r = duals.queue[0, kept] = duals.queue[0, place]
         _, _, high, _, rest, _ = _extremes(terms, duals, r)
         options = int(rest > ROUNDING or high <= limit)
         for a in range(terms.first[r], terms.first[r + 1]):
-            duals.awake[a] &= (duals.alpha[a] > 0) | (high - duals.losses[a] <= limit)
-            options += duals.awake[a]
-        duals.queue[0, kept] = r
+            awake[a] &= (duals.alpha[a] > 0) | (high - duals.losses[a] <= limit)
+            duals.losses[a] = duals.losses[a] if awake[a] else -ASLEEP
+            options += awake[a]
         kept += options > 1
     return kept
 

@@ -112,15 +112,20 @@ class Stage:
             balls.smooth_attack(
                 kinds, small.order, theta, anchor, self.step_sizes, target, direction, gain, drop
             )
-            margins = base - drop[terms.kind]
-        if small.kinked:
+            margins = base - small.by_margin(drop)
+        if small.kinked and len(base) == len(terms.row):  # With one margin, a simplex is [0, 1].
+            free = self.centre + self.sigma * (1 - margins)
+            np.minimum(np.maximum(free, 0, out=alpha), 1, out=alpha)
+            if hold:
+                np.copyto(alpha, free, where=(self.centre > 0) & (self.centre < 1))
+        elif small.kinked:
             smoothed.hinge_alpha(terms, margins, self.centre, self.sigma, hold, alpha)
         else:
             smoothed.logistic_alpha(terms, margins, alpha)
         a = alpha * small.mass
         if small.attacked:
             radius_sum = small.fixed_radius.copy()
-            balls.radius_sums(kinds, np.bincount(terms.kind, a, len(kinds.pair)), radius_sum)
+            balls.radius_sums(kinds, small.by_kind(a), radius_sum)
         return Point(theta, base, alpha, a, target, direction, radius_sum)
 
     def progress(self, point: Point) -> tuple[float, float]:
@@ -234,7 +239,10 @@ def _mild_sigma(small: Subproblem, alpha: Array) -> float:
     With fewer curved margins than weights that is sharp enough to begin with, since the dual is
     strongly concave. A sharper kink is so narrow that steps keep jumping over it.
     """
-    if not small.kinked or np.count_nonzero(alpha % 1) >= small.fixed_sum[:, :-1].size:
+    if (
+        not small.kinked
+        or np.count_nonzero((alpha > 0) & (alpha < 1)) >= small.fixed_sum[:, :-1].size
+    ):
         return math.inf
     curvature = float(small.terms.mass.mean() * small.row_squares.max())
     return MILD_CURVATURE * small.penalty / curvature if curvature > 0 else math.inf

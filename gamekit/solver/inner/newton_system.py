@@ -62,7 +62,8 @@ class Hessian(NamedTuple):
 def step_cost(small: Subproblem, rank: int) -> float:
     """About the time of a Newton step with so many curved margins, in dense entries read."""
     direct, iteration = _costs(small, rank)
-    passes = 2 * len(small.terms.kind) * (small.row_cost + 100) + 100 * small.fixed_radius.size
+    margins = min(len(small.terms.kind), 8 * rank)  # A far larger working set would be left.
+    passes = 2 * margins * (small.row_cost + 100) + 100 * small.fixed_radius.size
     return STEP + passes + min(direct, ITERATIONS * iteration)
 
 

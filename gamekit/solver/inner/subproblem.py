@@ -19,6 +19,8 @@ from gamekit.solver.inner.terms import Array, Kinds, Rows, Terms, drops, moments
 SHARED, LONGEST, PARTS = 2**20, 2**26, 4
 #: An entry of a sparse row takes about as long as this many of a dense one.
 SPARSE_COST = 5
+#: From about this length BLAS would wake its threads for a dot product.
+THREADED = 10_000
 #: To balance the classes costs the lower bound about this many times their imbalance.
 BALANCING = 2
 NO_VECTOR, NO_MATRIX = np.empty(0), np.empty((0, 0))
@@ -76,7 +78,8 @@ class Subproblem:
     @cached_property
     def mass(self) -> Array:
         """(M,): the mass of each margin's term."""
-        return self.terms.mass[self.term]
+        terms = self.terms
+        return terms.mass if len(terms.kind) == len(terms.row) else terms.mass[self.term]
 
     @cached_property
     def row_cost(self) -> float:
@@ -92,6 +95,15 @@ class Subproblem:
         moments(self.rows, self.terms, out)
         mean, squares = out / self.terms.mass.sum()
         return (squares - mean**2).clip(min=0)
+
+    def by_kind(self, a: Array) -> Array:
+        """(M,) -> (G,): the sum within each kind."""
+        count = len(self.kinds.pair)
+        return a.sum(keepdims=True) if count == 1 else np.bincount(self.terms.kind, a, count)
+
+    def by_margin(self, x: Array) -> Array:
+        """The transpose of that: (G,) -> (1 or M,)."""
+        return x if len(x) == 1 else x[self.terms.kind]
 
     def moves(self, direction: Array) -> Array:
         """(G, d or 0): each kind's shift, with the move in the adversary's direction."""
@@ -132,7 +144,7 @@ class Subproblem:
         if self.attacked:
             drop = np.empty(len(kinds.pair))
             balls.worst_drops(kinds.ends, self.order, kinds.radius, kinds.pair, theta, drop)
-            margins = margins - drop[self.terms.kind]
+            margins = margins - self.by_margin(drop)
         if self.fixed_mass:
             value += self.fixed_mass - inner(self.fixed_sum, theta)
             if self.attacked:
@@ -202,4 +214,4 @@ class Subproblem:
 
 def inner(x: Array, y: Array) -> float:
     """Σ x y."""
-    return float(np.vdot(x, y))
+    return float(np.vdot(x, y) if x.size < THREADED else np.einsum("i,i", x.ravel(), y.ravel()))
