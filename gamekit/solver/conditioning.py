@@ -9,7 +9,7 @@ import torch
 from attrs import evolve, frozen
 from torch import Tensor
 
-from gamekit.kernel import LinearLoss
+from gamekit.kernel import LinearLoss, Threat
 from gamekit.solver.problems import SMALL, P, Problem, by_class, data, levels, with_data
 
 # These three are squared sizes over λ, which is all that a problem's conditioning depends on.
@@ -70,6 +70,23 @@ class Centred(Generic[P]):
 
     def _moved(self, theta: Tensor, centre: Tensor) -> Tensor:
         return torch.cat([_moved(model, centre) for model in by_class(self.problem, theta)])
+
+
+def without_common_shift(problem: Problem) -> tuple[Problem, Tensor | None]:
+    """The same game less the shift that both classes share, which only moves the intercept.
+
+    A one-sided budget has such a shift. It is dense, and would hide the sparsity of the weights.
+    It is returned too, (d,): the new game's intercept is b - shift·w.
+    """
+    if not (isinstance(problem, LinearLoss) and problem.intercept):
+        return problem, None
+    threat, shifts, radius = problem.threat, problem.threat.shifts, problem.threat.radius
+    if threat.groups is None or shifts is None or radius is None or shifts.shape[:2] != (1, 2):
+        return problem, None
+    negative, positive = shifts[0]
+    if extreme(problem) or not (negative.equal(-positive) and radius[0].equal(radius[-1])):
+        return problem, None
+    return problem.under(Threat(radius=radius[:1], norm=threat.norm)), positive
 
 
 @frozen(eq=False)

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import lru_cache, partial
+from typing import TypeVar
 
 import torch
 from attrs import evolve
+from torch import Tensor
 
 from gamekit.base.threads import serially
 from gamekit.solver import starts
 from gamekit.solver.certificate import Solution, Start, rounding
-from gamekit.solver.conditioning import Centred, Rescaled, needs_repair
+from gamekit.solver.conditioning import Centred, Rescaled, needs_repair, without_common_shift
 from gamekit.solver.problems import Problem
 from gamekit.solver.search import FINER, FINER_STEPS, Goal, Search, Test
+
+Guess = TypeVar("Guess", bound=Start | Solution)
 
 #: The default relative gap.
 TOLERANCE = 1e-6
@@ -43,6 +47,13 @@ def solve(
     The gap is second order in the weights. To `refine` is to take a few more steps, which make
     them about as good as the value.
     """
+    even, shift = without_common_shift(problem)
+    if shift is not None:
+        moved = [_with_shift(problem, guess, -shift) for guess in guesses if guess is not None]
+        found = solve(
+            even, *moved, tolerance=tolerance, max_steps=max_steps, enough=enough, refine=refine
+        )
+        return _with_shift(problem, found, shift)
     centred = Centred.of(problem)
     problem = centred.problem
 
@@ -87,6 +98,14 @@ def _continuation(problem: Problem, tolerance: float, max_steps: int) -> Iterato
         if initial is None or not close(found := Solution.of(*initial)):
             found = Search(scaled.problem, initial, Goal(tolerance, max_steps, close)).run()
         yield (start := Start(found.theta * scaled.factors, found.dual, None, found.direction))
+
+
+def _with_shift(problem: Problem, guess: Guess, shift: Tensor) -> Guess:
+    """The same margins, once every row has been shifted by this much more."""
+    theta, change = guess.theta.clone(), guess.theta[:-1] @ shift
+    theta[-1] += change
+    scores = None if guess.scores is None else guess.scores + problem.y * change
+    return evolve(guess, theta=theta, scores=scores)
 
 
 def _to_centred(centred: Centred, guess: Start | Solution) -> Start | Solution:

@@ -216,7 +216,7 @@ class Search:
             if (failed and (misplaced or not screened)) or misplaced > rows // 4:
                 self.rows = 2 * len(choice.terms)
             elif not failed:
-                self.rows = max(len(choice.terms) // 3, 4 * misplaced)
+                self.rows = max(len(choice.terms) // 2, 4 * misplaced)
             if failed:
                 self.spare = max(selection.SPARE_FEATURES, 2 * self.spare)
         self.point = Iterate(theta, alpha, direction)
@@ -308,7 +308,8 @@ class Search:
 
     def _wanted(self, curved: int, width: int) -> int:
         """How many terms the next working set should have."""
-        return max(self.rows, selection.cheap_rows(width), selection.NEIGHBOURS * curved)
+        share = len(self.curved) // selection.ASCENT_PARTS * self.ascending
+        return max(share, self.rows, selection.cheap_rows(width), selection.NEIGHBOURS * curved)
 
     def _margins(self, primal: Primal) -> Array:
         return host(primal.margins).reshape(self.point.alpha.shape)

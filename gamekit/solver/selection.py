@@ -25,6 +25,9 @@ FEWEST = 500
 ROW_OVERHEAD = 50
 #: A sample has one term in this many, so that all its steps cost a few passes over the data.
 SAMPLING = 16
+#: Coordinate ascent gets one term in this many at least: it reads them a few times only, and to
+#: miss one costs a pass over all the data.
+ASCENT_PARTS = 8
 #: A sample with more than this many weights for each term says little about the whole.
 MOST_WEIGHTS = 4
 #: A sample of m terms misjudges margins by about √(weights / m), and this many times that share
@@ -83,8 +86,8 @@ def sample(layout: Layout) -> WorkingSet | None:
 
 def in_doubt(point: Iterate, sampled: int, gap: float) -> int:
     """How many terms a sample's model, with this relative gap, may leave on the wrong side."""
-    share = DOUBT * min(math.sqrt(np.count_nonzero(point.theta) / sampled), gap)
-    return int(min(max(share, 1 / SAMPLING) * len(point.alpha), 2 * np.count_nonzero(point.alpha)))
+    share = DOUBT * min(math.sqrt(np.count_nonzero(point.theta) / sampled), 2 * gap)
+    return int(min(share * len(point.alpha), 2 * np.count_nonzero(point.alpha)))
 
 
 def nearest(layout: Layout, margins: Array, alpha: Array, curved: Array, count: int) -> Choice:

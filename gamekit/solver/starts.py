@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor
 
-from gamekit.kernel import JointLoss, LinearLoss
+from gamekit.kernel import JointLoss
 from gamekit.solver.certificate import Dual, Primal, Solution, Start, dual_point, primal_point
 from gamekit.solver.problems import Problem
 
@@ -49,21 +49,6 @@ def _fitted(alpha: Tensor, shape: torch.Size) -> Tensor:
     if len(alpha) >= shape[0]:
         return alpha[: shape[0]]
     return torch.cat([alpha, alpha.mean(0).expand(shape[0] - len(alpha), *shape[1:])])
-
-
-def along(problem: LinearLoss, w: Tensor, dtype: torch.dtype = torch.float64) -> Primal:
-    """About the best multiple of w, with an intercept halfway between the class means.
-
-    Its value is exact only to the `dtype` in which the data is read.
-    """
-    theta = torch.nn.functional.pad(w, (0, 1))
-    scores = problem.scores(theta.to(dtype)).double()
-    if problem.intercept:
-        sides = problem.by_class
-        negative, positive = sides @ scores / sides.sum(1)
-        theta[-1] = (negative - positive) / 2
-        scores.addcmul_(problem.y, theta[-1])
-    return rescaled(problem, theta, scores)
 
 
 def rescaled(problem: Problem, theta: Tensor, scores: Tensor | None = None) -> Primal:

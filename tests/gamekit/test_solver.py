@@ -6,7 +6,7 @@ import scipy.sparse
 import torch
 
 from gamekit import ConvergenceWarning, solver
-from games import LinearGame
+from games import Budget, LinearGame
 from tests import threats
 from tests.routes import ROUTES, take_route
 
@@ -82,3 +82,21 @@ def test_it_repeats_exactly():
     X, y = threats.blobs(400, 10, 4, apart=0.5)
     first, second = (LinearGame(X, y, 0.1).solve().defender.vector for _ in range(2))
     assert first.equal(second)
+
+
+@pytest.mark.parametrize("loss", ["hinge", "logistic"])
+def test_the_best_model_of_many_classes_may_be_a_constant(loss):
+    X, y = threats.blobs(100, 4, 3, apart=0.3)
+    y[:45] = 0
+    found = LinearGame(X, y, 3, loss=loss).solve()
+    assert not found.defender.weights.any()
+    assert found.value == pytest.approx(threats.minimum(X, y, eps=3, lam=0.01, loss=loss))
+
+
+@pytest.mark.parametrize("form", [np.array, scipy.sparse.csr_array])
+def test_a_shift_that_both_classes_share_only_moves_the_intercept(form, device):
+    X, y = threats.blobs(40, 5, 2)
+    options = {"eps": Budget(down=0.1, up=np.arange(5) / 5), "lam": 0.01}
+    assert_equilibrium(X, y, options, device, form)
+    game = LinearGame(form(X), y, **options, device=device)
+    assert game.solve(start=game.solve(), max_steps=0).converged

@@ -9,7 +9,7 @@ from itertools import count
 import numpy as np
 
 from gamekit.solver.inner import balls, newton_system
-from gamekit.solver.inner.coordinates import Attack, Duals, Settings, ascend
+from gamekit.solver.inner.coordinates import ROUNDING, Attack, Duals, Settings, ascend
 from gamekit.solver.inner.subproblem import Iterate, Offer, Subproblem
 from gamekit.solver.inner.terms import drops
 
@@ -73,6 +73,9 @@ def batches(small: Subproblem, start: Iterate, tolerance: float) -> Iterator[tup
         spent = ascend(small.rows, terms, kinds, duals, attack, settings, awake, budget, batch)
         model, residual = theta.copy(), theta * penalty
         model[:, -1], residual[:, -1] = centre * level, (theta[:, -1] - centre) * (penalty / level)
+        # A row that came and went leaves its rounding in the weights.
+        sizes = np.abs(model[:, :-1])
+        model[:, :-1][sizes < ROUNDING * sizes.max()] = 0
         if len(model) > 1 and small.attacked:
             inside = balls.interior(small.order, direction) & (radius_sum > 0)
             balls.fuse(kinds.ends, inside, model, np.empty(len(model), np.int64))

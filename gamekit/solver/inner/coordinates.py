@@ -31,7 +31,7 @@ class Settings(NamedTuple):
     order: float  # of the adversary's norm
     fixed_mass: float
     read_cost: float  # of a row, with all that goes with it
-    #: How much a deferred move is taken to change its own drop, for each unit of its squared length.
+    #: How much a deferred move is taken to change its own drop, over its squared length.
     stiffness: float
     #: Terms are shuffled in runs of this many, since memory is far quicker to read in order.
     run: int
