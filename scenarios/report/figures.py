@@ -97,6 +97,8 @@ def _by_round(sweep: Results) -> Iterator[tuple[str, Captioned[Figure]]]:
     if not runs:
         return
     numeric = _numeric_keys(sweep)
+    if numeric and all(1 < run.rounds <= run.measure_every for run in runs):
+        return  # Only the last round was measured, and the figures by key show it.
     if len(_lines_of(sweep, runs, numeric)[""]) == 1:
         numeric = []
     facets = _lines_of(sweep, runs, numeric, faceted=True)

@@ -113,6 +113,12 @@ def _best(
     measures = {"gap": f"final {gap}"}
     if "defender_excess" in runs and "robust_accuracy" in runs:  # The model is what is wanted.
         measures["defender_excess"] = side_names.heading("defender_excess")
+    if (robust := "estimated_robust_accuracy") in runs:  # A network's gap says little about it.
+        runs = runs.assign(robust_error=1 - runs[robust])
+        table = table.assign(
+            **{"robust_error": 1 - table[robust], "robust_error" + CI: table[robust + CI]}
+        )
+        measures = {"robust_error": "estimated error rate under attack"}
     if "swap_gap" in runs and not any(is_opening(key) for key in runs):
         measures["swap_gap"] = "final swap gap"
     for column, measure in measures.items():
