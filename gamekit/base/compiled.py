@@ -11,8 +11,6 @@ from contextlib import contextmanager
 from functools import cached_property, update_wrapper
 from typing import Any, TypeVar, cast, overload
 
-from gamekit.base.threads import in_parallel as in_parallel
-
 F = TypeVar("F", bound=Callable[..., object])
 
 

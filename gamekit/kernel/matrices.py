@@ -23,7 +23,7 @@ from gamekit.kernel.loops import Rows
 
 #: Elements in a block of rows: small enough for a CPU's cache, large enough to keep a GPU busy.
 BLOCK = {"cpu": 2**20, "cuda": 2**26}
-#: Below this many entries, a library's product is as quick as a compiled one, and needs no wait.
+#: Below this many dense entries, torch's product is as quick as a compiled one, and needs no wait.
 SMALL = 2**16
 #: With more vectors than this, a library's matrix product beats the compiled loops.
 FEW_VECTORS = {"dense": 16, "sparse": 2}
@@ -394,7 +394,7 @@ class Sparse(Matrix):
 
     def _suits_loops(self, vectors: Tensor) -> bool:
         few = 0 < vectors.numel() <= FEW_VECTORS["sparse"] * vectors.shape[-1]
-        return few and self.compilable and len(self.arrays[2]) > SMALL
+        return few and self.compilable
 
     @cached_property
     def _scipy(self) -> scipy.sparse.csr_array:
