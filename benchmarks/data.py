@@ -1,4 +1,4 @@
-"""The data that benchmarks run on, as (X, y) with labels ±1."""
+"""The data that benchmarks run on, as (X, y). Two classes have the labels ±1."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import scipy.sparse
+from sklearn.datasets import load_svmlight_file
 
 from games import datasets
 
@@ -17,10 +18,25 @@ mnist_folder: Path | None = None
 
 
 @cache
-def mnist() -> Data:
-    """Digits 0 and 1, 8,000 × 784."""
-    data = datasets.mnist(mnist_folder, rows=8000)
-    return np.asarray(data.X, dtype=float), np.where(data.y == 1, 1.0, -1.0)
+def mnist(negative: int = 0, positive: int = 1) -> Data:
+    """Two digits, 8,000 × 784. 0 and 1 are easy to tell apart, and 4 and 9 are hard."""
+    data = datasets.mnist(mnist_folder, (negative, positive), rows=8000)
+    return np.asarray(data.X, dtype=float), np.where(data.y == positive, 1.0, -1.0)
+
+
+def ten_digits(rows: int) -> Data:
+    """MNIST with the labels 0 to 9."""
+    data = datasets.mnist(mnist_folder, None, rows=rows)
+    return np.asarray(data.X, dtype=float), np.asarray(data.y)
+
+
+def a1a() -> Data | None:
+    """LIBSVM's 1,605 sparse census rows, if `libsvm/a1a` lies beside the folder of MNIST."""
+    if mnist_folder is None or not (path := mnist_folder.parent / "libsvm/a1a").exists():
+        return None
+    X, y = load_svmlight_file(path)
+    # LinearSVC takes no wider indices.
+    return scipy.sparse.csr_array((X.data, X.indices.astype("i4"), X.indptr.astype("i4"))), y
 
 
 def paper(rows: int = 10_000) -> Data:

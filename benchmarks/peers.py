@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -62,6 +63,55 @@ def linear_svc(X: np.ndarray, y: np.ndarray, lam: float, intercept: bool = False
         warnings.simplefilter("ignore", ConvergenceWarning)
         svc.fit(X, y)
     return np.append(svc.coef_[0], svc.intercept_), svc.n_iter_ < svc.max_iter
+
+
+def joint_program(X: np.ndarray, y: np.ndarray, eps: float, lam: float) -> np.ndarray:
+    """The θ of the game with many classes, by CVXPY and Clarabel."""
+    import cvxpy as cp
+
+    count = y.max() + 1
+    W, b = cp.Variable((count, X.shape[1])), cp.Variable(count)
+    losses, drops = cp.Variable(len(y), nonneg=True), cp.Variable((count, count), symmetric=True)
+    constraints = []
+    for c, k in itertools.permutations(range(count), 2):
+        (own,) = np.nonzero(y == c)
+        constraints.append(losses[own] >= 1 - X[own] @ (W[c] - W[k]) - b[c] + b[k] + drops[c, k])
+        if c < k:
+            constraints.append(eps * cp.norm1(W[c] - W[k]) <= drops[c, k])
+    objective = cp.Minimize(cp.mean(losses) + lam * cp.sum_squares(W))
+    cp.Problem(objective, constraints).solve(cp.CLARABEL, time_limit=PATIENCE, accept_unknown=True)
+    return np.column_stack([W.value, b.value]).ravel()
+
+
+def crammer_singer(X: np.ndarray, y: np.ndarray, eps: float, lam: float) -> np.ndarray:
+    """The same without an adversary or an intercept, by liblinear at `linear_svc`'s tolerance."""
+    assert eps == 0
+    svc = LinearSVC(
+        multi_class="crammer_singer",
+        C=1 / (2 * lam * len(y)),
+        fit_intercept=False,
+        tol=1e-5,
+        random_state=0,
+    )
+    return np.pad(svc.fit(X, y).coef_, ((0, 0), (0, 1))).ravel()
+
+
+def joint_adam(X: np.ndarray, y: np.ndarray, eps: float, lam: float) -> np.ndarray:
+    """The same by 6,000 Adam steps of 256 rows on the closed form, at a rate that falls to zero."""
+    rows, labels, steps = torch.tensor(X, dtype=torch.float32), torch.tensor(y).long(), 6000
+    theta = rows.new_zeros(y.max() + 1, X.shape[1] + 1, requires_grad=True)
+    adam, generator = torch.optim.Adam([theta], lr=0.003), torch.Generator().manual_seed(0)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(adam, steps)
+    rivals = 1 - torch.eye(len(theta))
+    for batch in torch.randint(len(y), (steps, 256), generator=generator):
+        W, own = theta[:, :-1], labels[batch]
+        scores = rows[batch] @ W.T + theta[:, -1]
+        leads = scores - scores.gather(1, own[:, None]) + (rivals + eps * torch.cdist(W, W, 1))[own]
+        adam.zero_grad()
+        (leads.amax(1).mean() + lam * W.square().sum()).backward()
+        adam.step()
+        schedule.step()
+    return theta.detach().double().numpy().ravel()
 
 
 def svc_loop(X: np.ndarray, y: np.ndarray, eps: float, lam: float, rounds: int) -> np.ndarray:
