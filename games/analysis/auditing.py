@@ -56,6 +56,7 @@ def audit(model: Any, X: Any, y: Any = None, eps: Any = None, **options: Any) ->
     """
     if eps is None:
         raise ValueError("audit needs the budgets to try, as in eps=[0.1, 0.5]")
+    frames: tuple[pd.DataFrame, ...]
     if isinstance(model, torch.nn.Module):
         from games.neural.audit import audit_network
 

@@ -21,9 +21,9 @@ def linear_rule(fitted: Any) -> Classifier:
     kind = type(fitted).__name__
     if isinstance(fitted, MultinomialNB) and hasattr(fitted, "classes_"):
         W, b = fitted.feature_log_prob_, fitted.class_log_prior_
-        return Classifier(
-            *(np.diff(x, axis=0) if len(x) == 2 else x for x in (W, b)), fitted.classes_
-        )
+        if len(W) == 2:
+            W, b = np.diff(W, axis=0), np.diff(b)
+        return Classifier(W, b, fitted.classes_)
     if isinstance(fitted, OneVsRestClassifier) and not getattr(fitted, "multilabel_", True):
         rules = [linear_rule(part) for part in fitted.estimators_]
         W, b = np.vstack([r.weights for r in rules]), np.hstack([r.intercepts for r in rules])

@@ -72,7 +72,10 @@ def audit_linear(
     by_class = pd.concat(reports, keys=sizes, names=["eps"]).reset_index()
     # Without rows of every class there is no game to solve.
     if best and np.bincount(numbers, weights, len(classes)).all():
-        rules = {"lam": found.lam if lam is None else lam, "loss": loss or found.loss}
+        rules: dict[str, Any] = {
+            "lam": found.lam if lam is None else lam,
+            "loss": loss or found.loss,
+        }
         rules = {name: value for name, value in rules.items() if value is not None}
         rules |= {"sample_weight": weights, "class_weight": class_weight, "device": device}
         curve = curve.join(pd.DataFrame(_beside_the_best(found, labels, sizes, unit, rules)))
@@ -84,7 +87,8 @@ def _subject(model: Any, X: Any, y: Any) -> Subject:
     if isinstance(model, str | Path):
         model = RobustModel.load(model)
     if isinstance(model, RobustModel):
-        parts = model.classifier, model.features(X), model.feature_names, model.unit.fixed
+        fixed = None if model.unit.fixed is None else model.unit.fixed.numpy()
+        parts = model.classifier, model.features(X), model.feature_names, fixed
         return Subject(*parts, model.spread, model.lam, model.loss)
     if isinstance(model, tuple) and len(model) == 2:
         model = LinearModel(*model, classes=inputs.distinct(inputs.labels(y, len(y))))
@@ -113,8 +117,8 @@ def _sizes(
     split = [shape.resized(one, names).proportions() for one in given]
     unit = max(split, key=lambda pair: pair[0])[1]
     for other in (other for size, other in split if size):
-        ends = (torch.stack(region.sides or [region.eps] * 2) for region in (unit, other))
-        if other.movers != unit.movers or not torch.allclose(*ends, rtol=1e-9, atol=0):
+        ours, theirs = (torch.stack(region.sides or [region.eps] * 2) for region in (unit, other))
+        if other.movers != unit.movers or not torch.allclose(ours, theirs, rtol=1e-9, atol=0):
             raise ValueError("the budgets of one audit must be multiples of each other")
     return [size for size, _ in split], unit
 
@@ -131,7 +135,7 @@ def _beside_the_best(
         factors = torch.from_numpy(1 / found.spread)
         X = X * (factors.to(X.device) if isinstance(X, torch.Tensor) else factors.numpy())
     bounds = unit.bounds and [bound * factors for bound in unit.bounds]
-    X = X.tocsr() if sparse.issparse(X) else X
+    X = sparse.csr_array(X) if sparse.issparse(X) else X
     game = LinearGame(X, y, 0, norm=unit.norm.name, bounds=bounds, **rules)
     W, b = found.rule.weights / factors.numpy(), found.rule.intercepts
     if len(W) > 1:  # What all classes share changes no answer, and would only be penalised.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import combinations
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,8 +13,10 @@ from attrs import frozen
 
 from gamekit import solver
 from gamekit.base import memory, validate
+from gamekit.kernel import LinearLoss
 from games.analysis.model import feature_names, require_linear
 from games.arguments import alignment, inputs
+from games.budget import Region
 from games.linear import LinearGame, LinearModel
 
 if TYPE_CHECKING:
@@ -28,8 +31,8 @@ class EpsPath:
     """The equilibria at m budgets, in rising order."""
 
     eps: np.ndarray  # (m,)
-    weights: np.ndarray  # (m, d)
-    intercepts: np.ndarray  # (m,)
+    weights: np.ndarray  # (m, d), or (m, K, d) for many classes
+    intercepts: np.ndarray  # (m,) or (m, K)
     feature_names: tuple[str, ...]
     _rows: list[dict[str, float]]
 
@@ -63,7 +66,7 @@ class EpsPath:
         if not len(columns):
             right.set_axis_off()
             return figure
-        weights = self.weights[:, columns].T
+        weights = self._heaviest()[:, columns].T
         # Each feature has its own scale, since their units may differ.
         shades = np.ma.masked_equal(weights / np.abs(weights).max(1, keepdims=True), 0)
         edges = np.concatenate([self.eps[:1], (self.eps[1:] + self.eps[:-1]) / 2, self.eps[-1:]])
@@ -79,11 +82,15 @@ class EpsPath:
     def __repr__(self) -> str:
         return f"EpsPath({len(self.eps)} points, eps={self.eps[0]:.4g}..{self.eps[-1]:.4g})"
 
+    def _heaviest(self) -> np.ndarray:
+        """(m, d): each feature's weight, or with many classes the largest size of its weights."""
+        return self.weights if self.weights.ndim == 2 else np.abs(self.weights).max(1)
+
     def _order(self) -> tuple[np.ndarray, np.ndarray]:
         """Columns by the last point at which they have a weight, and those points."""
-        columns = np.flatnonzero(self.weights.any(0))
-        last = len(self.eps) - 1 - (self.weights[::-1, columns] != 0).argmax(0)
-        order = np.lexsort((np.abs(self.weights[last, columns]), last))
+        columns = np.flatnonzero((weights := self._heaviest()).any(0))
+        last = len(self.eps) - 1 - (weights[::-1, columns] != 0).argmax(0)
+        order = np.lexsort((np.abs(weights[last, columns]), last))
         return columns[order], last[order]
 
 
@@ -106,14 +113,15 @@ def eps_path(
             "a path's eps lists its sizes, one number for each point. For a budget per feature, "
             "pass game.replace(eps=budgets), whose proportions the path keeps"
         )
-    unit = game.budget.proportions()[1].eps.to(game.device)
+    unit, count = game.budget.proportions()[1], len(game.classes)
+    size_of_model = game.shape[1] * (count if count > 2 else 1)
     validate.count("points", points := points if eps is None else np.size(eps), 2)
-    if points > MAX_POINTS or points * game.shape[1] > MAX_WEIGHTS:
+    if points > MAX_POINTS or points * size_of_model > MAX_WEIGHTS:
         raise ValueError(
             f"a path of {points:,} points passes the limit of {MAX_POINTS:,} points or "
             f"{MAX_WEIGHTS:,} weights"
         )
-    memory.require(16 * points * game.shape[1], "this path", "use fewer points")
+    memory.require(16 * points * size_of_model, "this path", "use fewer points")
     if eps is None:
         largest = _meeting(game, unit) if largest is None else largest
         validate.positive("the largest eps", largest)
@@ -125,7 +133,7 @@ def eps_path(
     solved: list[tuple[float, LinearModel]] = []
     thetas, rows, plain = [], [], None
     for size in grid.tolist():
-        stage = game.replace(eps=size * unit)
+        stage = game.replace(eps=unit.times(size))
         found = stage.solve(start=_extrapolated(solved, size), tolerance=tolerance)
         model = found.defender
         solved = [*solved[-1:], (size, model)]
@@ -136,10 +144,15 @@ def eps_path(
         row |= {name: metrics[name] for name in ("robust_accuracy", "accuracy")}
         if plain is not None:
             row["plain_robust_accuracy"] = stage.evaluate(*plain)["robust_accuracy"]
-        rows.append(row | {"features": int(model.weights.count_nonzero())})
-        thetas.append(model.vector.numpy(force=True))
+        thetas.append(_parameters(model).numpy(force=True))
+        rows.append(row | {"features": int(np.atleast_2d(thetas[-1])[:, :-1].any(0).sum())})
     theta = np.stack(thetas)
-    return EpsPath(grid, theta[:, :-1], theta[:, -1], feature_names(game), rows)
+    return EpsPath(grid, theta[..., :-1], theta[..., -1], feature_names(game), rows)
+
+
+def _parameters(model: LinearModel) -> torch.Tensor:
+    """The weights and then the intercept: (d + 1,), or (K, d + 1)."""
+    return model.vector.reshape(*model.weights.shape[:-1], -1)
 
 
 def _extrapolated(solved: list[tuple[float, LinearModel]], eps: float) -> LinearModel | None:
@@ -149,12 +162,24 @@ def _extrapolated(solved: list[tuple[float, LinearModel]], eps: float) -> Linear
     (before, old), (last, new) = solved
     assert old.dual is not None and new.dual is not None
     step = 1 + min((eps - last) / (last - before), 1)
-    theta = old.vector.lerp(new.vector, step)
-    weights = torch.where(theta[:-1] * new.weights > 0, theta[:-1], 0)
-    return LinearModel(weights, theta[-1], dual=old.dual.lerp(new.dual, step))
+    theta = _parameters(old).lerp(_parameters(new), step)
+    weights = torch.where(theta[..., :-1] * new.weights > 0, theta[..., :-1], 0)
+    return LinearModel(
+        weights, theta[..., -1], classes=new.classes, dual=old.dual.lerp(new.dual, step)
+    )
 
 
-def _meeting(game: LinearGame, unit: torch.Tensor) -> float:
-    """The ε whose ball holds μ. From there on, without bounds or fixed features, w is 0."""
-    mean = game.class_mean() if game.clean.intercept else game.clean.z.rmatvec(game.clean.p)
-    return float(game.budget.norm.size(mean[unit > 0] / unit[unit > 0])) or 1.0
+def _meeting(game: LinearGame, unit: Region) -> float:
+    """The ε at which the means of any two classes can meet, in the features that let them.
+
+    From there on, without bounds or fixed features, w is 0.
+    """
+    rows, mean = game.clean, game.class_mean()
+    if isinstance(rows, LinearLoss) and not rows.intercept:
+        mean = rows.z.rmatvec(rows.p)
+    (down, up), mean, sizes = unit.limits(game.classes), mean.cpu(), []
+    for rival, own in combinations(range(len(down)), 2):
+        apart = 2 * (mean if mean.ndim == 1 else mean[own, rival])
+        reach = torch.where(apart > 0, down[own] + up[rival], up[own] + down[rival])
+        sizes.append(float(unit.norm.size(torch.where(reach > 0, apart / reach, 0))))
+    return max(sizes) or 1.0

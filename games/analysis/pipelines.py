@@ -18,11 +18,12 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import _safe_indexing  # Public, despite its name.
+from torch import Tensor
 
 from games.analysis.foreign import certifiable
 from games.analysis.subjects import Subject
 from games.arguments import alignment
-from games.linear.classifier import Classifier, Rows, read_rows
+from games.linear.classifier import Classifier, read_rows
 
 #: These change each feature on its own.
 SCALERS = (
@@ -77,7 +78,7 @@ def subject(estimator: Any, X: Any) -> Subject:
     return Subject(rule, rows, features, fixed, spread, *training)
 
 
-def _sizes(rows: Rows) -> np.ndarray | sparse.csr_array:
+def _sizes(rows: Any) -> np.ndarray | sparse.csr_array:
     """A (1, d) row of changes, each large enough not to be lost beside its feature's mean."""
     sizes = abs(rows).max(axis=0)
     sizes = np.asarray(sizes.toarray() if sparse.issparse(rows) else sizes, float).reshape(1, -1)
@@ -121,8 +122,8 @@ def _indicators(
     """
     if not texts:
         rows = read_rows(X)
-        dense = not sparse.issparse(rows) and not isinstance(rows, np.ndarray)
-        return rows.numpy(force=True) if dense else rows, names, None, lambda probes: probes
+        rows = rows.numpy(force=True) if isinstance(rows, Tensor) else rows
+        return rows, names, None, lambda probes: probes
     frame, blocks, features, levels = pd.DataFrame(X), [], [], {}
     for j, name in enumerate(names or map(str, range(frame.shape[1]))):
         if j in texts:
@@ -163,7 +164,8 @@ def _entering(first: Any, X: Any, names: alignment.Names) -> tuple[Any, set[int]
     """
     places = pd.DataFrame([range(np.shape(X)[1])], columns=names)
     split = isinstance(first, ColumnTransformer)
-    texts, used, fills = set(), set(), {}
+    texts, used = set(), set()
+    fills: dict[int, float] = {}
     for _, part, key in first.transformers_ if split else [("", first, slice(None))]:
         columns, steps = np.ravel(_safe_indexing(places, key, axis=1)).tolist(), _steps(part)
         if not columns or part == "drop":

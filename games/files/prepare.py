@@ -27,7 +27,7 @@ def complete(
         table.require_filled(features, f"{advice}, or --missing fill to fill such cells")
         table.require_filled(needed, advice)
         return table, []
-    lacking = table.gaps([*needed, *features] if missing == "drop" else needed).any(1)
+    lacking = table.gaps([*needed, *features] if missing == "drop" else needed).sum(1) > 0
     if lacking.all():
         raise table.error("every row has a missing cell; use --missing fill, or --drop a column")
     table, notes = table.take(~lacking), []

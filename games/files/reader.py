@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -76,15 +77,17 @@ def read_dataset(
     validate.flag("standardize", standardize)
     validate.flag("dense", dense)
     validate.one_of("missing", missing, "refuse", "drop", "fill")
-    layout = {"header": header, "separator": separator, "decimal": decimal, "encoding": encoding}
-    table = read_table(path, sheet=sheet, **layout)
-    held = table.test if test is None else read_table(test, table.names, sheet=sheet, **layout)
-    if (
-        sheet is not None
-        and test is not None
-        and held
-        and held.path.resolve() == table.path.resolve()
-    ):
+    read = partial(
+        read_table,
+        header=header,
+        separator=separator,
+        decimal=decimal,
+        encoding=encoding,
+        sheet=sheet,
+    )
+    table = read(path)
+    held = table.test if test is None else read(test, table.names)
+    if sheet and held is not None and held.path.resolve() == table.path.resolve():
         raise table.error("the test rows would be the training sheet; save them in another file")
     if held is not None and split is not None:
         raise ValueError(f"split cannot go with the test rows of {held.path}")

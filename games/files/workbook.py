@@ -7,6 +7,7 @@ import io
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from attrs import evolve
 from python_calamine import CalamineWorkbook, SheetVisibleEnum
@@ -38,7 +39,7 @@ def read_workbook(
         options = some(found.name for found in filled)
         raise ValueError(f"{path} has the sheets {options}; choose one with --sheet")
     require_cells(path, filled[0].height * filled[0].width)
-    rows = [[]] * (filled[0].start or (0, 0))[0] + filled[0].to_python()
+    rows: list[list[Any]] = [[]] * (filled[0].start or (0, 0))[0] + filled[0].to_python()
     # Where all fractions were typed as text, their decimal mark is worked out as in a CSV file.
     if any(isinstance(cell, float) and cell % 1 for row in rows for cell in row):
         decimal = decimal or "."

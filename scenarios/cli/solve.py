@@ -133,8 +133,13 @@ def run(args: argparse.Namespace) -> int:
     threat, weights = _threat(data, args), _class_weights(data, args.class_weight)
     game = data.game(threat, class_weight=weights, device=args.device, **rules)
     settings = {"eps": args.eps or 0.0, **rules, "budgets": dict(args.budget)}
-    extras = {"down": dict(args.down), "up": dict(args.up), "moves": threat.classes}
-    extras["class_weight"] = weights if isinstance(weights, str) else dict(args.class_weight)
+    shares = weights if isinstance(weights, str) else dict(args.class_weight)
+    extras = {
+        "down": dict(args.down),
+        "up": dict(args.up),
+        "moves": threat.classes,
+        "class_weight": shares,
+    }
     settings |= {name: value for name, value in extras.items() if value}
     path = None
     if args.path or args.path_points is not None or args.path_max is not None:
