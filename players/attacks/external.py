@@ -35,7 +35,7 @@ class ExternalAttack(Adversary):
     """Plays another library's attack in a neural game, under the match's seed.
 
     attack: one of these.
-        A Foolbox attack, such as `LinfPGD(steps=20)`.
+        A Foolbox attack, such as `LinfPGD(steps=20)`, or its class.
         An attack class of ART or torchattacks, or a `functools.partial` of one. It is built for
         each new model, with the game's ε and norm unless you give them.
         A function `attack(model, x, y)` that returns the attacked x. The model gives a logit for
@@ -48,10 +48,7 @@ class ExternalAttack(Adversary):
 
     @attack.validator
     def _check(self, _: object, attack: Any) -> None:
-        library, built = _library(attack), not isinstance(_unwrapped(attack), type)
-        if library == "foolbox" and not built:
-            raise TypeError(f"give a Foolbox attack as an object: {_unwrapped(attack).__name__}()")
-        if library in ("art", "torchattacks") and built:
+        if _library(attack) in ("art", "torchattacks") and not _is_class(attack):
             raise TypeError(
                 "this attack is tied to one model, and the defender's model changes: give its "
                 f"class, as in partial({type(attack).__name__}, ...), without the model"
@@ -63,8 +60,16 @@ class ExternalAttack(Adversary):
         return self._delta(view.game.ascent(view.opponent), view.rng)
 
     def maximise(self, ascent: NeuralAscent, rng: np.random.Generator) -> Tensor:
-        """(n, d): each row's v, for a trainer that attacks every batch."""
-        ascent.budget.check(delta := self._delta(ascent, rng))
+        """(n, d): each row's v, for a trainer that attacks every batch.
+
+        The attack may have its own ε, so under a ramp it is made in full and then shortened.
+        """
+        ascent = ascent.scaled(1 / ascent.scale)
+        delta = self._delta(ascent, rng)
+        try:
+            ascent.budget.check(delta)
+        except ValueError as cause:
+            raise ValueError(f"ExternalAttack made an illegal move on a batch: {cause}") from None
         return ascent.budget.units(delta)
 
     @differentiable()
@@ -90,12 +95,12 @@ class _Logits(nn.Module):
 
     def __init__(self, ascent: NeuralAscent) -> None:
         super().__init__()
-        self.networks = ascent.networks
+        self.networks, self.shape = ascent.networks, ascent.rows.shape
         # Libraries learn a model's device from its first parameter.
         self.marker = nn.Parameter(ascent.eps.new_zeros(()), requires_grad=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x.to(self.marker.dtype)
+        x = x.to(self.marker.dtype).reshape(-1, *self.shape)
         if len(self.networks) == 1:
             return two_or_more(self.networks[0][0](x))
         each = [two_or_more(f(x)).log_softmax(1) + math.log(share) for f, share in self.networks]
@@ -104,6 +109,10 @@ class _Logits(nn.Module):
 
 def _unwrapped(attack: Any) -> Any:
     return attack.func if isinstance(attack, partial) else attack
+
+
+def _is_class(attack: Any) -> bool:
+    return isinstance(_unwrapped(attack), type)
 
 
 def _library(attack: Any) -> str | None:
@@ -137,7 +146,8 @@ def _foolbox(attack: Any, ascent: NeuralAscent, model: nn.Module, x: Tensor, y: 
     low, high = _range(ascent)
     # Foolbox refuses inputs that rounding has put outside the bounds, and the game allows them.
     wrapped, x = PyTorchModel(model, (low, high), x.device), x.clamp(low, high)
-    return attack(wrapped, x, y, epsilons=float(ascent.eps.max()))[1]
+    built = attack() if _is_class(attack) else attack
+    return built(wrapped, x, y, epsilons=float(ascent.eps.max()))[1]
 
 
 def _art(attack: Any, ascent: NeuralAscent, model: nn.Module, x: Tensor, y: Tensor) -> object:
@@ -161,9 +171,13 @@ def _torchattacks(
     attack: Any, ascent: NeuralAscent, model: nn.Module, x: Tensor, y: Tensor
 ) -> object:
     eps, norm, classes = float(ascent.eps.max()), ascent.budget.norm.name, model(x[:1]).shape[1]
+    if x.min() < 0 or x.max() > 1:
+        raise ValueError("torchattacks needs inputs from 0 to 1: let the module normalise them")
     # Left without a seed, some attacks take one from the clock.
     seed = int(torch.randint(2**31, ()))
-    return _build(attack, model, eps=eps, norm=f"L{norm}", n_classes=classes, seed=seed)(x, y)
+    built = _build(attack, model, eps=eps, norm=f"L{norm}", n_classes=classes, seed=seed)
+    # Many of its attacks take every input for an image.
+    return built(x if x.ndim == 4 else x.reshape(len(x), 1, 1, -1), y).reshape(x.shape)
 
 
 _ADAPTERS: dict[str | None, Callable[[Any, NeuralAscent, nn.Module, Tensor, Tensor], object]] = {

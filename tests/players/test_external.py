@@ -63,6 +63,14 @@ def test_it_trains_and_plays_as_the_same_attack_of_our_own_does():
     assert ours.rows[-1]["utility"] == pytest.approx(theirs.rows[-1]["utility"], rel=1e-4)
 
 
+def test_a_ramp_shortens_an_attack_that_has_its_own_eps():
+    ours, theirs = (
+        respond(game(), OAT(SGD("sgd", steps=3, ramp=4), attack), 0 * IMAGES).vector
+        for attack in (PGD(1), ExternalAttack(fgsm))
+    )
+    torch.testing.assert_close(ours, theirs)
+
+
 def test_every_global_generator_follows_the_seed():
     def noise(model, x, y):
         return x + (torch.rand_like(x) + np.random.rand() + random.random()) / 30  # noqa: NPY002
@@ -90,12 +98,10 @@ def test_foolbox(bounds):
     attacks = pytest.importorskip("foolbox.attacks")
     for norm, attack in (
         ("inf", attacks.LinfPGD(rel_stepsize=1, steps=2)),
-        (2, attacks.L2FastGradientAttack()),
+        (2, attacks.L2FastGradientAttack),
     ):
         moved = attacked(attack, eps=BUDGETS[norm], norm=norm, bounds=bounds)
         torch.testing.assert_close(moved, IMAGES + 0.1 * WORST)
-    with pytest.raises(TypeError, match="as an object"):
-        ExternalAttack(attacks.LinfPGD)
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -114,3 +120,11 @@ def test_torchattacks():
     torch.testing.assert_close(attacked(attack), IMAGES + 0.05 * WORST)
     with pytest.raises(TypeError, match="tied to one model"):
         ExternalAttack(torchattacks.PGD(network()))
+
+
+def test_torchattacks_on_rows_that_are_no_images():
+    attack = ExternalAttack(partial(pytest.importorskip("torchattacks").PGDL2, alpha=10, steps=4))
+    moved = respond(NeuralGame(summing(), X, Y, 0.4, norm=2), attack, summing()).apply(X)
+    torch.testing.assert_close(moved, X + 0.1 * WORST.view(-1, 1))
+    with pytest.raises(ValueError, match="inputs from 0 to 1"):
+        respond(NeuralGame(summing(), X - 1, Y, 0.4, norm=2), attack, summing())

@@ -43,6 +43,8 @@ class NeuralAscent:
     signs: bool = field(default=True, kw_only=True)
     #: The networks behind the score, for an attack that brings a loss of its own.
     networks: Networks = field(factory=list, kw_only=True)
+    #: The budget, as a multiple of the game's.
+    scale: float = field(default=1.0, kw_only=True)
 
     def __attrs_post_init__(self) -> None:
         self.linear, self.box = False, self.budget.norm.separable
@@ -65,7 +67,8 @@ class NeuralAscent:
     def scaled(self, factor: float) -> Self:
         """The same problem with `factor` times the budget."""
         budget = evolve(self.budget, eps=self.budget.eps * factor)
-        return evolve(self, budget=budget, eps=budget.eps_in(self.eps.dtype))
+        eps = budget.eps_in(self.eps.dtype)
+        return evolve(self, budget=budget, eps=eps, scale=self.scale * factor)
 
     @torch.no_grad()
     def objective(self, v: Tensor) -> Tensor:
