@@ -43,6 +43,13 @@ class NetworkObjective(Objective, Protocol):
     def ramp(self, share: float) -> None:
         """From now on, attacks have this share of the budget."""
 
+    @property
+    def attacks_afresh(self) -> bool:
+        """Whether each batch gets an attack of its own."""
+
+    def collapsed(self, theta: Tensor, initial: Tensor) -> bool:
+        """Whether training from `initial` has taught the network to ignore its input."""
+
 
 class Trainable(Rules, Protocol):
     """The defender's move is a model, which gradient steps on the rows can train."""

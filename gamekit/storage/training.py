@@ -74,6 +74,8 @@ def fill(thing: object, saved: State) -> None:
         thing.load_state_dict(saved["state"])
         for place, layer in _layers(thing).items():
             vars(layer).update(saved["attributes"][place])
+        if isinstance(thing, torch.optim.Optimizer):
+            _restore_dtypes(thing, saved["state"]["state"])
     elif isinstance(thing, Tensor):
         value = saved["value"].to(thing)
         if (value.shape, value.stride()) == (thing.shape, thing.stride()):
@@ -81,6 +83,14 @@ def fill(thing: object, saved: State) -> None:
         else:
             thing.copy_(value)
         thing.requires_grad_(saved["learns"]).grad = saved["grad"]
+
+
+def _restore_dtypes(optimizer: torch.optim.Optimizer, saved: dict[int, State]) -> None:
+    """Loading casts all state to the parameters' dtype, though NAdam keeps some in float32."""
+    for number, parameter in enumerate(_parameters(optimizer)):
+        for name, value in saved.get(number, {}).items():
+            if isinstance(value, Tensor):
+                optimizer.state[parameter][name] = optimizer.state[parameter][name].to(value.dtype)
 
 
 def _layers(thing: object) -> dict[str, object]:

@@ -53,9 +53,10 @@ def audit_network(
     networks, guides = game.classifiers(model), game.classifiers(model, quick=True)
     budgets, classes = sorted({0.0, *listed}), pd.Index(game.classes)
     attack = partial(game.judge.attack, networks=networks, guides=guides, rng=rng)
-    parts, answers = [], []
+    parts, labels, answers = [], [], []
     for ascent in game.test_ascents(model):
         parts.append(_sweep(ascent, attack, [budget / unit for budget in budgets]))
+        labels += ascent.rows.target.tolist()  # A stream that shuffles itself has no fixed order.
         with seeded(rng, game.device), torch.no_grad():
             for batch in ascent.batches():
                 logits = networks[0][0](ascent.rows.shaped(ascent.rows.x[batch]))
@@ -70,7 +71,7 @@ def audit_network(
     }
     first, broken = (right <= BROKEN).argmax(1), (right <= BROKEN).any(1)
     lines = {
-        "label": classes[game.test.target.tolist()],
+        "label": classes[labels],
         "prediction": classes[answers],
         "broken_at": np.where(broken, np.take(budgets, first), np.nan),
         "attack": np.where(broken, attacks[np.arange(len(first)), first], None),
@@ -95,10 +96,21 @@ def _sweep(
 
 
 def _budgets(eps: Any) -> list[float]:
-    listed = eps.tolist() if isinstance(eps, np.ndarray | torch.Tensor) else eps
-    listed = [*listed] if isinstance(listed, Iterable) and not isinstance(listed, str) else [listed]
+    eps = _plain(eps)
+    listed = (
+        [*map(_plain, eps)] if isinstance(eps, Iterable) and not isinstance(eps, str) else [eps]
+    )
     if not listed:
         raise ValueError("eps must list at least one budget")
+    if any(isinstance(budget, list) for budget in listed):
+        raise ValueError(
+            "an audit's budgets are single numbers. For one that differs by feature, use "
+            "NeuralGame(module, X, y, eps).evaluate(module)"
+        )
     for budget in listed:
         validate.non_negative("eps", budget)
     return [float(budget) for budget in listed]
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | torch.Tensor) else value

@@ -137,6 +137,7 @@ class NeuralGame(Game):
         self.criterion, self._loss = read_risk(loss, sample, self.logits), loss
         self._sample_weight = self._weights = None
         if sample_weight is not None:
+            self._require_order("sample_weight")
             self._sample_weight = given = arguments.read_weights(sample_weight, X, self.shape[0])
             shares = given / given.max()  # Their sum could overflow.
             self._weights = (shares / shares.mean()).to(sample)
@@ -202,7 +203,7 @@ class NeuralGame(Game):
             for place, rows in self.train.read(self.batch_size):
                 weights = 1 if self._weights is None else self._weights[place]
                 for attack, chance in attacks:
-                    x = attack.displace(rows.x, place)
+                    x = attack.points(rows, place)
                     for f, share in networks:
                         losses = self.criterion.losses(f, rows, x) * weights
                         total += losses.double().sum() * (share * chance / self.shape[0])
@@ -359,6 +360,12 @@ class NeuralGame(Game):
     def _perturbations(self) -> Perturbations:
         return Perturbations(partial(self.ascent, self._opening))
 
+    def _require_order(self, feature: str) -> None:
+        if isinstance(self.train, Stream) and self.train.source.shuffles:
+            raise ValueError(
+                f"an IterableDataset that shuffles has no fixed rows, so it takes no {feature}"
+            )
+
     def _network_of(self, model: NeuralModel) -> Network:
         return model.network if isinstance(model, OtherModel) else self.network
 
@@ -397,11 +404,10 @@ class NeuralGame(Game):
             return attack(self.ascent(defender))
         guides = self.classifiers(defender, quick=True)
 
-        def displace(x: Tensor, index: Tensor | slice) -> Tensor:
-            rows = Rows(x, self.train.target[index], self.train.shape)
-            return attack(self._ascent(self.criterion, guides, rows)).displace(x)
+        def points(rows: Rows) -> Tensor:
+            return attack(self._ascent(self.criterion, guides, rows)).displace(rows.x)
 
-        return Deferred(self.opening(ADVERSARY).delta, attack=differentiable()(displace))
+        return Deferred(self.opening(ADVERSARY).delta, attack=differentiable()(points))
 
     def _refit(self, model: NeuralModel, attack: Strategy) -> NeuralModel:
         if not (self.fit_steps and self._network_of(model).learnt):
@@ -427,6 +433,7 @@ class NeuralGame(Game):
         if isinstance(move, Unmoved):
             return self.opening(ADVERSARY)
         own = isinstance(move, Perturbation)
+        self._require_order("adversary but NoAttack")
         delta = move.delta if own else inputs.numbers(move, "the perturbation")
         if delta.shape not in (self.shape, (self.shape[0], *self.train.shape)):
             raise ValueError(f"a perturbation has the shape of X, not {tuple(delta.shape)}")

@@ -10,13 +10,13 @@ from typing import NamedTuple, Self, cast
 
 import numpy as np
 import torch
-from attrs import define, evolve, field
+from attrs import define, field
 from torch import Tensor, nn
 
 from games.neural.attacks.ascent import NeuralAscent
 from games.neural.attacks.masking import masked_in_sample
 from games.neural.attacks.perturbation import Perturbation
-from games.neural.attacks.scores import Networks
+from games.neural.attacks.scores import Networks, two_or_more
 from games.neural.attacks.search import search_masked
 from games.neural.data.stream import Stream, Unmoved
 from games.neural.network.architecture import Network
@@ -29,6 +29,10 @@ from games.neural.surrogates import Surrogate
 Penalty = Callable[[Tensor], tuple[Tensor, Tensor]]
 #: Where attacks take a batch, each with its chance.
 Points = list[tuple[Tensor, float]]
+
+#: A collapsed network's logits vary by less than this share of what they did. On MNIST the share
+#: is below 1e-4 after a collapse, and above 1e4 without one.
+COLLAPSED = 0.1
 
 
 class Step(NamedTuple):
@@ -77,8 +81,7 @@ class FreshAttacks:
         if self.masked is None:
             self.masked = bool(masked_in_sample(usual).all())
         if step.ramp < 1:
-            budget = evolve(usual.budget, eps=usual.budget.eps * step.ramp)
-            usual = evolve(usual, budget=budget, eps=usual.eps * step.ramp)
+            usual = usual.scaled(step.ramp)
         ascent = self.surrogate.ascent(usual, guide)
         v = self.attacker(ascent, step.rng)
         if self.masked:
@@ -137,6 +140,21 @@ class NeuralObjective:
 
     def ramp(self, share: float) -> None:
         self._ramp = share
+
+    @property
+    def attacks_afresh(self) -> bool:
+        return isinstance(self.attacks, FreshAttacks)
+
+    @torch.no_grad()
+    def collapsed(self, theta: Tensor, initial: Tensor) -> bool:
+        """It gives some clean rows one answer, and tells them apart far less than at first."""
+        with seeded(0, self.network.device):
+            now, first = (
+                two_or_more(self.network.classifier(vector)(self.network.sample))
+                for vector in (theta, initial)
+            )
+        flat = bool(_variation(now) < COLLAPSED * _variation(first))
+        return flat and len(now.argmax(1).unique()) == 1
 
     def prefetch(self, batches: Iterator[Tensor | None]) -> Iterator[Tensor | None]:
         """A stream is told all of a round's batches at once, so that its workers can run ahead."""
@@ -226,3 +244,8 @@ class NeuralObjective:
                 raise ValueError("no gradient reaches the module's parameters, so it cannot learn")
             return loss, [torch.zeros_like(tensor) for tensor in learnt]
         return loss.detach(), list(torch.autograd.grad(loss, learnt, materialize_grads=True))
+
+
+def _variation(logits: Tensor) -> Tensor:
+    """How much the rows' logits differ, leaving aside a shift that is the same for all classes."""
+    return (logits - logits.mean(1, keepdim=True)).var(0, correction=0).sum()

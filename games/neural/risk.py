@@ -23,6 +23,9 @@ from games.neural.network.rows import Function, Rows, negative_margins
 #: From (b, width) logits and (b,) class numbers to the (b,) losses.
 Loss = Callable[[Tensor, Tensor], Tensor]
 
+#: By this share, rounding may part a loss's own mean from the mean of its rows.
+MEAN_TOLERANCE = 1e-5
+
 
 @frozen(eq=False)
 class Risk:
@@ -76,16 +79,31 @@ def read_risk(loss: Any, like: Tensor, width: int) -> Risk:
     elif "reduction" in inspect.signature(loss).parameters:
         loss = partial(loss, reduction="none")
     own = partial(_on_one_logit, loss) if width == 1 else loss
-    logits = torch.arange(1, 3 * width + 1, dtype=like.dtype, device=like.device).view(3, -1).sin()
-    target = torch.arange(3, device=like.device) % 2
-    if not own(logits, target).ndim:
+    classes = max(width, 2)
+    target = torch.arange(classes + 1, device=like.device) % classes
+    logits = torch.arange(1, len(target) * width + 1).to(like).view(-1, width).sin()
+    if not (total := own(logits, target)).ndim:
         own = partial(_row_by_row, own)
+        _require_mean(own, logits, target, total)
     if (found := own(logits, target)).shape != target.shape or not found.any():
         raise ValueError(
-            f"loss must give a number for each row, or their mean. For 3 rows of {width} "
-            f"logit{'s' * (width > 1)} it gives {found.tolist()}"
+            f"loss must give a number for each row, or their mean. For {len(target)} rows of "
+            f"{width} logit{'s' * (width > 1)} it gives {found}"
         )
     return Risk(soft=True, own=own)
+
+
+def _require_mean(each: Loss, logits: Tensor, target: Tensor, total: Tensor) -> None:
+    """A weighted mean, for one, would lose its weights when it is taken of one row at a time."""
+    advice = "loss must give a number for each row, as with reduction='none'"
+    try:
+        mean = each(logits, target).mean()
+    except RuntimeError as cause:
+        raise ValueError(f"{advice}, since it cannot be taken row by row") from cause
+    if not mean.isclose(total.to(mean), MEAN_TOLERANCE):
+        raise ValueError(
+            f"{advice}, since its one number is not the plain mean of the rows' losses"
+        )
 
 
 def _on_one_logit(loss: Loss, logits: Tensor, target: Tensor) -> Tensor:

@@ -8,10 +8,10 @@ from functools import partial
 import torch
 from attrs import evolve, frozen
 from torch import Tensor
-from torch.nn.functional import pad
 
 from games.neural.attacks.ascent import NeuralAscent
-from games.neural.network.rows import Function, Rows
+from games.neural.attacks.scores import two_or_more
+from games.neural.network.rows import Function, NotedRows, Rows
 from games.neural.risk import Risk
 
 
@@ -42,8 +42,7 @@ class Trades(Surrogate):
     def ascent(self, usual: NeuralAscent, network: Function) -> NeuralAscent:
         rows = usual.rows
         clean = _log_chances(network(rows.shaped(rows.x)))
-        predicted = _Predicted(rows.x, rows.target, rows.shape, clean)
-        return evolve(usual, rows=predicted, score=partial(_drift, network))
+        return evolve(usual, rows=NotedRows.beside(rows, clean), score=partial(_drift, network))
 
 
 @frozen(eq=False)
@@ -59,22 +58,13 @@ class OwnSurrogate(Surrogate):
         return found
 
 
-@frozen(eq=False)
-class _Predicted(Rows):
-    #: (n, classes): the log-probabilities that the network gives the rows as they are.
-    clean: Tensor
-
-    def __getitem__(self, index: Tensor | slice) -> _Predicted:
-        return _Predicted(self.x[index], self.target[index], self.shape, self.clean[index])
-
-
-def _drift(network: Function, rows: _Predicted, x: Tensor) -> Tensor:
-    return _divergence(rows.clean, network(rows.shaped(x)))
+def _drift(network: Function, rows: NotedRows, x: Tensor) -> Tensor:
+    """The divergence from the noted log-probabilities."""
+    return _divergence(rows.note, network(rows.shaped(x)))
 
 
 def _log_chances(logits: Tensor) -> Tensor:
-    """One logit scores class 1 against a logit of zero."""
-    return (pad(logits, (1, 0)) if logits.shape[1] == 1 else logits).log_softmax(1)
+    return two_or_more(logits).log_softmax(1)
 
 
 def _divergence(clean: Tensor, logits: Tensor) -> Tensor:

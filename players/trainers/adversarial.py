@@ -37,7 +37,10 @@ class Surrogated(AdversariallyTrainable, Protocol):
 
 def _batch_attack(name: str, value: object) -> None:
     if isinstance(value, type) or not isinstance(value, BatchAttack):
-        raise TypeError(f"{name} must be an attack on batches, such as PGD(steps=7), not {value!r}")
+        raise TypeError(
+            f"{name} must be an attack on batches, such as PGD(steps=7) or "
+            f"ExternalAttack(a function), not {value!r}"
+        )
 
 
 def _attacker(attack: BatchAttack | None, game: AdversariallyTrainable) -> Attacker:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import warnings
 from collections.abc import Callable
 from statistics import fmean
 
@@ -119,7 +120,10 @@ class Optimised:
         if isinstance(self.scheduler, ReduceLROnPlateau):
             self.scheduler.step(fmean(map(float, self.losses)))
         elif self.scheduler is not None:
-            self.scheduler.step()
+            with warnings.catch_warnings():
+                # A copy of an optimiser lacks the hook by which a scheduler checks the order.
+                warnings.filterwarnings("ignore", "Seems like `optimizer.step")
+                self.scheduler.step()
         self.losses.clear()
 
 

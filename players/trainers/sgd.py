@@ -11,6 +11,7 @@ from typing import cast
 import torch
 from attrs import field, frozen
 from torch import Tensor
+from torch.optim.lr_scheduler import ReduceLROnPlateau
 
 from gamekit import Defender, Game, Role, Unsupported, View, schedules
 from gamekit.base.validate import count, flag, non_negative, one_of, rule
@@ -23,10 +24,10 @@ from games.abilities import (
     Streaming,
     Trainable,
 )
-from games.ascent import AdversariallyTrainable
 from players.trainers.coordinates import Coordinates, has_no_rows
 from players.trainers.objectives import LookingAhead, Scaling, Standardised
 from players.trainers.optimisers import Optimised, Plain
+from players.trainers.ramp import Ramp
 from players.trainers.recipes import OPTIMIZERS, SCHEDULERS, Recipe, read_optimizer, read_scheduler
 
 LR, STEPS = 0.01, 5
@@ -51,8 +52,10 @@ class SGD(Defender):
         game and the model stay in raw units. False takes the steps in raw units too.
     epochs: passes over the rows in each round, in place of `steps`.
     scheduler: any of torch.optim.lr_scheduler, in the same forms as `optimizer`.
-    scheduler_every: "step" or "round", after each of which the scheduler advances.
-    ramp: on a neural game, the attacks grow from nothing to the full ε over so many steps.
+    scheduler_every: "step" or "round", after each of which the scheduler advances. By default it
+        is "step", but "round" for ReduceLROnPlateau, which one batch's loss would mislead.
+    ramp: on a neural game, the attacks grow from nothing to the full ε over so many steps. By
+        default there is none, unless the network collapses: it then starts again with one.
     average: play a mean of the steps' weights, in which each counts this share of the next.
     """
 
@@ -67,10 +70,10 @@ class SGD(Defender):
     scheduler: Recipe | None = field(
         default=None, converter=read_scheduler, hash=False, kw_only=True
     )
-    scheduler_every: str = field(
-        default="step", validator=rule(one_of, "step", "round"), kw_only=True
+    scheduler_every: str | None = field(
+        default=None, validator=rule(one_of, "step", "round", optional=True), kw_only=True
     )
-    ramp: int = field(default=0, validator=rule(count, 0), kw_only=True)
+    ramp: int | None = field(default=None, validator=rule(count, 0, optional=True), kw_only=True)
     average: float = field(default=0.0, validator=rule(non_negative), kw_only=True)
 
     needs = (Trainable,)
@@ -103,7 +106,7 @@ class SGD(Defender):
     def start(self, view: View[Trainable]) -> Move | None:
         game, state = view.game, view.state
         if self.ramp:
-            game.require(view.role, "SGD with a ramp", AdversariallyTrainable)
+            game.require(view.role, "SGD with a ramp", Streaming)
         zeros = torch.zeros_like(_last(view))
         state.update(step=0, queue=zeros.new_empty(0, dtype=torch.long))
         if self.scheduler or self.optimizer not in ("adam", "sgd"):
@@ -144,22 +147,24 @@ class SGD(Defender):
     ) -> Tensor:
         state, batches = view.state, self._batches(view)
         theta = state.setdefault("iterate", played.clone()) if self.average else played
-        optimiser = self._optimiser(theta, view)
+        optimiser, ramp = self._optimiser(theta, view), None
         if view.game.offers(view.role, Streaming):
-            batches = cast(NetworkObjective, objective).prefetch(batches)
+            network = cast(NetworkObjective, objective)
+            batches, ramp = network.prefetch(batches), Ramp(self.ramp, network, state)
         seen = objective if project_ else _as_descended(objective, view)
         with objective.seeded(view.rng):
             for batch in batches:
                 state["step"] = t = state["step"] + 1
-                if t <= self.ramp:
-                    cast(NetworkObjective, objective).ramp(t / self.ramp)
+                if ramp and ramp.prepare(theta, t):
+                    optimiser.reread()
                 size = float(schedules.size(self.lr, t)) if callable(self.lr) else 1.0
                 optimiser.step(seen, batch, size / t**self.decay)
                 if project_:
                     project_(theta)
                     optimiser.reread()
                 if kept := self.average:
-                    played.lerp_(theta, 1 / t if kept == 1 else (1 - kept) / (1 - kept**t))
+                    n = t - state.get("lost", 0)
+                    played.lerp_(theta, 1 / n if kept == 1 else (1 - kept) / (1 - kept**n))
         optimiser.finish()
         return played
 
@@ -174,7 +179,14 @@ class SGD(Defender):
         optimizer = OPTIMIZERS.make(self.optimizer, list(tensors), lr=self._base_lr)
         if not isinstance(optimizer, torch.optim.Optimizer):
             raise TypeError(f"optimizer must make an Optimizer, not a {type(optimizer).__name__}")
+        if not {p for group in optimizer.param_groups for p in group["params"]} <= {*tensors}:
+            raise ValueError(
+                "optimizer must use the parameters that it is given: the game trains a copy of "
+                "your module, and never the module itself"
+            )
         scheduler = self.scheduler and SCHEDULERS.make(self.scheduler, optimizer)
+        if self.scheduler and scheduler is None:
+            raise TypeError("scheduler must return the scheduler that it makes")
         view.state.update(tensors=tensors, optimizer=optimizer, scheduler=scheduler)
 
     def _optimiser(self, theta: Tensor, view: View[Trainable]) -> Plain | Optimised:
@@ -182,7 +194,8 @@ class SGD(Defender):
         if "optimizer" not in state:
             return Plain(theta, state, self._base_lr)
         parts = state["tensors"], state["optimizer"], state["scheduler"]
-        return Optimised(theta, _splitter(view), *parts, self.scheduler_every)
+        usual = "round" if isinstance(state["scheduler"], ReduceLROnPlateau) else "step"
+        return Optimised(theta, _splitter(view), *parts, self.scheduler_every or usual)
 
     def _batches(self, view: View[Trainable]) -> Iterator[Tensor | None]:
         game, state, size = view.game, view.state, self.batch_size

@@ -100,8 +100,7 @@ def test_noise_without_a_gradient_hides_no_attack(source, norm):
         return s > 0 if "hard" in source else s
 
     rows = c[:, None].repeat(1, 16)
-    found = figures(Written(write), rows, c > 0.5, BUDGETS[norm], norm=norm)
-    assert found == pytest.approx(HALF, abs=0.003)  # Three of the 1,024 draws.
+    assert figures(Written(write), rows, c > 0.5, BUDGETS[norm], norm=norm) == HALF
 
 
 @pytest.mark.parametrize(
@@ -204,7 +203,7 @@ def test_a_sound_gradient_is_not_searched_and_fallen_rows_are_left_alone():
         game.evaluate(layer)
         costs.append(sum(met) / len(rows))
     # A full search would take 5,000 passes. To look for noise, 256 points are run twice.
-    assert costs[0] < 20 and costs[1] == pytest.approx(3 + 512 / len(rows))
+    assert costs[0] < 17 and costs[1] == pytest.approx(3 + 512 / len(rows))
 
 
 def line(weight, bias):

@@ -5,10 +5,12 @@ import pandas as pd
 import pytest
 import torch
 from torch import nn
-from torch.utils.data import DataLoader, TensorDataset
+from torch.utils.data import DataLoader, IterableDataset, TensorDataset
 
+from gamekit import ADVERSARY, IllegalMove, respond
 from games import NeuralGame, audit
 from games.neural import Judge
+from players import PGD
 from tests.networks import BUDGETS, HALF, Written, X, Y, both, figures, summing
 
 ROBUST = "estimated_robust_accuracy"
@@ -138,3 +140,31 @@ def test_a_logit_may_be_positive_at_every_probe():
     module = Written(lambda _, x: (x - 0.35).norm(dim=1) - 0.1)
     curve = audit(module, X[:2], [1, 1], [0.05, 0.15], norm=2, device="cpu")
     assert curve[ROBUST].tolist() == [1, 0.5]
+
+
+def test_budgets_may_be_tensors_but_not_differ_by_feature():
+    assert audit(summing(), X, Y, [*torch.tensor([0, 0.1])])[ROBUST].tolist() == [1, 0.5]
+    with pytest.raises(ValueError, match="differs by feature"):
+        audit(summing(), X, Y, [torch.full((16,), 0.1)])
+
+
+class Shuffling(IterableDataset):
+    def __init__(self):
+        self.rng = np.random.default_rng(0)
+
+    def __iter__(self):
+        return ((X[row], Y[row]) for row in self.rng.permutation(len(X)))
+
+
+def test_a_stream_that_shuffles_itself_keeps_each_label_with_its_row():
+    rows = audit(summing(), Shuffling(), eps=0.1).rows
+    assert rows["label"].equals(rows["prediction"]) and rows["broken_at"].count() == 4
+    streamed, held = (
+        NeuralGame(summing(), *data, eps=0.1, fit_steps=0) for data in ([Shuffling()], [X, Y])
+    )
+    gaps = [game.gap(game.opening(ADVERSARY), summing()) for game in (streamed, held)]
+    assert gaps[0] == pytest.approx(gaps[1])
+    with pytest.raises(ValueError, match="takes no sample_weight"):
+        NeuralGame(summing(), Shuffling(), eps=0.1, sample_weight=np.arange(8))
+    with pytest.raises(IllegalMove, match="no adversary but NoAttack"):
+        respond(streamed, PGD(1), summing())

@@ -111,7 +111,6 @@ WARM_UP = [{"name": "LinearLR", "total_iters": 2}, partial(lr_scheduler.Exponent
             for schedule in (
                 partial(lr_scheduler.OneCycleLR, max_lr=0.5, total_steps=6),
                 partial(lr_scheduler.MultiStepLR, milestones=[1, 4]),
-                partial(lr_scheduler.ReduceLROnPlateau, patience=1, threshold=0.5),
             )
         ],
         (
@@ -127,6 +126,27 @@ def test_a_scheduler_goes_on_after_saving_with_no_code_given(given, schedule, de
     match(game, SGD(make, steps=2, scheduler=given), 1).save(tmp_path / "run.zip")
     found = game.module(resume(load(tmp_path / "run.zip", game), rounds=2).last.defender)
     assert_same(found.cpu(), by_hand(network(), make, 6, schedule=schedule))
+
+
+@pytest.mark.parametrize(("every", "steps", "rounds"), [("step", 6, 1), (None, 1, 6)])
+def test_a_plateau_is_judged_by_the_training_loss(every, steps, rounds):
+    plateau = partial(lr_scheduler.ReduceLROnPlateau, patience=1, threshold=0.5)
+    game = game_of(network(), fit_steps=0)
+    result = match(game, SGD(PLAIN, steps=steps, scheduler=plateau, scheduler_every=every), rounds)
+    assert_same(game.module(result.last.defender), by_hand(network(), PLAIN, 6, schedule=plateau))
+
+
+def test_by_default_no_plateau_is_seen_within_a_round():
+    plateau = partial(lr_scheduler.ReduceLROnPlateau, patience=1, threshold=0.5)
+    found = trained(game_of(network()), SGD(PLAIN, scheduler=plateau))
+    assert_same(found, by_hand(network(), PLAIN, 5))
+
+
+def test_an_optimiser_with_state_of_two_precisions_resumes_exactly(tmp_path):
+    game, defender = game_of(network(), fit_steps=0), SGD("nadam")
+    match(game, defender, 1).save(tmp_path / "run.zip")
+    resumed = resume(load(tmp_path / "run.zip", game), rounds=1)
+    assert resumed.last.defender.vector.equal(match(game, defender).last.defender.vector)
 
 
 def test_a_scheduler_may_count_rounds_and_a_round_epochs():
@@ -188,6 +208,27 @@ def test_a_ramp_grows_the_attack_of_each_step():
 
     defender = OAT(SGD(PLAIN, ramp=3), PGD(1, random_start=False, step=0.1))
     assert_same(trained(game_of(network(False)), defender), by_hand(network(False), PLAIN, 5, loss))
+
+
+def test_by_default_a_collapsed_network_starts_again_with_a_ramp(tmp_path):
+    # The sign of x is the label, and ε is larger than any |x|: the best weight is zero.
+    x, layer = torch.tensor([[-0.5], [0.5], [0.6]]).double(), nn.Linear(1, 1).double()
+    nn.init.ones_(layer.weight), nn.init.zeros_(layer.bias)
+    game = NeuralGame(layer, x, [0, 1, 1], 2.0, fit_steps=0, device="cpu")
+
+    def defender(steps, **options):
+        return OAT(SGD(PLAIN, steps=steps, average=0.5, **options), PGD(1, random_start=False))
+
+    match(game, defender(30), 1).save(tmp_path / "run.zip")
+    with pytest.warns(UserWarning, match="by step 50 the network had collapsed"):
+        found = resume(load(tmp_path / "run.zip", game), rounds=2).last.defender
+    assert_same(game.module(found), trained(game, defender(90 - 49, ramp=200)))
+    assert trained(game, defender(90, ramp=0)).weight.abs() < 0.2
+
+
+def test_by_default_a_network_that_learns_meets_the_full_eps():
+    game = game_of(network(False), X[:, 0] > 0.5, 0.01)
+    assert_same(*(trained(game, FastAT(SGD(steps=51, ramp=ramp))) for ramp in (None, 0)), 0)
 
 
 def test_a_ramp_also_shortens_an_attack_that_is_shown():
@@ -306,6 +347,16 @@ def test_a_scenario_names_optimisers_and_schedulers(tmp_path):
         (lambda: SGD(PLAIN, lr=0.5), "lr is given twice"),
         (lambda: SGD(scheduler="LinearLR", decay=0.5), "a scheduler sets the step size"),
         (lambda: SGD(steps=2, epochs=1), "steps or epochs"),
+        (
+            lambda: match(game_of(network()), SGD(lambda _: PLAIN(network().parameters()))),
+            "must use the parameters that it is given",
+        ),
+        (lambda: match(game_of(network()), SGD(scheduler=lambda _: None)), "must return"),
+        (
+            lambda: game_of(network(), loss=lambda z, y: cross_entropy(z, y, WEIGHTS[1:4])),
+            "not the plain mean",
+        ),
+        (lambda: game_of(network(), loss=lambda z, y: z[y > 0].mean()), "row by row"),
         (lambda: SGD(average=2), "from 0 to 1"),
         (lambda: TRADES(attack=PGD), "such as PGD"),
         (lambda: game_of(network(), sample_weight=-WEIGHTS), "non-negative"),

@@ -12,6 +12,7 @@ from gamekit.base.schema import stored
 from gamekit.kernel.matrices import allocate, blocks
 from games.arguments import inputs
 from games.compute.rounding import no_further
+from games.neural.network.rows import Rows
 
 
 @stored("perturbation", "delta", "bounds")
@@ -30,6 +31,10 @@ class Perturbation:
         """The flat rows x, which are rows `index` of the data, after the attack."""
         moved = x + self.delta[index]
         return moved if self.bounds is None else moved.clamp_(*self.bounds)
+
+    def points(self, rows: Rows, index: Tensor | slice) -> Tensor:
+        """`displace`, for rows that come with their labels."""
+        return self.displace(rows.x, index)
 
     def apply(self, X: Any, y: Any = None) -> Any:
         """The perturbed training rows in X's shape: a tensor for a tensor, else an array.

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import cast
 
 import numpy as np
 import torch
-from attrs import evolve, frozen
+from attrs import evolve
 from torch import Tensor
 
 from games.neural.attacks import scores
 from games.neural.attacks.adaptive import restart
 from games.neural.attacks.worst_cases import WorstCases
-from games.neural.network.rows import Function, Rows
+from games.neural.network.rows import Function, NotedRows, Rows
 
 #: A row is aimed at so many of its nearest classes.
 RIVALS = 9
@@ -25,14 +24,6 @@ ROUNDS = (RIVALS, 0.04), (2, 0.08), (1, 0.16), (0.5, 0.3), (0.25, 0.5)
 FEWEST = 32
 #: A pair is settled once two restarts end at the same lead, to within this share of it.
 SETTLED = 1e-4
-
-
-@frozen(eq=False)
-class _Aimed(Rows):
-    rival: Tensor  # (n,), the class at which each row is aimed
-
-    def __getitem__(self, index: Tensor | slice) -> _Aimed:
-        return _Aimed(self.x[index], self.target[index], self.shape, self.rival[index])
 
 
 def attack_rivals(
@@ -53,8 +44,7 @@ def attack_rivals(
         for part in live[: max(math.ceil(pairs * len(standing)), FEWEST)].split(ascent.batch_size):
             if not len(part := part[worst.scores[index[part]] < worst.goal]):
                 continue
-            rows = ascent.rows[index[part]]
-            batch = evolve(ascent, rows=_Aimed(rows.x, rows.target, rows.shape, rivals[part]))
+            batch = evolve(ascent, rows=NotedRows.beside(ascent.rows[index[part]], rivals[part]))
             v, reached = restart(batch, rng, math.ceil(share * steps), goal)
             worst.try_moves(index[part], v)
             settled[part] = reached.isclose(leads[part], SETTLED, 0) & settles
@@ -68,8 +58,8 @@ def _rivals(network: Function, rows: Rows) -> Tensor:
     return logits.scatter(1, rows.target[:, None], -math.inf).topk(count).indices
 
 
-def _lead(network: Function, rows: Rows, x: Tensor) -> Tensor:
-    """How far each row's rival leads its own class."""
+def _lead(network: Function, rows: NotedRows, x: Tensor) -> Tensor:
+    """How far each row's noted rival leads its own class."""
     logits = scores.two_or_more(network(rows.shaped(x)))
-    rival, own = (logits.gather(1, k[:, None]) for k in (cast(_Aimed, rows).rival, rows.target))
+    rival, own = (logits.gather(1, k[:, None]) for k in (rows.note, rows.target))
     return (rival - own)[:, 0]

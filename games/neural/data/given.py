@@ -83,7 +83,11 @@ class Streamed:
         data = arguments.read_inputs(first.inputs, source.name)
         # A generator of the data set's own is beyond seeding, and shows only in its numbers.
         random = first.drew or not np.array_equal(raw_bytes(first.inputs), raw_bytes(again.inputs))
-        return cls(evolve(source, random=random), data)
+        shuffles = False
+        if source.sequential and random:
+            other = next(source.read([some], [1]))
+            shuffles = not np.array_equal(first.labels, other.labels)
+        return cls(evolve(source, random=random, shuffles=shuffles), data)
 
     def checked(self, prepare: Prepare) -> Streamed:
         """It takes one pass over the data set."""

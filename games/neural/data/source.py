@@ -52,6 +52,8 @@ class Source:
     numbers: Sequence[int] | np.ndarray
     #: Whether an item may differ from one reading to the next.
     random: bool = False
+    #: Whether the items come in another order at each reading, as an IterableDataset's may.
+    shuffles: bool = False
 
     @classmethod
     def of(cls, given: Dataset | DataLoader, name: str) -> Source:

@@ -96,8 +96,7 @@ class Unmoved(Perturbation):
 class Deferred(Perturbation):
     """An attack that is made batch by batch, as it is applied. It is never a player's move."""
 
-    #: From rows, and their places in the data, to the attacked rows.
-    attack: Callable[[Tensor, Tensor | slice], Tensor] = field(kw_only=True)
+    attack: Callable[[Rows], Tensor] = field(kw_only=True)
 
-    def displace(self, x: Tensor, index: Tensor | slice = slice(None)) -> Tensor:
-        return self.attack(x, index)
+    def points(self, rows: Rows, index: Tensor | slice) -> Tensor:
+        return self.attack(rows)

@@ -64,6 +64,20 @@ class Rows:
         return negative_margins(function(self.shaped(x)), self.target, soft)
 
 
+@frozen(eq=False)
+class NotedRows(Rows):
+    """Rows that carry something more for an attack's score, also when they are indexed."""
+
+    note: Tensor  # (n, ...)
+
+    @classmethod
+    def beside(cls, rows: Rows, note: Tensor) -> NotedRows:
+        return cls(rows.x, rows.target, rows.shape, note)
+
+    def __getitem__(self, index: Tensor | slice) -> NotedRows:
+        return self.beside(super().__getitem__(index), self.note[index])
+
+
 def negative_margins(logits: Tensor, target: Tensor, soft: bool = False) -> Tensor:
     """(n,): how far each row's best rival leads its own logit.
 
