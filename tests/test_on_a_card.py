@@ -104,6 +104,7 @@ def every_player():
     kinds = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Player)]
     brief = {SGD: [SGD(steps=2, batch_size=5, init="uniform")], PGD: [PGD(2, restarts=2)]}
     brief |= {OAT: [OAT(), OAT(SGD(steps=2))], players.Fixed: []}
+    brief[players.ExternalAttack] = [players.ExternalAttack(lambda model, x, y: x)]
     return [player for kind in kinds for player in (brief[kind] if kind in brief else [kind()])]
 
 

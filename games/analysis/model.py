@@ -104,7 +104,8 @@ class RobustModel:
 
     def features(self, rows: Any, **layout: Any) -> Rows:
         """The (n, d) features of some rows. `layout` has `read_dataset`'s options for a file."""
-        if isinstance(rows, str | Path) or (self.coding and hasattr(rows, "columns")):
+        coded = self.coding and not self.coding.plain and hasattr(rows, "columns")
+        if coded or isinstance(rows, str | Path):
             from games.files import read_features
 
             rows = read_features(rows, self.coding or self.feature_names, **layout)

@@ -17,6 +17,8 @@ class Coding:
     levels: dict[str, tuple[str, ...]] = field(factory=dict)
     #: What stands for a missing cell in each column of numbers, or None if such cells are refused.
     fills: dict[str, float] | None = None
+    #: If columns are known only by their places: how many a file may have, with or without labels.
+    file_widths: tuple[int, ...] = ()
 
     @classmethod
     def of_record(cls, record: Any, features: tuple[str, ...]) -> Coding:
@@ -25,7 +27,8 @@ class Coding:
         columns, fills = tuple(record["columns"]), record["fills"]
         if fills is not None:
             fills = {name: float(fills[name]) for name in columns if name not in levels}
-        if (coding := cls(columns, levels, fills)).feature_names != features:
+        coding = cls(columns, levels, fills, tuple(map(int, record["file_widths"])))
+        if coding.feature_names != features:
             raise ValueError("its coding does not give its features")
         return coding
 

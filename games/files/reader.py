@@ -120,6 +120,9 @@ def read_dataset(
         notes.append(f"test rows: a share of {split:g} of each class, drawn with seed {seed}")
 
     coding = fit_coding(table, columns, texts, missing == "fill")
+    if table.header is None and target is not None:
+        widths = (table.width, table.width - 1) if target == table.width - 1 else (table.width,)
+        coding = evolve(coding, file_widths=widths)
     if texts:
         listed = some(coding.levels, lambda name: f"{name!r} ({len(coding.levels[name])})")
         notes.append(f"text, as indicators that the adversary cannot change: {listed}")
@@ -129,7 +132,7 @@ def read_dataset(
         feature_names=coding.feature_names,
         sample_weight=None if weights is None else _weights(table, weights),
         row_numbers=table.row_numbers,
-        coding=None if coding.plain else coding,
+        coding=coding if coding.file_widths or not coding.plain else None,
         name=str(table.path),
     )
     if held is not None and test_y is not None:
@@ -149,6 +152,12 @@ def read_features(path: Any, coding: Coding | Sequence[str], **layout: Any) -> M
     if table.sparse:
         return _by_index(table, coding.columns)
     bare = table.header is None and len(table.names) == len(coding.columns)
+    if coding.file_widths and not (bare or table.header or table.width in coding.file_widths):
+        raise table.error(
+            f"it has {table.width} columns and no header. The model finds its columns by their "
+            f"places, so give the {coding.file_widths[0]} of its training file, or just the "
+            f"{len(coding.columns)} that it uses"
+        )
     columns = range(len(table.names)) if bare else table.named(coding.columns)
     if coding.fills is None:
         table.require_filled(columns, "only a model that was solved with --missing fill fills it")

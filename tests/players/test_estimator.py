@@ -101,7 +101,7 @@ def test_many_classes_are_one_game_under_the_stated_threat():
     corners = itertools.product([-0.1, 0], [0, 0.2], [0, 0.05])
     robust = np.all([model.predict(X + np.outer(Y % 2, v)) == Y for v in corners], axis=0)
     report = model.class_report(X, Y)
-    assert report["certified_recall"].tolist() == [robust[Y == c].mean() for c in range(4)]
+    assert report["certified_recall"].tolist() == [robust[c == Y].mean() for c in range(4)]
     assert report["accuracy"].tolist() == recall_score(Y, model.predict(X), average=None).tolist()
     assert robust_scorer(model, X, Y, eps=budget, norm="inf") == robust.mean()
 

@@ -123,3 +123,16 @@ def test_a_scenario_states_a_budget_and_moves_no_text(gamekit, tmp_path):
     sweep = compare(Scenario.read(path), out=tmp_path / "out")
     expected = LinearGame(CODED, TWO, Budget(down=0.5 * MOVING, classes=["spam"])).solve()
     assert sweep.rounds()["utility"].iloc[-1] == pytest.approx(expected.value, rel=1e-4)
+
+
+def test_a_file_without_a_header_cannot_shift_its_columns(gamekit):
+    numbers = pd.DataFrame(X).assign(label=TWO, extra=X.sum(1))
+
+    def save(name, columns):
+        numbers[columns].to_csv(name, header=False, index=False)
+        return name
+
+    gamekit(f"solve {save('bare.csv', ['label', 0, 1, 'extra'])} --drop 4 --eps 0.1 --out found")
+    assert gamekit(f"predict found {save('a.csv', [0, 1])}") == gamekit("predict found bare.csv")
+    refusal = gamekit(f"predict found {save('b.csv', [0, 1, 'extra'])}", status=2)
+    assert "it has 3 columns and no header" in refusal
