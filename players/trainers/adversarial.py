@@ -127,6 +127,10 @@ class TRADES(Defender):
 
     needs = (Surrogated,)
 
+    def __attrs_post_init__(self) -> None:
+        if isinstance(self.attack, PGD) and not self.attack.random_start:
+            raise ValueError("TRADES needs a random start: at a clean row the divergence is flat")
+
     def start(self, view: View[Surrogated]) -> Move | None:
         return self.trainer.start(view)
 

@@ -24,7 +24,7 @@ from scenarios.spec.scenario import Part
 RISKS, TRAININGS = ("R_adv", "G_adv"), ("standard", "adversarial")
 #: g is the first feature, and one step of the attack is exact, since f is linear too.
 LINEAR: Part = {"loss": "hinge", "attack_steps": 1, "batch_size": 4096}
-SUBSPACE_TRAINER = OAT(SGD(lr=0.02, steps=10))
+SUBSPACE_TRAINER = OAT(SGD(lr=0.02, steps=10, ramp=0))
 #: Columns that the risks repeat.
 ACCURACIES = ["accuracy", "estimated_robust_accuracy"]
 
@@ -50,7 +50,7 @@ class Training(Experiment):
             "game": {"name": _training_game, **options},
             "grid": {"game.gap": (0, self.eps), "game.risk": RISKS, "game.weight": self.weights},
             "adversary": NoAttack,
-            "defender": OAT(SGD(lr=1.0, steps=self.steps)),
+            "defender": OAT(SGD(lr=1.0, steps=self.steps, ramp=0)),
             "resample": True,
         }
 
@@ -194,7 +194,7 @@ class Width(Experiment):
     device: str = "auto"
 
     def matches(self) -> Part:
-        trainer = SGD(lr=0.03, steps=self.steps, batch_size=128, init="uniform")
+        trainer = SGD(lr=0.03, steps=self.steps, batch_size=128, init="uniform", ramp=0)
         return {
             "game": {"name": _width_game},
             "grid": {"game.width": self.widths, "game.problem": ("rings", "digits")},

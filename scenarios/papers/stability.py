@@ -46,7 +46,7 @@ class Stability(Experiment):
     def matches(self) -> Part:
         methods = {}
         for count in self.steps:
-            adam = SGD(lr=0.003, steps=count, batch_size=100, init="uniform")
+            adam = SGD(lr=0.003, steps=count, batch_size=100, init="uniform", ramp=0)
             methods[f"AT, {count} steps"] = {"adversary": PGD(5), "defender": adam}
             methods[f"OAT, {count} steps"] = {"adversary": NoAttack(), "defender": OAT(adam)}
         images = {"folder": self.data, "classes": None, "rows": self.rows, "test_rows": 500}

@@ -359,6 +359,7 @@ def test_a_scenario_names_optimisers_and_schedulers(tmp_path):
         (lambda: game_of(network(), loss=lambda z, y: z[y > 0].mean()), "row by row"),
         (lambda: SGD(average=2), "from 0 to 1"),
         (lambda: TRADES(attack=PGD), "such as PGD"),
+        (lambda: TRADES(attack=PGD(random_start=False)), "needs a random start"),
         (lambda: game_of(network(), sample_weight=-WEIGHTS), "non-negative"),
         (lambda: game_of(network(), loss=lambda z, y: z), "a number for each row"),
         (lambda: game_of(network(), loss=nn.CrossEntropyLoss), r"write CrossEntropyLoss\(\)"),

@@ -86,7 +86,7 @@ class Streamed:
         shuffles = False
         if source.sequential and random:
             other = next(source.read([some], [1]))
-            shuffles = not np.array_equal(first.labels, other.labels)
+            shuffles = not np.array_equal(np.asarray(first.labels), np.asarray(other.labels))
         return cls(evolve(source, random=random, shuffles=shuffles), data)
 
     def checked(self, prepare: Prepare) -> Streamed:
