@@ -61,7 +61,7 @@ def batches(small: Subproblem, start: Iterate, tolerance: float) -> Iterator[tup
     )
     awake = None if classes == 1 else np.empty(len(alpha), bool)
     queue = np.zeros((2, len(terms.row)), np.int64)
-    duals = Duals(alpha, theta, centre, np.zeros(len(alpha)), queue, small.row_squares)
+    duals = Duals(alpha, theta, centre, *np.zeros((2, len(alpha))), queue, small.row_squares)
     least, credit, total, weights = math.inf, 0.0, 0.0, theta.size
     for batch in count():
         curved = np.count_nonzero((alpha > 0) & (alpha < 1))

@@ -13,7 +13,7 @@ from gamekit.solver.inner.terms import NOBODY, Array, Kinds, add, dot
 SURFACE = 1e-12
 
 
-@compiled(reorder=True, inner=True)
+@compiled(inner=True)
 def project(order: float, x: Array, out: Array, p: int) -> None:
     """out[p] = the nearest point to x[p] in the unit ball of this order."""
     width = x.shape[1]
@@ -31,12 +31,7 @@ def project(order: float, x: Array, out: Array, p: int) -> None:
         return
     for j in range(width):
         top = max(top, abs(x[p, j]))
-    _shrink(x, out, p, top)
-
-
-@compiled(inner=True)
-def _shrink(x: Array, out: Array, p: int, top: float) -> None:
-    """Michelot's method, measured from the `top` entry so that a distant x loses no digits."""
+    # Michelot's method, measured from the top entry so that a distant x loses no digits.
     cut, before = -1.0, x.shape[1] + 1
     while True:
         total, count = 0.0, 0

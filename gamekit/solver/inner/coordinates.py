@@ -18,6 +18,9 @@ ROUNDING = 1e-14
 TURN = 8
 #: A margin that sleeps is taken to be this far from any loss.
 ASLEEP = 1e100
+#: A step repeats this share of the last, which saves about a third of the epochs. From about 0.6
+#: the random order's noise grows instead.
+MOMENTUM = 0.4
 #: The least divisor in the adversary's step, whose square is still a normal number.
 TINY = 1e-100
 #: Margins may sleep until the gap has fallen to this share. Then all are looked at again.
@@ -44,6 +47,7 @@ class Duals(NamedTuple):
     alpha: Array  # (M,)
     theta: Array  # (K, d + 1): α's residual over the penalty, plus `centre` in the last column
     centre: Array  # (K,)
+    velocity: Array  # (M,): its last change
     losses: Array  # (M,): 1 - margin, as last seen
     queue: Array  # (2, R): the terms that are awake, and the order of their runs
     squares: Array  # (R,)
@@ -157,6 +161,7 @@ def _step_two(
     elif moves.size:
         loss += attack.drop[g] - attack.pending[g] * attack.squares[g] * settings.stiffness
     duals.losses[r], slack = loss, max(loss, 0.0) - alpha * loss
+    push, duals.velocity[r] = MOMENTUM * duals.velocity[r], 0.0
     if slack == 0:
         return 0.0, 0.0, 1
     size, pace = (
@@ -165,8 +170,9 @@ def _step_two(
     )
     if direct:
         size = max(size - 2 * sign * row_dot(rows, i, moves, g), size * ROUNDING)
-    duals.alpha[r] = min(max(alpha + loss / (pace * size), 0.0), 1.0)
-    change = (duals.alpha[r] - alpha) * pace
+    duals.alpha[r] = min(max(alpha + loss / (pace * size) + push, 0.0), 1.0)
+    duals.velocity[r] = duals.alpha[r] - alpha
+    change = duals.velocity[r] * pace
     row_add(rows, i, change * sign, theta, zero)
     theta[0, -1] += change * level
     attack.pending[g] += change * settings.penalty
@@ -203,12 +209,18 @@ def _step_many(
             if direct:
                 size = max(size - 2 * row_dot(rows, i, moves, terms.kind[a]), size * ROUNDING)
             curvature += size if swap else 2 * size
-    step = min(rest if down == ZERO else alpha[down], (high - low) / (pace * curvature))
+    push = -duals.velocity[down] if up == ZERO else duals.velocity[up]
+    step = (high - low) / (pace * curvature) + MOMENTUM * push
+    step = max(
+        min(rest if down == ZERO else alpha[down], step), -(rest if up == ZERO else alpha[up])
+    )
+    for a in range(terms.first[r], terms.first[r + 1]):
+        duals.velocity[a] = 0.0
     for a in (up, down):
         if a == ZERO:
             continue
         change, g = step if a == up else -step, terms.kind[a]
-        alpha[a] = min(alpha[a] + change, 1.0)
+        alpha[a], duals.velocity[a] = min(alpha[a] + change, 1.0), change
         attack.pending[g] += change * terms.mass[r]
         for k in (own, terms.rival[a]):
             if k != own or not swap:  # In a swap, the own class gains and loses the same row.

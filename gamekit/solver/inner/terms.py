@@ -54,7 +54,8 @@ class Kinds(NamedTuple):
     radius: Array  # (G, d), or (G, 0)
 
 
-@compiled(reorder=True, inner=True)
+# These two are not `inner`: a copy of their vector loops at each call would be slow to compile.
+@compiled(reorder=True)
 def dot(x: Array, i: int, theta: Array, k: int) -> float:
     """x[i]·θ[k], over the columns of x."""
     total = 0.0
@@ -64,7 +65,7 @@ def dot(x: Array, i: int, theta: Array, k: int) -> float:
     return total
 
 
-@compiled(reorder=True, inner=True)
+@compiled(reorder=True)
 def add(x: Array, i: int, factor: float, out: Array, k: int) -> None:
     """out[k] += factor x[i]."""
     if k != NOBODY:
