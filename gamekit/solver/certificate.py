@@ -143,7 +143,7 @@ def _joint_dual(problem: JointLoss, alpha: Tensor, direction: Tensor | None) -> 
         radius_sum, norm = problem.radius_sum(a), problem.threat.norm
         direction = radius_sum * 0 if direction is None else norm.project(direction)
         left = residual - spread_pairs(radius_sum * direction)
-        arrays = map(host, (direction, left, radius_sum))
+        arrays = host(direction), host(left), host(radius_sum)
         better = directions.improved(*arrays, float(norm.order), 4 * problem.lam * float(a.sum()))
         direction = norm.project(torch.from_numpy(better).to(a))
         residual = residual - spread_pairs(radius_sum * direction)

@@ -102,8 +102,8 @@ class Rescaled:
         z, threat = data(problem), problem.threat
         factors = (limit * problem.lam / z.column_squares(problem.p)).sqrt_().clamp_(max=1)
         shifts, radius = (x if x is None else x * factors for x in (threat.shifts, threat.radius))
-        small = with_data(problem, z.scaled(factors))
-        small = evolve(small, threat=evolve(threat, shifts=shifts, radius=radius))
+        threat = evolve(threat, shifts=shifts, radius=radius)
+        small = with_data(problem, z.scaled(factors)).under(threat)  # type: ignore[arg-type]
         classes = 1 if isinstance(problem, LinearLoss) else problem.classes
         return cls(small, torch.nn.functional.pad(factors, (0, 1), value=1).repeat(classes))
 

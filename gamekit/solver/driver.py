@@ -104,8 +104,9 @@ def _with_shift(problem: Problem, guess: Guess, shift: Tensor) -> Guess:
     """The same margins, once every row has been shifted by this much more."""
     theta, change = guess.theta.clone(), guess.theta[:-1] @ shift
     theta[-1] += change
-    scores = None if guess.scores is None else guess.scores + problem.y * change
-    return evolve(guess, theta=theta, scores=scores)
+    if guess.scores is not None:
+        guess = evolve(guess, scores=guess.scores + problem.y * change)
+    return evolve(guess, theta=theta)
 
 
 def _to_centred(centred: Centred, guess: Start | Solution) -> Start | Solution:

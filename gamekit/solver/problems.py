@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar, cast
 
 import numpy as np
 import torch
@@ -30,7 +30,11 @@ def data(problem: Problem) -> Matrix:
 
 
 def with_data(problem: P, rows: Matrix) -> P:
-    return evolve(problem, **{"z" if isinstance(problem, LinearLoss) else "x": rows})
+    """The same problem on other rows."""
+    changed = (
+        evolve(problem, z=rows) if isinstance(problem, LinearLoss) else evolve(problem, x=rows)
+    )
+    return cast(P, changed)
 
 
 def levels(problem: Problem) -> Tensor:

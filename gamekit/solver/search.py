@@ -22,7 +22,7 @@ from gamekit.solver.certificate import (
 from gamekit.solver.conditioning import needs_repair
 from gamekit.solver.inner import ascent, newton
 from gamekit.solver.inner.blas import on_one_thread
-from gamekit.solver.inner.subproblem import Iterate, Offer, Subproblem, inner
+from gamekit.solver.inner.subproblem import Iterate, Offer, Subproblem, inner, number, on_kinks
 from gamekit.solver.inner.terms import Array
 from gamekit.solver.problems import Problem, host
 from gamekit.solver.working_set import Layout, WorkingSet
@@ -92,10 +92,11 @@ class Search:
         self.best: Solution | None = None
         self.rows = self.spare = 0  # The fewest terms, and unused features, of a working set.
         self.doubted = 0  # The same for the first set after a sample.
+        self.left = math.inf  # The size of the last working set, if it was left for a smaller one.
         self.steps, self.ascending = 0, problem.loss.kinked
         if start is not None:
             self._move_to(*start)
-            curved = ((self.point.alpha > 0) & (self.point.alpha < NEARLY_ONE)).any(1)
+            curved = ((self.point.alpha > 0) & (self.point.alpha < NEARLY_ONE)).max(1)
             # An α that is spread over every term says little about which are at the margin.
             self.curved = curved & (not curved.all())
 
@@ -115,14 +116,13 @@ class Search:
         theta, alpha, direction = self.point
         if dual.direction is not None:
             direction = self.layout.direction(dual.direction)
-        theta, alpha = (
-            host(primal.theta).reshape(theta.shape),
-            host(dual.alpha).reshape(alpha.shape),
-        )
-        self.point = Iterate(theta, alpha, direction)
+        theta = host(primal.theta).reshape(theta.shape)
+        self.point = Iterate(theta, host(dual.alpha).reshape(alpha.shape), direction)
         self._record(primal, dual)
 
     def _certify(self, point: Iterate) -> Solution:
+        """Move to this point, and bound the value there on all the data."""
+        self.point, self.curved = point, on_kinks(point.alpha).max(1)
         primal = primal_point(self.problem, self.layout.tensor(point.theta.reshape(-1)))
         return self._record(primal, dual_point(self.problem, *self.layout.duals(point)))
 
@@ -154,9 +154,8 @@ class Search:
         if (sample := selection.sample(layout)) is None:
             return
         small, budget, ascended = sample.small, min(self.goal.max_steps, SAMPLE_STEPS), False
-        for offer in self._offers(
-            small, sample.shrink(layout.zero()), SAMPLE_GAP, math.inf, budget
-        ):
+        start = sample.shrink(layout.zero())
+        for offer in self._offers(small, start, SAMPLE_GAP, math.inf, budget):
             # The ascent is quicker on all the terms, so it need only have got somewhere here.
             ascended |= self.ascending and offer.gap < STALL_SHARE * offer.value
             if offer.gap <= SAMPLE_GAP * offer.value:
@@ -177,50 +176,49 @@ class Search:
 
     def _improve(self) -> Solution:
         """Solve one working set, and certify its answer on the whole problem."""
-        layout, before, columns = self.layout, self.best, None
+        layout, before, features = self.layout, self.best, None
         if before is not None and selection.screens(layout):
-            columns = selection.features(layout.problem, self.point.theta, self.dual, self.spare)
-        screened = columns is not None
-        if not screened and (layout.attacked or not self.ascending):
+            features = selection.features(self.problem, self.point.theta, self.dual, self.spare)
+        columns = features
+        if columns is None and (layout.attacked or not self.ascending):
             columns = self._occupied
-        rows = self._wanted(
-            np.count_nonzero(self.curved), layout.width if columns is None else len(columns)
-        )
-        rows, self.doubted = max(rows, self.doubted), 0
-        if before is None:
-            choice = selection.everything(layout)
-        else:
-            old, margins = self.primal, self._margins(self.primal)
-            choice = selection.nearest(layout, margins, self.point.alpha, self.curved, rows)
+        choice = self._choose(layout.width if columns is None else len(columns))
         working = WorkingSet.of(layout, choice.terms, choice.kept, choice.fixed, columns)
-        complete = choice.fixed is None and (not screened or working.columns is None)
-        best = self._descend(working, choice.band, complete)
+        screened = features is not None and working.columns is not None
+        if before is None or (choice.fixed is None and not screened):
+            return self._descend(working, choice.band, complete=True)
+
+        old, best = self.primal, self._descend(working, choice.band, complete=False)
         if self.goal.done(best):
             return best
-        if best is before and self.primal is old and not complete:
-            self.rows = 2 * len(choice.terms)
+        if self.primal is old:
+            self.rows = 2 * len(working.terms)
             return best
-
+        self._resize(len(working.terms), screened, failed=best.gap > before.gap / 2)
+        self.primal = _backtrack(self.problem, old, self.primal)
         theta, alpha, direction = self.point
-        self.curved = ((alpha > 0) & (alpha < 1)).any(1)
-        if screened and working.columns is not None and self.dual.direction is not None:
+        if screened and self.dual.direction is not None:
             # The features that were left out take the direction that suits α best.
             direction = layout.direction(self.dual.direction).copy()
-            direction[:, working.columns] = self.point.direction[:, working.columns]
-        if before is not None and not complete:
-            misplaced = _misplaced(self._margins(self.primal), alpha, self.curved)
-            self.primal = _backtrack(self.problem, old, self.primal)
-            theta = host(self.primal.theta).reshape(theta.shape)
-            # The set grows whenever it fails, so in the end it is the whole problem.
-            failed = best.gap > before.gap / 2
-            if (failed and (misplaced or not screened)) or misplaced > rows // 4:
-                self.rows = 2 * len(choice.terms)
-            elif not failed:
-                self.rows = max(len(choice.terms) // 2, 4 * misplaced)
-            if failed:
-                self.spare = max(selection.SPARE_FEATURES, 2 * self.spare)
-        self.point = Iterate(theta, alpha, direction)
+            direction[:, features] = self.point.direction[:, features]
+        self.point = Iterate(host(self.primal.theta).reshape(theta.shape), alpha, direction)
         return best
+
+    def _choose(self, width: int) -> selection.Choice:
+        if self.best is None:
+            return selection.everything(self.layout)
+        count, self.doubted = max(self._wanted(number(self.curved), width), self.doubted), 0
+        return selection.nearest(self.layout, self._margins, self.point.alpha, self.curved, count)
+
+    def _resize(self, count: int, screened: bool, failed: bool) -> None:
+        """The set grows whenever it fails, so in the end it is the whole problem."""
+        misplaced = _misplaced(self._margins, self.point.alpha, self.curved)
+        if (failed and (misplaced or not screened)) or misplaced > count // 4:
+            self.rows = 2 * count
+        elif not failed:
+            self.rows = max(count // 2, 4 * misplaced)
+        if failed:
+            self.spare = max(selection.SPARE_FEATURES, 2 * self.spare)
 
     def _descend(self, working: WorkingSet, band: float, complete: bool) -> Solution:
         """Stay with a working set for as long as that pays, and certify where it has led."""
@@ -230,6 +228,9 @@ class Search:
         early = 0.0 if complete or before is None or before.within(GAIN) else GAIN * before.gap
         # Whether α can be repaired is for the certificate to say.
         unsure, progress = complete and needs_repair(self.problem), _StallDetector(self.steps)
+        # If leaving the last set brought no smaller one, this one is solved to the end.
+        size = len(working.terms) * small.fixed_sum.shape[1]
+        may_leave, self.left = selection.HEADROOM * size < self.left, math.inf
         start, kept = working.shrink(self.point), None
         hope = max(aim, min(early / before.upper, GAIN)) if before else aim
         for offer in self._offers(small, start, hope, band, goal.max_steps - self.steps):
@@ -246,20 +247,19 @@ class Search:
                 if reached or gap <= min(early, GAIN * value):
                     break
             elif reached or unsure or self._may_be_enough(offer):
-                self.point = working.widen(kept.iterate if reached else offer.iterate, self.point)
-                best, kept = self._certify(self.point), None
+                chosen = kept if reached else offer
+                best, kept = self._certify(working.widen(chosen.iterate, self.point)), None
                 if goal.done(best) and (reached or not best.within(goal.tolerance)):
                     return best
                 gap = best.gap
-            if self._could_shrink(small, offer):
-                kept = offer
+            if may_leave and self._could_shrink(small, offer):
+                kept, self.left = offer, size
                 break
             if progress.stalled(gap, self.steps) and self._limited_by_rounding(abs(value)):
                 break
         if kept is None and self.best is not None:
             return self.best
-        self.point = working.widen((kept or offer).iterate, self.point)
-        return self._certify(self.point)
+        return self._certify(working.widen((kept or offer).iterate, self.point))
 
     def _offers(
         self, small: Subproblem, start: Iterate, tolerance: float, band: float, budget: int
@@ -274,16 +274,15 @@ class Search:
                 if (budget := budget - offer.steps) <= 0:
                     return
             upper = small.primal(start.theta, small.margins(start.theta))[0]
-            start = (
-                offer.iterate._replace(theta=start.theta) if upper < offer.value else offer.iterate
-            )
+            theta = start.theta if upper < offer.value else offer.iterate.theta
+            start = offer.iterate._replace(theta=theta)
             upper = min(upper, offer.value)
             share = min(1.0, abs(1 - (offer.value - offer.gap) / upper)) if upper > 0 else 1.0
         # The nearer the solution, the sharper the kinks can be from the start.
         sharpness = (share + 1e-14) ** -0.5
         sigma = _typical(small, start.alpha) * max(sharpness, BAND_PARTS / band)
         tau = sharpness * (WARM_TAU if share <= ROUGH else COLD_TAU)
-        yield from on_one_thread(small, newton.stages(small, start, sigma, tau, budget))
+        yield from on_one_thread(small, newton.stages(small, start, sigma, tau, tolerance, budget))
 
     def _may_be_enough(self, offer: Offer) -> bool:
         """Whether the caller would be content with the offer, though it is not within tolerance."""
@@ -298,12 +297,12 @@ class Search:
         if count * width < 4 * selection.CHEAP:
             return False
         if selection.screens(self.layout):
-            used = np.count_nonzero(theta.any(0))
+            used = number(np.abs(theta).max(0))
             needed = min(width, used + max(self.spare, selection.SPARE_FEATURES, used // 4))
         rows = count
         # The ascent puts terms to sleep by itself, and a rough model cannot tell which may go.
         if small.kinked and not self.ascending and offer.gap < GAIN * offer.value:
-            rows = min(count, self._wanted(np.count_nonzero((alpha > 0) & (alpha < 1)), needed))
+            rows = min(count, self._wanted(number(on_kinks(alpha)), needed))
         return SHRINKAGE * rows * needed < count * width
 
     def _wanted(self, curved: int, width: int) -> int:
@@ -311,8 +310,9 @@ class Search:
         share = len(self.curved) // selection.ASCENT_PARTS * self.ascending
         return max(share, self.rows, selection.cheap_rows(width), selection.NEIGHBOURS * curved)
 
-    def _margins(self, primal: Primal) -> Array:
-        return host(primal.margins).reshape(self.point.alpha.shape)
+    @property
+    def _margins(self) -> Array:
+        return host(self.primal.margins).reshape(self.point.alpha.shape)
 
 
 def _typical(small: Subproblem, alpha: Array) -> float:
@@ -324,11 +324,11 @@ def _typical(small: Subproblem, alpha: Array) -> float:
 def _misplaced(margins: Array, alpha: Array, curved: Array) -> int:
     """How many terms have all their α, or none, on the wrong side of a kink."""
     if alpha.shape[1] == 1:
-        return np.count_nonzero(np.where(margins < 1, alpha == 0, alpha == 1))
+        return number(np.where(margins < 1, alpha == 0, alpha == 1))
     nearest = margins.argmin(1)[:, None]
     inside = np.take_along_axis(margins, nearest, 1)[:, 0] < 1
     wrong = np.where(inside, np.take_along_axis(alpha, nearest, 1)[:, 0] == 0, alpha.any(1))
-    return np.count_nonzero(wrong & ~curved)
+    return number(wrong & ~curved)
 
 
 def _backtrack(problem: Problem, old: Primal, new: Primal) -> Primal:

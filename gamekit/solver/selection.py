@@ -12,7 +12,7 @@ from torch import Tensor
 from gamekit.kernel import LinearLoss, Sparse
 from gamekit.kernel.joint_loss import spread_pairs
 from gamekit.solver.certificate import Dual
-from gamekit.solver.inner.subproblem import Iterate
+from gamekit.solver.inner.subproblem import Iterate, number
 from gamekit.solver.inner.terms import Array
 from gamekit.solver.problems import Problem, host
 from gamekit.solver.working_set import Layout, WorkingSet
@@ -86,8 +86,8 @@ def sample(layout: Layout) -> WorkingSet | None:
 
 def in_doubt(point: Iterate, sampled: int, gap: float) -> int:
     """How many terms a sample's model, with this relative gap, may leave on the wrong side."""
-    share = DOUBT * min(math.sqrt(np.count_nonzero(point.theta) / sampled), 2 * gap)
-    return int(min(share * len(point.alpha), 2 * np.count_nonzero(point.alpha)))
+    share = DOUBT * min(math.sqrt(number(point.theta) / sampled), 2 * gap)
+    return int(min(share * len(point.alpha), 2 * number(point.alpha)))
 
 
 def nearest(layout: Layout, margins: Array, alpha: Array, curved: Array, count: int) -> Choice:
@@ -101,14 +101,14 @@ def nearest(layout: Layout, margins: Array, alpha: Array, curved: Array, count: 
     alone = margins.shape[1] == 1
     least = margins[:, 0] if alone else margins.min(1)
     inside, distance = least < 1, least - 1
-    if (number := np.count_nonzero(inside)) <= HEADROOM * count:  # Few enough to keep them all.
-        count = max(count, int(HEADROOM * number))
+    if (crossed := number(inside)) <= HEADROOM * count:  # Few enough to keep them all.
+        count = max(count, int(HEADROOM * crossed))
     else:
         second = 1 if alone else np.partition(margins, 1)[:, 1].clip(max=1)
         distance = np.where(inside, second - least, distance)
     # Where very many terms tie, as rows of saturated pixels do, no few of them will serve.
-    count = max(count, int(HEADROOM * np.count_nonzero(np.abs(distance) < MIN_BAND)))
-    if count >= MOST_ROWS * np.count_nonzero(layout.mass):
+    count = max(count, int(HEADROOM * number(np.abs(distance) < MIN_BAND)))
+    if count >= MOST_ROWS * number(layout.mass):
         return everything(layout)
     distance[curved], distance[layout.mass == 0] = -math.inf, math.inf
     terms = np.sort(distance.argpartition(count)[:count])
@@ -141,8 +141,8 @@ def screens(layout: Layout) -> bool:
 
 def features(problem: Problem, theta: Array, dual: Dual, spare: int) -> Array | None:
     """The features in use and at least `spare` that are nearly worth using, or None for all."""
-    used, violation = theta[:, :-1].any(0), host(_violations(problem, dual))
-    count, violators = np.count_nonzero(used), np.count_nonzero((violation > 1) & ~used)
+    used, violation = np.abs(theta[:, :-1]).max(0) > 0, host(_violations(problem, dual))
+    count, violators = number(used), number((violation > 1) & ~used)
     most = max(count, SPARE_FEATURES * len(theta))
     wanted = count + max(spare, SPARE_FEATURES, min(violators + count // 4, most))
     if wanted >= MOST_FEATURES * len(used):

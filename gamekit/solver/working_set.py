@@ -56,8 +56,8 @@ class Layout(ABC, Generic[P]):
         """Some rows of a table of shifts or radii, (G, columns), or (G, 0) if there is none."""
         if rows is None:
             return np.empty((len(index), 0))
-        rows = host(rows)[index] if rows.is_cpu else host(rows[self.tensor(index)])
-        return np.ascontiguousarray(rows if columns is None else rows[:, columns], np.float64)
+        some = host(rows)[index] if rows.is_cpu else host(rows[self.tensor(index)])
+        return np.ascontiguousarray(some if columns is None else some[:, columns], np.float64)
 
     @abstractmethod
     def margins(

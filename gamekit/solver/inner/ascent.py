@@ -10,7 +10,7 @@ import numpy as np
 
 from gamekit.solver.inner import balls, newton_system
 from gamekit.solver.inner.coordinates import ROUNDING, Attack, Duals, Settings, ascend
-from gamekit.solver.inner.subproblem import Iterate, Offer, Subproblem
+from gamekit.solver.inner.subproblem import Iterate, Offer, Subproblem, number, on_kinks
 from gamekit.solver.inner.terms import drops
 
 #: The intercept acts as a constant feature with this share of a row's mean squared length.
@@ -20,7 +20,7 @@ RUN, CACHED = 4096, 2**19
 #: To read a row takes as long as this many more entries, and a move beside it this many times.
 VISIT, MOVED = 50, 2.5
 #: A batch of epochs has at most this much work, in dense entries, so that Ctrl-C is answered.
-MOST_WORK = 1.5e9
+MOST_WORK = 1e9
 #: Newton's method takes about this many steps to gain a digit.
 STEPS_PER_DIGIT = 6
 #: The ascent ends once it has fallen this many digits behind that.
@@ -61,10 +61,11 @@ def batches(small: Subproblem, start: Iterate, tolerance: float) -> Iterator[tup
     )
     awake = None if classes == 1 else np.empty(len(alpha), bool)
     queue = np.zeros((2, len(terms.row)), np.int64)
-    duals = Duals(alpha, theta, centre, *np.zeros((2, len(alpha))), queue, small.row_squares)
+    velocity, losses = np.zeros((2, len(alpha)))
+    duals = Duals(alpha, theta, centre, velocity, losses, queue, small.row_squares)
     least, credit, total, weights = math.inf, 0.0, 0.0, theta.size
     for batch in count():
-        curved = np.count_nonzero((alpha > 0) & (alpha < 1))
+        curved = number(on_kinks(alpha))
         # Where more margins are on a kink than there are weights, Newton's method needs fewer.
         curved = min(curved, max(curved // 2, weights))
         digit = STEPS_PER_DIGIT * newton_system.step_cost(small, curved)
@@ -91,5 +92,5 @@ def batches(small: Subproblem, start: Iterate, tolerance: float) -> Iterator[tup
         yield Offer(Iterate(model, alpha.copy(), direction.copy()), value, gap, 1), quick
         if not quick:
             return
-        least, total, weights = min(least, gap), total + spent, np.count_nonzero(model)
-        duals.losses[:] = 1 - margins
+        least, total, weights = min(least, gap), total + spent, number(model)
+        losses[:] = 1 - margins

@@ -88,7 +88,7 @@ def ascend(
     drops follow it as if it were at right angles to the rows and to the other moves.
     """
     theta, queue, moves, run = duals.theta, duals.queue, attack.moves, settings.run
-    sparse, last = len(rows.starts) > 0, theta.shape[1] - 1
+    sparse, last, penalty = len(rows.starts) > 0, theta.shape[1] - 1, settings.penalty
     work = turned = aim = goal = worst = 0.0
     count, waking = len(terms.row), True
     for r in range(count):
@@ -128,12 +128,15 @@ def ascend(
         # The intercept is the multiplier of the classes' balance, and this is its update.
         for k in range(len(theta)):
             excess = theta[k, last] - duals.centre[k]
-            gap += abs(excess * settings.penalty / terms.level[0]) if excess else 0.0
+            gap += abs(excess * penalty / terms.level[0]) if excess else 0.0
             duals.centre[k] += excess
             theta[k, last] += excess
         due = work - turned >= TURN * moves.size or gap <= goal or work >= budget or waking
         if due and moves.size and (sparse or attack.direction.size):
-            gap += _respond(kinds, attack, theta, settings, sparse)
+            _take_in(kinds, attack, theta, penalty, sparse)
+            v, sums = attack.direction, attack.radius_sum
+            gap += turn(kinds.ends, settings.order, penalty, sums, v, theta, attack.work)
+            _renew(kinds, attack, theta, sparse)
             turned = work = work + TURN * moves.size
         if waking:
             aim = settings.tolerance * _value(terms, duals, settings)
@@ -152,12 +155,12 @@ def _step_two(
 
     Returns what it owed to the gap, how far its loss was from the kink, and the rows read.
     """
-    r, theta, moves, zero = np.uint64(term), duals.theta, attack.moves, np.int64(0)
+    r, theta, moves, own = np.uint64(term), duals.theta, attack.moves, terms.own[term]
     i, sign, level, alpha = terms.row[r], terms.sign[r], terms.level[r], duals.alpha[r]
-    loss = 1 - sign * row_dot(rows, i, theta, zero) - level * theta[0, -1]
-    g, direct = terms.kind[r] if len(moves) > 1 else zero, moves.size > 0 and not len(rows.starts)
+    loss = 1 - sign * row_dot(rows, i, theta, own) - level * theta[0, -1]
+    g, direct = terms.kind[r], moves.size > 0 and not len(rows.starts)
     if direct:
-        loss += dot(moves, g, theta, zero)
+        loss += dot(moves, g, theta, own)
     elif moves.size:
         loss += attack.drop[g] - attack.pending[g] * attack.squares[g] * settings.stiffness
     duals.losses[r], slack = loss, max(loss, 0.0) - alpha * loss
@@ -173,11 +176,11 @@ def _step_two(
     duals.alpha[r] = min(max(alpha + loss / (pace * size) + push, 0.0), 1.0)
     duals.velocity[r] = duals.alpha[r] - alpha
     change = duals.velocity[r] * pace
-    row_add(rows, i, change * sign, theta, zero)
+    row_add(rows, i, change * sign, theta, own)
     theta[0, -1] += change * level
     attack.pending[g] += change * settings.penalty
     if direct:
-        add(moves, g, -change, theta, zero)
+        add(moves, g, -change, theta, own)
     return slack, abs(loss), 2
 
 
@@ -291,16 +294,21 @@ def _value(terms: Terms, duals: Duals, settings: Settings) -> float:
 
 
 @compiled(inner=True)
-def _respond(kinds: Kinds, attack: Attack, theta: Array, settings: Settings, sparse: bool) -> float:
-    """The adversary takes in the changes of α, has its turn, and renews its moves."""
-    v, moves, penalty = attack.direction, attack.moves, settings.penalty
+def _take_in(kinds: Kinds, attack: Attack, theta: Array, penalty: float, sparse: bool) -> None:
+    """Passes the pending changes of α on to the sums of radii and, if they were deferred, to θ."""
+    moves = attack.moves
     for g in range(len(moves)):
         p, change = kinds.pair[g], attack.pending[g]
         add(kinds.radius, g, change, attack.radius_sum, p)
         for side in range(2 * sparse):
             add(moves, g, (2 * side - 1) * change / penalty, theta, kinds.ends[p, side])
         attack.pending[g] = 0.0
-    gap = turn(kinds.ends, settings.order, penalty, attack.radius_sum, v, theta, attack.work)
+
+
+@compiled(inner=True)
+def _renew(kinds: Kinds, attack: Attack, theta: Array, sparse: bool) -> None:
+    """The moves in the adversary's new directions."""
+    v, moves = attack.direction, attack.moves
     for g in range(len(moves)):
         p = kinds.pair[g]
         for j in range(v.shape[1]):
@@ -309,7 +317,6 @@ def _respond(kinds: Kinds, attack: Attack, theta: Array, settings: Settings, spa
         attack.squares[g], attack.drop[g] = dot(moves, g, moves, g), 0.0
         for side in range(2 * sparse):
             attack.drop[g] += (1 - 2 * side) * dot(moves, g, theta, kinds.ends[p, side])
-    return gap
 
 
 @compiled(reorder=True)

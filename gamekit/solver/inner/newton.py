@@ -16,7 +16,15 @@ from attrs import frozen
 
 from gamekit.solver.inner import balls, smoothed
 from gamekit.solver.inner.newton_system import Hessian, NewtonSystem
-from gamekit.solver.inner.subproblem import NO_VECTOR, Iterate, Offer, Subproblem, inner
+from gamekit.solver.inner.subproblem import (
+    NO_VECTOR,
+    Iterate,
+    Offer,
+    Subproblem,
+    inner,
+    number,
+    on_kinks,
+)
 from gamekit.solver.inner.terms import Array
 
 #: A stage that needs more Newton steps than this was too sharp.
@@ -38,13 +46,13 @@ WOLFE = 0.4
 #: It gives up after so many trials, or once its bracket is this narrow a share of the step.
 MAX_TRIALS, MIN_BRACKET = 60, 1e-9
 #: A margin with less than this share of the largest α adds no logistic curvature.
-MIN_CURVATURE = 1e-9
+MIN_CURVATURE = 1e-6
 #: A gradient that costs the certificate less than this share of ᾱ is only rounding.
 GRADIENT_NOISE = 1e-13
 
 
 def stages(
-    small: Subproblem, start: Iterate, sigma: float, tau: float, budget: int
+    small: Subproblem, start: Iterate, sigma: float, tau: float, tolerance: float, budget: int
 ) -> Iterator[Offer]:
     """Ever better offers, until `budget` Newton steps are spent.
 
@@ -55,8 +63,10 @@ def stages(
     base, unit = small.margins(theta), _unit_step_sizes(small, theta)
     sigma = min(sigma, max(_mild_sigma(small, alpha), sigma / MAX_SOFTENING))
     moved, failures = 0.0, 0
+    # A smooth loss has no centre to move, so only the tolerance tells when a stage may end.
+    noise = GRADIENT_NOISE if small.kinked else max(GRADIENT_NOISE, tolerance / 2)
     while budget > 0:
-        stage = Stage(small, alpha, sigma, anchor, unit * tau)
+        stage = Stage(small, alpha, sigma, anchor, unit * tau, noise)
         point, descent, steps, settled = stage.minimise(
             theta, base, system, min(MAX_STAGE_STEPS, budget)
         )
@@ -101,6 +111,8 @@ class Stage:
     sigma: float
     anchor: Array
     step_sizes: Array  # (d,)
+    #: A gradient that costs the certificate less than this share of ᾱ is small enough.
+    noise: float
 
     def at(self, theta: Array, base: Array, hold: bool = False) -> Point:
         small, anchor, terms, kinds = self.small, self.anchor, self.small.terms, self.small.kinds
@@ -167,7 +179,7 @@ class Stage:
             # This is what the gradient costs the certificate.
             cost = inner(descent[:, :-1], descent[:, :-1]) / small.penalty
             cost += np.abs(descent[:, -1]).sum() / 10
-            if cost <= max(gain, GRADIENT_NOISE * (point.a.sum() + small.fixed_mass)):
+            if cost <= max(gain, self.noise * (point.a.sum() + small.fixed_mass)):
                 return point, descent, steps, True
         return point, descent, budget, False
 
@@ -239,10 +251,7 @@ def _mild_sigma(small: Subproblem, alpha: Array) -> float:
     With fewer curved margins than weights that is sharp enough to begin with, since the dual is
     strongly concave. A sharper kink is so narrow that steps keep jumping over it.
     """
-    if (
-        not small.kinked
-        or np.count_nonzero((alpha > 0) & (alpha < 1)) >= small.fixed_sum[:, :-1].size
-    ):
+    if not small.kinked or number(on_kinks(alpha)) >= small.fixed_sum[:, :-1].size:
         return math.inf
     curvature = float(small.terms.mass.mean() * small.row_squares.max())
     return MILD_CURVATURE * small.penalty / curvature if curvature > 0 else math.inf
@@ -257,7 +266,7 @@ def _unit_step_sizes(small: Subproblem, theta: Array) -> Array:
     # A round ball can only be projected on in its own metric; a box, in any.
     shape = spread if small.order > 2 else radius
     if small.order > 2:
-        size = (w * shape)[:, radius > 0].sum() / max(np.count_nonzero(w * radius), 1)
+        size = (w * shape)[:, radius > 0].sum() / max(number(w * radius), 1)
     else:
         size = np.linalg.norm(w * shape, 2 if small.order == 2 else np.inf, axis=1).mean()
     if not size > 0:  # No weight to go by: take one that moves a margin by a hundredth at most.

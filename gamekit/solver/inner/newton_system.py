@@ -7,7 +7,7 @@ each feature, and a round ball gives a κ for each pair of classes. The curved m
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -198,7 +198,7 @@ class NewtonSystem:
         small, kappa, shape = self.small, hessian.kappa, (len(g), g.shape[1] - 1)
         root, size = self._inverse_root(hessian.links, small.penalty), shape[0] * shape[1]
         sides = g[None]
-        if kappa is not None and len(pairs := kappa.any(1).nonzero()[0]):
+        if kappa is not None and len(pairs := np.flatnonzero(kappa.any(1))):
             sides = np.concatenate([sides, np.zeros((len(pairs), *g.shape))])
             for end, sign in zip(small.kinds.ends[pairs].T, (1, -1)[: len(g)], strict=False):
                 sides[np.arange(1, len(sides)), end, :-1] = sign * kappa[pairs]
@@ -220,7 +220,7 @@ class NewtonSystem:
             for rows, levels in whole or parts()
         )
         if size <= max(hessian.rank, FEW_WEIGHTS):
-            solved = _solve_shifted(sum(rows.T @ rows for rows in centred), sides.T)
+            solved = _solve_shifted(reduce(np.add, (rows.T @ rows for rows in centred)), sides.T)
         else:
             solved = _by_rows(next(centred), sides.T)
         x = solved[:, 0]

@@ -212,6 +212,16 @@ class Subproblem:
         return out
 
 
+def number(x: Array) -> int:
+    """How many entries are not zero."""
+    return int(np.count_nonzero(x))
+
+
+def on_kinks(alpha: Array) -> Array:
+    """Where α is neither 0 nor 1."""
+    return (alpha > 0) & (alpha < 1)
+
+
 def inner(x: Array, y: Array) -> float:
     """Σ x y."""
     return float(np.vdot(x, y) if x.size < THREADED else np.einsum("i,i", x.ravel(), y.ravel()))
