@@ -2,11 +2,13 @@
 
 import inspect
 from collections.abc import Callable
-from functools import cache
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache, partial
 from pathlib import Path
 from types import ModuleType, NoneType
 from typing import Any, get_args, get_origin, get_type_hints
 
+import torch
 from attrs import define, frozen
 
 import gamekit
@@ -175,8 +177,12 @@ class Builder:
                 table = value if isinstance(value, dict) else {"name": value}
                 with at(key):
                     options[key] = table | {"name": self._functions(table.get("name"))}
+            elif maker is players.ExternalAttack and isinstance(value, dict):
+                with at(key):  # A library's attack is built later, for each model.
+                    given = {option: x for option, x in value.items() if option != "name"}
+                    options[key] = partial(self._functions(value.get("name")), **given)
             elif isinstance(value, dict) and "name" in value:
-                with at(key):
+                with at(key), _fixed_weights() if key == "module" else nullcontext():
                     options[key] = self._build(self._find_option(key, value["name"]), value)
             elif or_none(value) is None and key in parameters and _allows_none(maker, key):
                 options[key] = None
@@ -202,6 +208,13 @@ _EXAMPLES = {"adversary": "WorstCase", "defender": "ExactSVM", "dynamics": "NoRe
 
 def _is_maker(thing: object) -> bool:
     return inspect.isclass(thing) or inspect.isfunction(thing)
+
+
+def _fixed_weights() -> AbstractContextManager[None]:
+    """A new module draws its weights, which must be the same whenever the scenario is played."""
+    from games.neural.network.state import seeded
+
+    return seeded(0, torch.device("cpu"))
 
 
 def _takes_any_option(maker: Callable[..., object]) -> bool:
