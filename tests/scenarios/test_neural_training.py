@@ -1,5 +1,7 @@
 """The conclusions of the built-in comparison of training methods."""
 
+import pytest
+
 from gamekit import ADVERSARY, respond
 from games import NeuralGame
 from games.datasets import mnist
@@ -35,3 +37,23 @@ def test_a_ramp_keeps_training_on_mnist_from_collapsing(shared_data):
         for trainer in (SGD(lr=0.005, steps=150, batch_size=32, ramp=ramp) for ramp in (0, 75))
     )
     assert abrupt["accuracy"] < 0.2 and ramped["accuracy"] > 0.8 and ramped[ROBUST] > 0.25
+
+
+def test_a_module_has_the_same_weights_each_time_and_an_attack_takes_options(tmp_path):
+    (tmp_path / "own.py").write_text("def shift(model, x, y, by):\n    return x + by\n")
+    (tmp_path / "s.toml").write_text("""
+        rounds = 1
+        data = { name = "synthetic", rows = 20, d = 3 }
+        defender = "SGD"
+        [game]
+        name = "NeuralGame"
+        eps = 0.1
+        module = { name = "torch.nn:Linear", in_features = 4, out_features = 2 }
+    """)
+    shift = {"name": "ExternalAttack", "attack": {"name": "own.py:shift", "by": 0}}
+    scenario = Scenario.read(tmp_path / "s.toml")
+    first, second = (
+        compare(scenario.override({"adversary": one})).runs.utility[0]
+        for one in (shift, "NoAttack")
+    )
+    assert first == pytest.approx(second, rel=1e-6)
