@@ -100,3 +100,8 @@ def test_a_shift_that_both_classes_share_only_moves_the_intercept(form, device):
     assert_equilibrium(X, y, options, device, form)
     game = LinearGame(form(X), y, **options, device=device)
     assert game.solve(start=game.solve(), max_steps=0).converged
+
+
+def test_offset_noise_whose_best_model_is_a_constant():
+    X, y = threats.blobs(1000, 8, 5, apart=0)
+    assert LinearGame(X + 300, y, 0.01, 0.1).solve(max_steps=200).converged

@@ -47,6 +47,8 @@ WOLFE = 0.4
 MAX_TRIALS, MIN_BRACKET = 60, 1e-9
 #: A margin with less than this share of the largest α adds no logistic curvature.
 MIN_CURVATURE = 1e-6
+#: Once a stage gains less than this share of ᾱ, it is the gradient that holds the gap open.
+SMALL_GAIN = 1e-6
 #: A gradient that costs the certificate less than this share of ᾱ is only rounding.
 GRADIENT_NOISE = 1e-13
 
@@ -174,12 +176,14 @@ class Stage:
                 return point, descent, steps, rate == 0
             point, length = self._line_search(point, step, rate)
             gain, descent = sum(self.progress(point)), self._descent(point)
-            if not guess and (length == 0 or (length > 0.5 and rate <= gain / 10)):
+            alpha_bar = point.a.sum() + small.fixed_mass
+            enough = length > 0.5 and rate <= gain / 10 and gain >= SMALL_GAIN * alpha_bar
+            if not guess and (length == 0 or enough):
                 return point, descent, steps, True
             # This is what the gradient costs the certificate.
             cost = inner(descent[:, :-1], descent[:, :-1]) / small.penalty
             cost += np.abs(descent[:, -1]).sum() / 10
-            if cost <= max(gain, self.noise * (point.a.sum() + small.fixed_mass)):
+            if cost <= max(gain, self.noise * alpha_bar):
                 return point, descent, steps, True
         return point, descent, budget, False
 
