@@ -15,6 +15,9 @@ from gamekit.solver.inner.terms import drops
 
 #: The intercept acts as a constant feature with this share of a row's mean squared length.
 LEVEL = 0.05
+#: Under a strong penalty it is longer, so that one term can move the intercept this far, but no
+#: more than the second number of times a row's.
+REACH, LONGEST_LEVEL = 0.02, 10
 #: A run of terms has about this many entries, in a working set too large for the cache.
 RUN, CACHED = 4096, 2**19
 #: To read a row takes as long as this many more entries, and a move beside it this many times.
@@ -23,6 +26,8 @@ VISIT, MOVED = 50, 2.5
 MOST_WORK = 1e9
 #: Newton's method takes about this many steps to gain a digit.
 STEPS_PER_DIGIT = 6
+#: From a relative gap above the first number, it takes the second times as many.
+ROUGH, ROUGH_STEPS = 1e-3, 3
 #: The ascent ends once it has fallen this many digits behind that.
 PATIENCE = 0.5
 #: A batch has at least this many epochs, and no more than this many times those before it.
@@ -36,7 +41,7 @@ AIM = 0.5
 def batches(small: Subproblem, start: Iterate, tolerance: float) -> Iterator[tuple[Offer, bool]]:
     """After each batch of epochs, which counts as one step, an offer and whether more follow."""
     kinds, penalty = small.kinds, small.penalty
-    level = math.sqrt(LEVEL * small.row_squares.mean()) or 1.0 if small.intercept else 1.0
+    level = _level(small) if small.intercept else 1.0
     terms = small.terms._replace(level=small.terms.level * level) if level != 1 else small.terms
     alpha, direction = start.alpha.copy(), start.direction.copy()
     a, moves, radius_sum = alpha * small.mass, small.moves(direction), small.fixed_radius.copy()
@@ -63,14 +68,15 @@ def batches(small: Subproblem, start: Iterate, tolerance: float) -> Iterator[tup
     queue = np.zeros((2, len(terms.row)), np.int64)
     velocity, losses = np.zeros((2, len(alpha)))
     duals = Duals(alpha, theta, centre, velocity, losses, queue, small.row_squares)
-    least, credit, total, weights = math.inf, 0.0, 0.0, theta.size
+    least, credit, total, weights, rough = math.inf, 0.0, 0.0, theta.size, True
     for batch in count():
         curved = number(on_kinks(alpha))
         # Where more margins are on a kink than there are weights, Newton's method needs fewer.
         curved = min(curved, max(curved // 2, weights))
-        digit = STEPS_PER_DIGIT * newton_system.step_cost(small, curved)
-        budget = max(EPOCHS * epoch, min(digit, max(GROWTH * total, newton_system.STEP)))
-        budget = min(budget, MOST_WORK)
+        steps = STEPS_PER_DIGIT * (ROUGH_STEPS if rough else 1)
+        digit = steps * newton_system.step_cost(small, curved)
+        wanted = max(EPOCHS * epoch, min(digit, max(GROWTH * total, newton_system.STEP)))
+        budget = min(wanted, MOST_WORK)
         spent = ascend(small.rows, terms, kinds, duals, attack, settings, awake, budget, batch)
         model, residual = theta.copy(), theta * penalty
         model[:, -1], residual[:, -1] = centre * level, (theta[:, -1] - centre) * (penalty / level)
@@ -85,7 +91,7 @@ def batches(small: Subproblem, start: Iterate, tolerance: float) -> Iterator[tup
         # The credit is the digits gained beyond those of Newton's method for the same work.
         least = min(least, abs(value))
         gained = math.log10(least / gap) if 0 < gap < least else 0.0
-        whole = 1 if spent < budget else min(1, spent / epoch / EPOCHS)
+        whole = 1 if spent < budget else budget / wanted
         due = max(spent / digit, LEAST_GAIN * whole) if batch else 0
         credit = min(credit + gained - due, PATIENCE)
         quick = credit > -PATIENCE and gap > 0
@@ -93,4 +99,10 @@ def batches(small: Subproblem, start: Iterate, tolerance: float) -> Iterator[tup
         if not quick:
             return
         least, total, weights = min(least, gap), total + spent, number(model)
-        losses[:] = 1 - margins
+        losses[:], rough = 1 - margins, gap > ROUGH * value
+
+
+def _level(small: Subproblem) -> float:
+    """The size of the constant feature that stands for the intercept."""
+    square, strong = small.row_squares.mean(), REACH * small.penalty / small.terms.mass.mean()
+    return math.sqrt(min(max(LEVEL * square, strong), LONGEST_LEVEL * square)) or 1.0

@@ -143,7 +143,8 @@ def ascend(
             goal = max(aim / 2, WAKING * gap)
         if gap <= aim and (waking or (awake is None and count == len(terms.row))):
             break
-        waking = gap <= goal
+        # If no step was left to take, only those asleep can mend the classes' balance.
+        waking = gap <= goal or worst == 0
     return work
 
 
