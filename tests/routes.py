@@ -13,7 +13,8 @@ def take_route(route, monkeypatch):
         monkeypatch.setattr(problems, "SMALL", 0)
         monkeypatch.setattr(subproblem, "SHARED", 1)
     if route in ("factorised", "iterative"):
-        monkeypatch.setattr(ascent, "MOST_WORK", 1)  # One epoch at a time gains too little.
+        monkeypatch.setattr(ascent, "MOST_WORK", 1)  # Newton's method follows a single epoch.
+        monkeypatch.setattr(ascent, "PATIENCE", 0)
         monkeypatch.setattr(newton_system, "BLOCK", 1)
         monkeypatch.setattr(newton_system, "FEW_WEIGHTS", 0)
     if route == "iterative":

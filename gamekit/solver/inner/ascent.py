@@ -91,7 +91,7 @@ def batches(small: Subproblem, start: Iterate, tolerance: float) -> Iterator[tup
         # The credit is the digits gained beyond those of Newton's method for the same work.
         least = min(least, abs(value))
         gained = math.log10(least / gap) if 0 < gap < least else 0.0
-        whole = 1 if spent < budget else budget / wanted
+        whole = 1 if spent < budget else max(budget / wanted, 1 / EPOCHS)
         due = max(spent / digit, LEAST_GAIN * whole) if batch else 0
         credit = min(credit + gained - due, PATIENCE)
         quick = credit > -PATIENCE and gap > 0
