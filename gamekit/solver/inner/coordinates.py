@@ -21,6 +21,8 @@ ASLEEP = 1e100
 #: A step repeats this share of the last, which saves about a third of the epochs. From about 0.6
 #: the random order's noise grows instead.
 MOMENTUM = 0.4
+#: It does so only after an epoch that left this share of the gap. It would hold quicker ones back.
+SLOW = 0.8
 #: The least divisor in the adversary's step, whose square is still a normal number.
 TINY = 1e-100
 #: Margins may sleep until the gap has fallen to this share. Then all are looked at again.
@@ -90,7 +92,7 @@ def ascend(
     theta, queue, moves, run = duals.theta, duals.queue, attack.moves, settings.run
     sparse, last, penalty = len(rows.starts) > 0, theta.shape[1] - 1, settings.penalty
     work = turned = aim = goal = worst = 0.0
-    count, waking = len(terms.row), True
+    count, waking, momentum, before = len(terms.row), True, 0.0, np.inf
     for r in range(count):
         _, _, high, low, _, _ = _extremes(terms, duals, r)
         worst = max(worst, high - low)
@@ -117,13 +119,16 @@ def ascend(
             for place in range(queue[1, start], min(queue[1, start] + run, count)):
                 r = queue[0, place]
                 if awake is None:
-                    slack, violation, read = _step_two(rows, terms, duals, attack, settings, r)
+                    slack, violation, read = _step_two(
+                        rows, terms, duals, attack, settings, momentum, r
+                    )
                 else:
                     slack, violation, read = _step_many(
-                        rows, terms, duals, attack, settings, awake, r
+                        rows, terms, duals, attack, settings, momentum, awake, r
                     )
                 gap, worst, reads = gap + terms.mass[r] * slack, max(worst, violation), reads + read
         work += (reads + 1) * settings.read_cost
+        momentum, before = MOMENTUM if gap > SLOW * before else 0.0, gap
 
         # The intercept is the multiplier of the classes' balance, and this is its update.
         for k in range(len(theta)):
@@ -150,7 +155,13 @@ def ascend(
 
 @compiled(inner=True)
 def _step_two(
-    rows: Rows, terms: Terms, duals: Duals, attack: Attack, settings: Settings, term: int
+    rows: Rows,
+    terms: Terms,
+    duals: Duals,
+    attack: Attack,
+    settings: Settings,
+    momentum: float,
+    term: int,
 ) -> tuple[float, float, int]:
     """The best α for a term with one margin.
 
@@ -165,7 +176,7 @@ def _step_two(
     elif moves.size:
         loss += attack.drop[g] - attack.pending[g] * attack.squares[g] * settings.stiffness
     duals.losses[r], slack = loss, max(loss, 0.0) - alpha * loss
-    push, duals.velocity[r] = MOMENTUM * duals.velocity[r], 0.0
+    push, duals.velocity[r] = momentum * duals.velocity[r], 0.0
     if slack == 0:
         return 0.0, 0.0, 1
     size, pace = (
@@ -187,7 +198,14 @@ def _step_two(
 
 @compiled(inner=True)
 def _step_many(
-    rows: Rows, terms: Terms, duals: Duals, attack: Attack, settings: Settings, awake: Array, r: int
+    rows: Rows,
+    terms: Terms,
+    duals: Duals,
+    attack: Attack,
+    settings: Settings,
+    momentum: float,
+    awake: Array,
+    r: int,
 ) -> tuple[float, float, int]:
     """The same with many margins: α moves from the one of least loss to the one of most."""
     alpha, theta, moves, reads = duals.alpha, duals.theta, attack.moves, 1
@@ -214,7 +232,7 @@ def _step_many(
                 size = max(size - 2 * row_dot(rows, i, moves, terms.kind[a]), size * ROUNDING)
             curvature += size if swap else 2 * size
     push = -duals.velocity[down] if up == ZERO else duals.velocity[up]
-    step = (high - low) / (pace * curvature) + MOMENTUM * push
+    step = (high - low) / (pace * curvature) + momentum * push
     step = max(
         min(rest if down == ZERO else alpha[down], step), -(rest if up == ZERO else alpha[up])
     )
