@@ -377,7 +377,7 @@ class LinearGame(Game):
         """The exact equilibrium, with a gap of at most `tolerance` times its value.
 
         With many classes the adversary mixes. If the game is not `exact`, this is an `UpperBound`.
-        `start` is a model, or a similar game's equilibrium. If `max_steps` Newton steps
+        `start` is a model, or a similar game's equilibrium. If `max_steps` steps
         are too few, this warns, `converged` is False, and `gap` is the gap that was reached.
         """
         guess = None

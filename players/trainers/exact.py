@@ -15,7 +15,7 @@ from games.abilities import Fittable
 class ExactSVM(Defender):
     """The best response to what it is shown, to a certified relative gap of `tolerance`.
 
-    It warns if `max_steps` Newton steps are too few.
+    It warns if `max_steps` steps are too few.
     """
 
     tolerance: float = field(default=TOLERANCE, validator=rule(positive))
