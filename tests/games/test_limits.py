@@ -133,6 +133,7 @@ LIMITS = {
     "Columns": ("games", "MAX_COLUMNS"),
     "An index": ("games", "MAX_INDEX"),
     "Classes": ("games", "MAX_CLASSES"),
+    "Distinct values": ("games.files", "MAX_LEVELS"),
     "One of MNIST's": ("games.datasets", "MAX_BYTES"),
     "A Gambit file": ("games.matrix", "MAX_BYTES"),
     "A saved model": ("games.analysis", "MAX_BYTES"),
