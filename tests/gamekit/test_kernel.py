@@ -1,6 +1,7 @@
 """The kernel against autograd on rows that are really perturbed."""
 
 import itertools
+from functools import partial
 
 import numpy as np
 import pytest
@@ -148,11 +149,12 @@ def test_every_pass_over_float32_rows(form, copy, small_parts, device):
     assert_matches(clean.value_and_gradient(theta), autograd(risk, theta))
 
 
-def test_no_digit_depends_on_the_threads_or_on_a_copy(small_parts, monkeypatch):
+def test_no_digit_depends_on_the_threads_or_on_a_copy(small_parts, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
     rng, X, y = data(n=401)
     theta, found = torch.tensor(rng.normal(size=7)), []
     for threads, copy in (1, True), (3, True), (3, False):
-        monkeypatch.setattr(torch, "get_num_threads", lambda threads=threads: threads)
+        torch.set_num_threads(threads)
         robust = LinearGame(X, y, 0.1, loss="logistic", copy=copy, device="cpu").robust
         parts = robust.gradient(theta), robust.scores(theta), robust.row_sum(robust.mass)
         found.append(torch.cat(parts))

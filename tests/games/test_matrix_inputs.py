@@ -108,7 +108,9 @@ def test_payoffs_that_span_twenty_powers_of_ten_are_solved(seed):
 def test_a_long_solve_stops_at_ctrl_c_and_leaves_no_process():
     # With such heavy tails the actions in play cannot be guessed, so the whole programme is solved.
     table = "numpy.random.default_rng(0).standard_cauchy((1500, 1500))"
-    code = f"import games, numpy; games.MatrixGame({table}).solve()"
+    # A shell's background job starts with SIGINT ignored.
+    listen = "signal.signal(signal.SIGINT, signal.default_int_handler)"
+    code = f"import games, numpy, signal; {listen}; games.MatrixGame({table}).solve()"
     with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.PIPE) as script:
         try:
             parent, busy = psutil.Process(script.pid), []

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pytest
 import scipy.sparse
+from scipy.stats import entropy
 from sklearn.base import clone
 from sklearn.datasets import load_iris, load_wine, make_blobs
 from sklearn.linear_model import LogisticRegression
@@ -135,3 +136,16 @@ def test_a_game_keeps_a_copy_of_a_map_that_can_change(tmp_path):
     game = LinearGame(view, Y, 0.05)
     writable[:] = 0
     assert game.solve().value == LinearGame(X, Y, 0.05).solve().value
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("seed", [0, 9])
+def test_logistic_classes_of_very_unequal_weight(seed, classes):
+    X, y = make_blobs(50, centers=classes, cluster_std=20, random_state=seed)
+    weights = {0: 1e3, 1: 1e-4, 2: 1e-4}
+    weights = {label: weights[label] for label in range(classes)}
+    ours = RobustClassifier(0, loss="logistic", class_weight=weights).fit(X, y)
+    assert ours.gap_ <= 1e-6 * ours.value_
+    # The best constant scores each class by the logarithm of its share of the weight.
+    shares = np.bincount(y, [weights[label] for label in y])
+    assert ours.value_ <= entropy(shares) * (1 + 1e-6)

@@ -210,7 +210,9 @@ class Stage:
     def _hessian(self, point: Point, alpha: Array) -> Hessian:
         small, links, kappa = self.small, None, None
         curvature, origin = np.empty(len(alpha)), np.empty(len(small.terms.row))
-        scale = self.sigma if small.kinked else MIN_CURVATURE * alpha.max()
+        scale = self.sigma
+        if not small.kinked:  # A tiny α still counts if its row is far heavier than the others.
+            scale = MIN_CURVATURE * (alpha * small.mass).max() / small.mass.max()
         rank = smoothed.curvatures(small.terms, alpha, small.kinked, scale, curvature, origin)
         if small.attacked:
             slopes, normal = balls.jacobian(small.order, point.target, point.direction)
