@@ -47,14 +47,14 @@ def chosen_classes(
     """The labels to use, as the file spells them."""
     values, firsts, counts = np.unique(y, return_index=True, return_counts=True)
     found = values.tolist()
-    listed = _tally(y)
     if asked is None:
         if len(found) < 2:
-            raise table.error(f"there is only one class, {listed}", column=column)
+            raise table.error(f"there is only one class, {_tally(y)}", column=column)
         if len(found) > 2 and (doubt := _doubt(values, counts)):
             raise table.error(
-                f"there are {len(found):,} classes, {listed}, but {doubt}; the rarest is first met "
-                f"at {table.place(int(firsts[counts.argmin()]))}; choose the classes with --classes"
+                f"there are {len(found):,} classes, {_tally(y)}, but {doubt}; the rarest is first "
+                f"met at {table.place(int(firsts[counts.argmin()]))}; choose the classes with "
+                "--classes"
                 + ", or another column with --label (they count from 1)"
                 * (column is not None),
                 column=column,
