@@ -3,6 +3,8 @@
 `rows` is (x,) for a dense matrix, and (starts, columns, values) for one in CSR form. Numba keeps
 only the branch for the form that it is given. Each loop reads the rows that `index` lists, four at
 a time: that keeps four reads from memory under way, and touches the vector a quarter as often.
+The four come one from each quarter of the index. Short rows that lie side by side would make one
+stream of reads, out of order, which the processor cannot foresee.
 """
 
 from __future__ import annotations
@@ -19,11 +21,11 @@ Four: TypeAlias = tuple[int, int, int, int]
 
 
 @compiled(inner=True)
-def _four(index: np.ndarray, place: int) -> Four:
-    """The four rows from this place on. Past the end, the last one stands in."""
+def _four(index: np.ndarray, place: int, quarter: int) -> Four:
+    """The row at this place of each quarter. Past the end, the last one stands in."""
     last = len(index) - 1
-    second, third, fourth = min(place + 1, last), min(place + 2, last), min(place + 3, last)
-    return index[place], index[second], index[third], index[fourth]
+    second, third = min(place + quarter, last), min(place + 2 * quarter, last)
+    return index[place], index[second], index[third], index[min(place + 3 * quarter, last)]
 
 
 @compiled(reorder=True, inner=True)
@@ -70,8 +72,9 @@ def products(
     rows: Rows, index: np.ndarray, w: np.ndarray, out: np.ndarray, dots: np.ndarray
 ) -> None:
     """out[k, i] = xᵢ·w[k]. `dots` is room for four numbers."""
-    for place in range(0, len(index), 4):
-        four = _four(index, place)
+    quarter = (len(index) + 3) // 4
+    for place in range(quarter):
+        four = _four(index, place, quarter)
         for k in range(len(w)):
             _dots(rows, four, w[k], dots)
             for r in range(4):
@@ -83,11 +86,12 @@ def add_rows(
     rows: Rows, index: np.ndarray, a: np.ndarray, totals: np.ndarray, weights: np.ndarray
 ) -> None:
     """totals[k] += Σᵢ a[k, i] xᵢ. `weights` is room for four numbers."""
-    for place in range(0, len(index), 4):
-        four = _four(index, place)
+    quarter = (len(index) + 3) // 4
+    for place in range(quarter):
+        four = _four(index, place, quarter)
         for k in range(len(a)):
             for r in range(4):
-                weights[r] = a[k, four[r]] if place + r < len(index) else 0
+                weights[r] = a[k, four[r]] if place + r * quarter < len(index) else 0
             _add(rows, four, weights, totals[k])
 
 
@@ -109,12 +113,12 @@ def sweep(
     The margins are m = zᵢ·w + offsets, with zᵢ = signs[i] xᵢ. No signs stand for ones. `offsets`,
     `mass` and `a` are (places in the index, T), and one row of offsets serves for all.
     """
-    risk = 0.0
-    for first in range(0, len(index), 4):
-        four = _four(index, first)
+    risk, quarter = 0.0, (len(index) + 3) // 4
+    for first in range(quarter):
+        four = _four(index, first, quarter)
         _dots(rows, four, w, work)
         for r in range(4):
-            place, sign, weight = first + r, signs[four[r]] if len(signs) else 1.0, 0.0
+            place, sign, weight = first + r * quarter, signs[four[r]] if len(signs) else 1.0, 0.0
             for t in range(mass.shape[1] if place < len(index) else 0):
                 margin = sign * work[r] + offsets[place if len(offsets) > 1 else 0, t]
                 if hinge:
