@@ -30,7 +30,7 @@ class Coordinates:
         self._view, self._space = view, view.game.space(view.role)
 
     def last(self) -> Tensor:
-        return torch.tensor(self._space.point(self._view.last))
+        return torch.tensor(self._space.point(self._view.last)).contiguous()
 
     def move(self, theta: Tensor) -> Move:
         return self._space.move(theta.numpy().copy())

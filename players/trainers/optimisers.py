@@ -5,22 +5,23 @@ from __future__ import annotations
 import inspect
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from statistics import fmean
 
 import torch
 from attrs import Factory, define
 from torch import Tensor
-from torch.optim.adam import adam
 from torch.optim.lr_scheduler import LRScheduler, ReduceLROnPlateau
 
+from gamekit.base.threads import serially
 from gamekit.view import State
 from games.abilities import Objective
 
-#: The defaults of torch.optim.Adam, which its functional form asks for.
+#: The defaults of torch.optim.Adam, which its fused kernel asks for.
 ADAM = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0.0}
 ADAM |= {"amsgrad": False, "maximize": False}
 #: Fused Adam wakes every thread, however small θ is, which beside a busy process takes a hundred
-#: times as long as the step. So on the CPU it is used only above this size.
+#: times as long as the step. So up to this size it is held to one thread.
 SMALL = 2**15
 
 
@@ -36,7 +37,7 @@ class Plain:
     lr: float
 
     def __attrs_post_init__(self) -> None:
-        self.count = self.theta.new_full((), self.state["step"], dtype=torch.float32)
+        self.count = self.theta.new_empty((), dtype=torch.float32)
 
     def step(self, objective: Objective, batch: Tensor | None, factor: float) -> None:
         theta, state, lr = self.theta, self.state, self.lr * factor
@@ -44,9 +45,11 @@ class Plain:
         if "mean" not in state:
             theta.sub_(gradient, alpha=lr)
             return
-        moments = [state["mean"]], [state["square"]]
-        form = {"fused": theta.is_cuda or theta.numel() > SMALL, "foreach": False, "lr": lr}
-        adam([theta], [gradient], *moments, [], [self.count], **ADAM | form)  # type: ignore[arg-type]
+        tensors = [theta], [gradient], [state["mean"]], [state["square"]]
+        hold = torch.get_num_threads() > 1 and theta.numel() <= SMALL
+        with serially() if hold else nullcontext():
+            # The kernel of Adam(fused=True). With its public wrapper, a step is four times slower.
+            torch._fused_adam_(*tensors, [], [self.count.fill_(state["step"])], lr=lr, **ADAM)
 
     def reread(self) -> None:
         """It holds no copy of θ."""

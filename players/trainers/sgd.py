@@ -210,12 +210,13 @@ class SGD(Defender):
             if not len(state["queue"]):
                 order = streaming.epoch(view.rng) if streaming else view.rng.permutation(rows)
                 state["queue"] = torch.from_numpy(order).to(game.device, non_blocking=True)
-            # An epoch is cut evenly: a last batch of a few rows would take a full, wild step.
-            queue = state["queue"]
-            taken = math.ceil(len(queue) / math.ceil(len(queue) / size))
-            batch, state["queue"] = queue[:taken], queue[taken:]
-            left -= not (self.epochs and len(state["queue"]))
-            yield batch
+            queue, start, end = state["queue"], 0, len(state["queue"])
+            while left and start < end:
+                # An epoch is cut evenly: a last batch of a few rows would take a full, wild step.
+                stop = start + math.ceil((end - start) / math.ceil((end - start) / size))
+                yield queue[start:stop]
+                start, left = stop, left - (stop == end or not self.epochs)
+            state["queue"] = queue[start:]
 
 
 def _as_descended(objective: Objective, view: View[Trainable]) -> Objective:
