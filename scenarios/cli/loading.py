@@ -13,6 +13,14 @@ def preload(module: str) -> None:
         try:
             import_module(module)
             gc.freeze()
-            atexit.register(gc.unfreeze)  # Or Triton reports what was never collected as a leak.
+            atexit.register(_leave)
         finally:
             gc.enable()
+
+
+def _leave() -> None:
+    """The last collections take up to a second, and free only what the exit frees anyway."""
+    if "triton" in sys.modules:
+        gc.unfreeze()  # It reports what was never collected as a leak.
+    else:
+        gc.freeze()
