@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 from attrs import evolve
 
-from games.files.cells import PADDING, decimal_mark, parse
+from games.files.cells import PADDING, decimal_mark, parse_all
 from games.files.table import MAX_BYTES, MAX_COLUMNS, Table, require_cells, some, within
 
 #: How many bytes of a binary cell are kept: enough to tell UUIDs and hashes apart.
@@ -62,13 +62,8 @@ def _of_arrow(
     table: pa.Table, path: Path, layout: str, decimal: str | None, index_levels: int = 0
 ) -> Table:
     columns = list(map(_numbers_or_text, table.columns))
-    texts = {j: column for j, column in enumerate(columns) if column.type == pa.string()}
-    decimal = decimal or decimal_mark(list(texts.values()))
-    numbers, words = np.empty(table.shape, order="F"), {}
-    for j, column in enumerate(columns):
-        numbers[:, j], spelled = parse(column, decimal) if j in texts else (column, None)
-        if spelled is not None:
-            words[j] = spelled
+    decimal = decimal or decimal_mark([c for c in columns if c.type == pa.string()])
+    numbers, words = parse_all(columns, decimal)
     names = [name.strip() for name in table.column_names]
     exact = {j: c for j, c in enumerate(columns) if not pa.types.is_floating(c.type)}
     return Table(path, layout, numbers, names, words, decimal, index_levels, spelling=exact.get)

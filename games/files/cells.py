@@ -9,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gamekit.base.threads import in_parallel
+
 #: The plain, no-break, thin and narrow space.
 SPACES = " \xa0\u2009\u202f"
 PADDING = SPACES + "\t\r\n"
@@ -96,6 +98,21 @@ def parse(column: pa.ChunkedArray, mark: str | None) -> tuple[np.ndarray, np.nda
         if unit == "%":
             values[(values != 0) & ~_match(cells, "%")] = np.nan  # Beside 5%, 7 may mean 7%.
     return values[rows], cells.to_numpy(False)[rows] if np.isnan(values).any() else None
+
+
+def parse_all(
+    columns: Sequence[pa.ChunkedArray], mark: str | None
+) -> tuple[np.ndarray, dict[int, np.ndarray]]:
+    """Columns of text or numbers as (n, d) numbers, and the cells of those that have words."""
+    numbers = np.empty((len(columns[0]) if columns else 0, len(columns)), order="F")
+
+    def fill(j: int) -> np.ndarray | None:
+        column = columns[j]
+        numbers[:, j], words = parse(column, mark) if column.type == pa.string() else (column, None)
+        return words
+
+    found = in_parallel(fill, range(len(columns)))
+    return numbers, {j: words for j, words in enumerate(found) if words is not None}
 
 
 def why_not_a_number(cell: str, mark: str | None) -> str:

@@ -26,6 +26,7 @@ from games.files.cells import (
     decimal_mark,
     is_number,
     parse,
+    parse_all,
 )
 from games.files.header import is_header, is_title
 from games.files.table import MAX_BYTES, MAX_COLUMNS, Table, require_cells, whole, within
@@ -86,11 +87,7 @@ def read_delimited(
         *[f"the title above line {first.line} skipped"] * bool(titles),
         *[f"{kept[-1] + 1 - len(kept)} empty columns not counted"] * (kept[-1] >= len(kept)),
     ]
-    numbers, words = np.empty((len(columns[0]), len(kept)), order="F"), {}
-    for at, j in enumerate(kept):
-        numbers[:, at], spelled = parse(columns[j], decimal)
-        if spelled is not None:
-            words[at] = spelled
+    numbers, words = parse_all([columns[j] for j in kept], decimal)
     found = [names[j] for j in kept] if header else None
     # Numbers are seldom wanted as text, so they are read again and not held.
     again = cache(lambda: _columns(path, text, separator, start, width)[0])
@@ -189,7 +186,7 @@ def _columns(
                 raise ValueError(f"{path}, line {line} has {len(row)} cells, and most have {width}")
 
     require_cells(path, text.count(separator.encode()))
-    if text.count(b'"') % 2:
+    if (quoted := b'"' in text) and text.count(b'"') % 2:
         check_widths(strict=True)  # An open quote would swallow the rows after it.
     names, blank = [str(j) for j in range(width)], PADDING + separator + '"'
     try:
@@ -200,16 +197,16 @@ def _columns(
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=separator,
-                newlines_in_values=True,
+                newlines_in_values=quoted,
                 invalid_row_handler=lambda row: "error" if row.text.strip(blank) else "skip",
             ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
         ).columns
     except pa.ArrowInvalid as cause:
         check_widths(strict=False)
         raise ValueError(f"{path} cannot be read as a table: {cause}") from cause
     # Many tools write TSV with no regard for quotes, so two open ones may swallow rows too.
-    if separator == "\t" and b'"' in text and len(columns[0]) <= text.count(b"\n") - start:
+    if separator == "\t" and quoted and len(columns[0]) <= text.count(b"\n") - start:
         swallowed = (pc.match_substring_regex(column, r"\t.*\n|\n.*\t") for column in columns)
         if any(pc.any(cells).as_py() for cells in swallowed):
             check_widths(strict=True)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import codecs
+import io
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,6 +22,8 @@ COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".zst": "zstd", "
 PARQUET = {".parquet", ".parq", ".pq"}
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 UNREAD = re.compile(r"\.(npy|pkl|pickle|zip|xz|tar|jsonl?|arff|feather|h5|mat|rds)")
+#: Text is decoded in pieces that stay in the cache.
+BLOCK = 2**16
 
 
 def read_table(
@@ -72,22 +76,22 @@ def read_table(
 def _text(path: Path, encoding: str) -> bytes:
     """The file as UTF-8 with plain newlines."""
     within(path, path.stat().st_size, MAX_BYTES, "bytes")
-    raw = bytearray()
+    text = io.BytesIO()
     try:
-        with pa.input_stream(path, COMPRESSIONS.get(path.suffix.lower())) as stream:
-            while block := stream.read(2**22):
-                raw += block
-                within(path, len(raw), MAX_BYTES, "bytes")
-        text = raw.decode(encoding)
+        stream = pa.input_stream(path, COMPRESSIONS.get(path.suffix.lower()))
+        # A stray byte passes here and fails in `encode`, which tells where it is.
+        with io.TextIOWrapper(stream, encoding, "surrogateescape") as decoded:
+            while block := decoded.read(BLOCK):
+                text.write(block.encode())
+                within(path, text.tell(), MAX_BYTES, "bytes")
     except OSError as cause:
         raise OSError(f"{path} cannot be read: {cause}") from cause
-    except LookupError as cause:
-        raise ValueError(f"encoding {encoding!r} is not known") from cause
-    except UnicodeDecodeError as cause:
-        line = raw.count(b"\n", 0, cause.start) + 1
+    except UnicodeEncodeError as cause:
+        line = text.getvalue().count(b"\n") + cause.object.count("\n", 0, cause.start) + 1
         raise ValueError(
             f"{path}, line {line} is not {encoding} text: save the file as UTF-8, or use "
             "--encoding, as in --encoding cp1252 or --encoding utf-16"
         ) from cause
-    del raw
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").encode()
+    except (LookupError, UnicodeError) as cause:
+        raise ValueError(f"encoding {encoding!r} is not known, or not that of {path}") from cause
+    return text.getvalue().removeprefix(codecs.BOM_UTF8)

@@ -13,9 +13,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import scipy.sparse
+import torch
 from attrs import evolve, field, frozen
 
 from gamekit.base import memory
+from gamekit.kernel.matrices import blocks
 from games.files.cells import MISSING, why_not_a_number
 
 #: The most bytes of a file, once it is uncompressed.
@@ -158,10 +160,9 @@ class Table:
         """(n, len(columns)) mask of the missing cells. A sparse table has none, and no mask."""
         if self.sparse:
             return np.zeros((len(self), 0), bool)
-        mask = np.isnan(self.numbers)[:, columns]
-        for at, j in enumerate(columns):
-            if j in self.words:
-                mask[:, at] = self.missing(j)
+        mask = np.zeros((len(self), len(columns)), bool, order="F")
+        for at in np.flatnonzero(self._has_nan[list(columns)]):
+            mask[:, at] = self.missing(columns[at])
         return mask
 
     def require_filled(self, columns: Sequence[int], advice: str) -> None:
@@ -174,7 +175,9 @@ class Table:
         """These columns as a matrix. A cell must be a finite number, or missing and in `fills`."""
         if self.sparse:
             return self.numbers[:, columns]
-        X = np.ascontiguousarray(self.numbers[:, columns])
+        X, places = np.empty((len(self), len(columns))), np.array(columns, int)
+        for rows in blocks(len(self), self.width, torch.device("cpu"), 8):  # One copy, not two.
+            X[rows] = self.numbers[rows, places]
         if fills is not None:
             np.copyto(X, fills, where=self.gaps(columns))
         if (finite := np.isfinite(X)).all():
@@ -201,6 +204,11 @@ class Table:
         where += [] if row is None else [self.place(row)]
         where += [] if column is None else [self.title(column)]
         return ValueError(f"{', '.join(where)}: {fault}")
+
+    @cached_property
+    def _has_nan(self) -> np.ndarray:
+        """(d,) mask of the columns that have a cell which is not a number."""
+        return np.isnan(self.numbers.min(0, initial=0))
 
     @cached_property
     def _places(self) -> dict[str, int]:
