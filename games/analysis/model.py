@@ -163,7 +163,7 @@ class RobustModel:
             "low": low,
             "high": high,
             "spread": self.spread,
-            "coding": self.coding and asdict(self.coding),
+            "coding": self.coding and asdict(self.coding, recurse=False),
         }
         text = json.JSONEncoder(default=lambda array: array.tolist()).encode
         return "{\n" + ",\n".join(f" {text(key)}: {text(x)}" for key, x in record.items()) + "\n}\n"

@@ -38,7 +38,7 @@ class Dataset:
     name: str = "data"
     #: Each choice that was made in reading the data, as a line of text.
     notes: tuple[str, ...] = ()
-    #: How a table's columns became these features, if any held text or were to be filled.
+    #: How a table's columns became these features, if they came from a table.
     coding: Coding | None = None
 
     @row_numbers.default

@@ -63,10 +63,12 @@ def _of_arrow(
 ) -> Table:
     columns = list(map(_numbers_or_text, table.columns))
     decimal = decimal or decimal_mark([c for c in columns if c.type == pa.string()])
-    numbers, words = parse_all(columns, decimal)
+    numbers, words, units = parse_all(columns, decimal)
     names = [name.strip() for name in table.column_names]
     exact = {j: c for j, c in enumerate(columns) if not pa.types.is_floating(c.type)}
-    return Table(path, layout, numbers, names, words, decimal, index_levels, spelling=exact.get)
+    return Table(
+        path, layout, numbers, names, words, units, decimal, index_levels, spelling=exact.get
+    )
 
 
 def _numbers_or_text(column: pa.ChunkedArray) -> pa.ChunkedArray:

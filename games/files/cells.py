@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -43,6 +44,14 @@ def _number_pattern(mark: str, thousands: str) -> re.Pattern[str]:
 NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 
+class Parsed(NamedTuple):
+    #: NaN for a cell that is not a number.
+    values: np.ndarray
+    #: The cells, unless all are numbers.
+    words: np.ndarray | None = None
+    unit: str = ""
+
+
 def is_number(cell: str) -> bool:
     return bool(PLAIN.match(cell) or NUMBER["."].match(cell) or NUMBER[","].match(cell))
 
@@ -71,24 +80,24 @@ def decimal_mark(columns: Sequence[pa.ChunkedArray], separator: str = ",") -> st
     return None if doubtful.any() else "."
 
 
-def parse(column: pa.ChunkedArray, mark: str | None) -> tuple[np.ndarray, np.ndarray | None]:
-    """A column of text as numbers, NaN where it has none, and its cells unless all are numbers.
+def parse(column: pa.ChunkedArray, mark: str | None) -> Parsed:
+    """A column of text as numbers.
 
     A column of true and false is 1 and 0. With no `mark`, a cell that needs one is NaN.
     """
     try:
         _pointed(column[:SURVEY_MIN_ROWS], mark).cast(pa.float64())  # A long cast fails slowly.
-        return _pointed(column, mark).cast(pa.float64()).to_numpy(), None
+        return Parsed(_pointed(column, mark).cast(pa.float64()).to_numpy())
     except pa.ArrowInvalid:
         encoded = column.dictionary_encode().combine_chunks()
     cells, rows = encoded.dictionary, encoded.indices.to_numpy()
     if (truths := _match(cells, f"(?i)^({'|'.join(TRUTHS)})$")).all():
         truth = _match(cells, "(?i)true")[rows]
-        return truth.astype(float), truth
+        return Parsed(truth.astype(float), truth)
     absent = pc.is_in(pc.utf8_lower(cells), pa.array(MISSING)).to_numpy(False)
     if (truths | absent).all():
-        return np.where(absent, np.nan, _match(cells, "(?i)true"))[rows], None
-    values = _floats(_pointed(cells, mark))
+        return Parsed(np.where(absent, np.nan, _match(cells, "(?i)true"))[rows])
+    values, unit = _floats(_pointed(cells, mark)), ""
     formatted = np.isnan(values)
     formatted[formatted] = _match(pc.filter(cells, formatted), NUMBER[mark or "."].pattern)
     if mark is None:
@@ -97,22 +106,26 @@ def parse(column: pa.ChunkedArray, mark: str | None) -> tuple[np.ndarray, np.nda
         values[formatted], unit = _amounts(pc.filter(cells, formatted), mark or ".")
         if unit == "%":
             values[(values != 0) & ~_match(cells, "%")] = np.nan  # Beside 5%, 7 may mean 7%.
-    return values[rows], cells.to_numpy(False)[rows] if np.isnan(values).any() else None
+    return Parsed(
+        values[rows], cells.to_numpy(False)[rows] if np.isnan(values).any() else None, unit
+    )
 
 
 def parse_all(
     columns: Sequence[pa.ChunkedArray], mark: str | None
-) -> tuple[np.ndarray, dict[int, np.ndarray]]:
-    """Columns of text or numbers as (n, d) numbers, and the cells of those that have words."""
+) -> tuple[np.ndarray, dict[int, np.ndarray], dict[int, str]]:
+    """Columns of text or numbers as (n, d) numbers, and the words and units of those with any."""
     numbers = np.empty((len(columns[0]) if columns else 0, len(columns)), order="F")
 
-    def fill(j: int) -> np.ndarray | None:
+    def fill(j: int) -> tuple[np.ndarray | None, str]:
         column = columns[j]
-        numbers[:, j], words = parse(column, mark) if column.type == pa.string() else (column, None)
-        return words
+        found = parse(column, mark) if column.type == pa.string() else Parsed(column)
+        numbers[:, j] = found.values
+        return found.words, found.unit
 
-    found = in_parallel(fill, range(len(columns)))
-    return numbers, {j: words for j, words in enumerate(found) if words is not None}
+    found = list(enumerate(in_parallel(fill, range(len(columns)))))
+    words = {j: cells for j, (cells, _) in found if cells is not None}
+    return numbers, words, {j: unit for j, (_, unit) in found if unit}
 
 
 def why_not_a_number(cell: str, mark: str | None) -> str:

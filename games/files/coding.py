@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Sequence
-from decimal import Decimal
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import pandas as pd
 
 from games.datasets.coding import Coding
 from games.files.cells import is_number
-from games.files.table import FEW_LEVELS, Matrix, Table, folded, require_cells, some
+from games.files.resemblance import unit_factor
+from games.files.table import FEW_LEVELS, Matrix, Table, folded, matched, require_cells, some
 
 #: The level of a text column's missing cells, when they are filled.
 ABSENT = "(missing)"
@@ -29,7 +29,6 @@ NOT_CATEGORIES = {
     "neither numbers nor text": re.compile(r"⟨.*⟩"),
 }
 QUANTITY = re.compile(r"[-+]?[\d.,]+ *([^\d.,]+)")
-DIGITS = re.compile(r"[-+]?[0-9]+([.,][0-9]+)?")
 
 
 def fit_coding(table: Table, columns: Sequence[int], texts: Collection[int], fill: bool) -> Coding:
@@ -52,42 +51,34 @@ def fit_coding(table: Table, columns: Sequence[int], texts: Collection[int], fil
 
 def encode(coding: Coding, table: Table, columns: Sequence[int]) -> tuple[Matrix, list[str]]:
     """The features of a table that has the coding's columns at these places, and notes."""
-    if coding.plain:
+    if table.sparse:
         return table.features(columns), []
     ends, places = np.cumsum(coding.widths), dict(zip(coding.columns, columns, strict=True))
-    require_cells(table.path, len(table) * int(ends[-1]))
-    X, notes = np.zeros((len(table), ends[-1])), []
     numeric = [name for name in coding.columns if name not in coding.levels]
     fills = None if coding.fills is None else [coding.fills[name] for name in numeric]
-    X[:, ~coding.indicators] = table.features([places[name] for name in numeric], fills)
+    values, notes = table.features([places[name] for name in numeric], fills), []
+    for at, name in enumerate(numeric if coding.summaries else ()):
+        if (factor := unit_factor(table, places[name], coding.summaries[name])) != 1:
+            values[~table.missing(places[name]), at] *= factor
+            read = "5% is read as 5" if factor > 1 else "5 is read as 5%"
+            notes.append(f"in {name!r}, {read}, which suits the training rows")
+    if not coding.levels:
+        return values, notes
+    require_cells(table.path, len(table) * int(ends[-1]))
+    X = np.zeros((len(table), ends[-1]))
+    X[:, ~coding.indicators] = values
     for name, end in zip(coding.columns, ends, strict=True):
         if levels := coding.levels.get(name):
-            rows, values = pd.factorize(_spelled(table, places[name]))
-            codes = matched(values, levels)
+            rows, texts = pd.factorize(_spelled(table, places[name]))
+            codes = matched(texts, levels)
             (known,) = (codes[rows] >= 0).nonzero()
             X[known, end - len(levels) + codes[rows[known]]] = 1
             if new := len(table) - len(known):
                 notes.append(
                     f"values of {name!r} that training never had set no indicator: "
-                    f"{some(values[codes < 0])}, in {new:,} of the rows"
+                    f"{some(texts[codes < 0])}, in {new:,} of the rows"
                 )
     return X, notes
-
-
-def matched(texts: Iterable[str], levels: Sequence[str]) -> np.ndarray:
-    """Each text's place among the levels, or -1.
-
-    Failing its spelling, a number goes by its value: other programs write 007 as 7 or 7.0.
-    """
-
-    def value(text: str) -> Decimal | str:
-        return Decimal(text.replace(",", ".")) if DIGITS.fullmatch(text) else folded(text)
-
-    spellings = {folded(level): k for k, level in enumerate(levels)}
-    values: dict[Decimal | str, int] = {}
-    for k, key in enumerate(map(value, levels)):
-        values[key] = -1 if key in values else k
-    return np.array([spellings.get(folded(x), values.get(value(x), -1)) for x in texts], int)
 
 
 def text_columns(table: Table, columns: Sequence[int]) -> list[int]:

@@ -87,11 +87,11 @@ def read_delimited(
         *[f"the title above line {first.line} skipped"] * bool(titles),
         *[f"{kept[-1] + 1 - len(kept)} empty columns not counted"] * (kept[-1] >= len(kept)),
     ]
-    numbers, words = parse_all([columns[j] for j in kept], decimal)
+    numbers, words, units = parse_all([columns[j] for j in kept], decimal)
     found = [names[j] for j in kept] if header else None
     # Numbers are seldom wanted as text, so they are read again and not held.
     again = cache(lambda: _columns(path, text, separator, start, width)[0])
-    table = Table(path, ", ".join(layout), numbers, found, words, decimal, place=place)
+    table = Table(path, ", ".join(layout), numbers, found, words, units, decimal, place=place)
     return evolve(table, spelling=lambda j: again()[kept[j]])
 
 
@@ -170,7 +170,7 @@ def _usual_width(records: list[Record]) -> int:
 
 
 def _are_row_names(column: pa.ChunkedArray) -> bool:
-    values, words = parse(column, ".")
+    values, words, _ = parse(column, ".")
     fractions = not whole(values) if words is None else is_number(str(words[0]))
     return not fractions and len(column.unique()) == len(column)
 
@@ -200,7 +200,9 @@ def _columns(
                 newlines_in_values=quoted,
                 invalid_row_handler=lambda row: "error" if row.text.strip(blank) else "skip",
             ),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+            ),
         ).columns
     except pa.ArrowInvalid as cause:
         check_widths(strict=False)

@@ -15,7 +15,7 @@ from attrs import evolve
 from gamekit.base import validate
 from games.datasets.coding import Coding
 from games.datasets.dataset import Dataset
-from games.files.coding import encode, fit_coding, matched, text_columns
+from games.files.coding import encode, fit_coding, text_columns
 from games.files.formats import read_table
 from games.files.prepare import (
     RAW_UNITS,
@@ -27,8 +27,9 @@ from games.files.prepare import (
     noted,
     standardized,
 )
+from games.files.resemblance import require_in_place, summaries
 from games.files.roles import identifiers, index_columns, label_column, refuse_suspects
-from games.files.table import MAX_CELLS, Label, Matrix, Table, some, within
+from games.files.table import MAX_CELLS, Label, Matrix, Table, matched, some, within
 
 Column = str | int
 
@@ -104,6 +105,7 @@ def read_dataset(
     table, said = complete(table, columns, [target, weights], missing)
     notes += said
     chosen = chosen_classes(table, y := table.classes(target), target, classes)
+    labels = tuple(map(str, np.unique(y).tolist()))
     places, test_y = columns, None
     if held is not None:
         places, held_target = _test_columns(held, table, columns, target, notes)
@@ -120,22 +122,29 @@ def read_dataset(
         notes.append(f"test rows: a share of {split:g} of each class, drawn with seed {seed}")
 
     coding = fit_coding(table, columns, texts, missing == "fill")
+    X = encode(coding, table, columns)[0]
+    if not table.sparse:
+        numbers = X[:, ~coding.indicators] if texts else X
+        numeric = [j for j in columns if j not in texts]
+        coding = evolve(coding, summaries=summaries(table, numeric, numbers))
     if table.header is None and target is not None:
         widths = (table.width, table.width - 1) if target == table.width - 1 else (table.width,)
-        coding = evolve(coding, file_widths=widths)
+        coding = evolve(coding, file_widths=widths, label_place=target, labels=labels)
     if texts:
         listed = some(coding.levels, lambda name: f"{name!r} ({len(coding.levels[name])})")
         notes.append(f"text, as indicators that the adversary cannot change: {listed}")
     data = Dataset(
-        encode(coding, table, columns)[0],
+        X,
         y,
         feature_names=coding.feature_names,
         sample_weight=None if weights is None else _weights(table, weights),
         row_numbers=table.row_numbers,
-        coding=coding if coding.file_widths or not coding.plain else None,
+        coding=None if table.sparse else coding,
         name=str(table.path),
     )
     if held is not None and test_y is not None:
+        if split is None and not (held.header and table.header):
+            require_in_place(held, coding, places)
         X, said = (
             (_by_index(held, coding.columns), []) if held.sparse else encode(coding, held, places)
         )
@@ -159,6 +168,9 @@ def read_features(path: Any, coding: Coding | Sequence[str], **layout: Any) -> M
             f"{len(coding.columns)} that it uses"
         )
     columns = range(len(table.names)) if bare else table.named(coding.columns)
+    if table.header is None:
+        labelled = not bare and coding.label_place in range(table.width)
+        require_in_place(table, coding, [*columns, *[coding.label_place] * labelled])
     if coding.fills is None:
         table.require_filled(columns, "only a model that was solved with --missing fill fills it")
     X, notes = encode(coding, table, columns)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import difflib
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
+from decimal import Decimal
 from functools import cached_property
 from pathlib import Path
 from typing import TypeAlias, TypeVar
@@ -28,6 +30,7 @@ MAX_CELLS = 2**28
 MAX_COLUMNS, MAX_INDEX = 100_000, 5_000_000
 #: A column may have this many categories even if each is in few rows, or looks like a quantity.
 FEW_LEVELS = 10
+DIGITS = re.compile(r"[-+]?[0-9]+([.,][0-9]+)?")
 
 Matrix: TypeAlias = np.ndarray | scipy.sparse.csr_array
 Label: TypeAlias = str | int | float
@@ -47,6 +50,8 @@ class Table:
     header: Sequence[str] | None = None
     #: The (n,) cells of each column that holds text or truth values.
     words: dict[int, np.ndarray] = field(factory=dict)
+    #: The % sign or the currency of each column that has one.
+    units: dict[int, str] = field(factory=dict)
     #: The decimal mark of numbers that were text, or None if the file leaves it open.
     decimal: str | None = "."
     #: How many of the last columns hold a pandas index. They have names, but no numbers.
@@ -225,6 +230,22 @@ def _missing(cells: np.ndarray) -> np.ndarray:
 def folded(name: str) -> str:
     """What is left of a name once it has been through other programs."""
     return " ".join(unicodedata.normalize("NFC", name).casefold().strip(' "').split())
+
+
+def matched(texts: Iterable[str], levels: Sequence[str]) -> np.ndarray:
+    """Each text's place among the levels, or -1.
+
+    Failing its spelling, a number goes by its value: other programs write 007 as 7 or 7.0.
+    """
+
+    def value(text: str) -> Decimal | str:
+        return Decimal(text.replace(",", ".")) if DIGITS.fullmatch(text) else folded(text)
+
+    spellings = {folded(level): k for k, level in enumerate(levels)}
+    values: dict[Decimal | str, int] = {}
+    for k, key in enumerate(map(value, levels)):
+        values[key] = -1 if key in values else k
+    return np.array([spellings.get(folded(x), values.get(value(x), -1)) for x in texts], int)
 
 
 def whole(values: np.ndarray) -> bool:

@@ -61,13 +61,20 @@ class Classifier:
         """(n, K): the chance of each class, if the model was fitted to the logistic loss."""
         return special.softmax(self._of_each_class(scores), axis=1)
 
-    def radii(self, rows: Rows, budget: Region, y: np.ndarray | None = None) -> np.ndarray:
+    def radii(
+        self,
+        rows: Rows,
+        budget: Region,
+        y: np.ndarray | None = None,
+        scores: np.ndarray | None = None,
+    ) -> np.ndarray:
         """(n,): the least multiple of the budget at which another class ties with a row's own.
 
         Its own class is its label in `y`, or else the predicted one. The radius is 0 for a wrong
         answer, and inf where no move is enough. Bounds stay as they are at every multiple.
+        Known `scores` save a pass over the rows.
         """
-        scores, W = self.scores(rows), self.weights
+        scores, W = self.scores(rows) if scores is None else scores, self.weights
         y = self.labels(scores) if y is None else y
         scores, W = self._of_each_class(scores), np.vstack([0 * W, W]) if len(W) == 1 else W
         down, up = (x.numpy(force=True) for x in budget.limits(tuple(self.classes.tolist())))

@@ -27,12 +27,14 @@ def run(args: argparse.Namespace) -> int:
     X = model.features(args.file, **{name: getattr(args, name) for name in layout.OPTIONS})
     if args.out and args.out.exists() and any(map(args.out.samefile, (saved, args.file))):
         raise ValueError(f"--out would overwrite {args.out}, which this command reads")
-    radii = model.radius(X)
-    columns = {"row": np.arange(len(radii)) + 1, "predicted": model.predict(X), "radius": radii}
+    rule = model.classifier
+    labels = rule.labels(scores := rule.scores(X))
+    radii = rule.radii(X, model.unit, labels, scores)
+    columns = {"row": np.arange(len(radii)) + 1, "predicted": labels, "radius": radii}
     columns["robust"] = radii > model.eps
     if model.loss == "logistic":
         names = (f"probability {label}" for label in model.classes)
-        columns |= dict(zip(names, model.predict_proba(X).T, strict=True))
+        columns |= dict(zip(names, rule.probabilities(scores).T, strict=True))
     text = csv_text(pd.DataFrame(columns))
     if args.out is None:
         print(text, end="")

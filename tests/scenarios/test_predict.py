@@ -136,3 +136,67 @@ def test_a_file_without_a_header_cannot_shift_its_columns(gamekit):
     assert gamekit(f"predict found {save('a.csv', [0, 1])}") == gamekit("predict found bare.csv")
     refusal = gamekit(f"predict found {save('b.csv', [0, 1, 'extra'])}", status=2)
     assert "it has 3 columns and no header" in refusal
+
+
+def bare(name, *columns):
+    pd.DataFrame(dict(enumerate(columns))).to_csv(name, header=False, index=False)
+    return name
+
+
+@pytest.mark.parametrize("rows", [1, 5, 90])
+@pytest.mark.parametrize("y", [KIND == 1, KIND, TWO], ids=["truths", "numbers", "text"])
+def test_a_label_or_an_id_in_front_is_noticed(gamekit, y, rows):
+    gamekit(f"solve {bare('train.csv', *X.T, y)} --label -1 --eps 0.1 --out found")
+    a, b, y, ids = *X[:rows].T, y[:rows], np.arange(rows) + 1
+    expected = gamekit(f"predict found {bare('new.csv', a, b)}")
+    for last in y, ["?"] * rows:
+        assert gamekit(f"predict found {bare('new.csv', a, b, last)}") == expected
+    for first in y, ids:
+        refusal = gamekit(f"predict found {bare('new.csv', first, a, b)}", status=2)
+        assert "column 3: the columns seem to be in other places" in refusal
+
+
+def test_other_orders_are_noticed(gamekit):
+    ids, big, y = np.arange(90) + 500, 1000 + X[:, 0], KIND % 2
+    train = bare("train.csv", ids, big, *X.T, y)
+    gamekit(f"solve {train} --drop 1 --eps 0.1 --out found")
+    for columns in (big, *X.T, y), (ids, *X.T[::-1], big, y), (*X.T, big), (ids, big, X[:, 0]):
+        assert "other places" in gamekit(f"predict found {bare('new.csv', *columns)}", status=2)
+    test = bare("test.csv", ids, *X.T, big, y)
+    assert "other places" in gamekit(f"solve {train} --drop 1 --eps 0.1 --test {test}", status=2)
+    # Values that have drifted, or are all of one class, are no reason to stop.
+    for columns in (big + 100, *X.T), (big, X[:, 0], 0 * y), (big[y > 0], *X[y > 0].T):
+        gamekit(f"predict found {bare('new.csv', *columns)}")
+
+
+def test_a_shift_among_columns_of_zeros_and_ones_is_noticed(gamekit):
+    bits = (np.random.default_rng(0).random((300, 9)) < np.resize([0.1, 0.9, 0.5], 9)).astype(int)
+    gamekit(f"solve {bare('train.csv', *bits.T)} --label -1 --eps 0.1 --out found")
+    gamekit("predict found train.csv")
+    assert "other places" in gamekit(f"predict found {bare('new.csv', *np.roll(bits.T, 1, 0))}", 2)
+
+
+@pytest.mark.filterwarnings("ignore:.*which suits the training rows")
+@pytest.mark.parametrize("trained", ["{}%", "{}"])
+def test_a_percent_sign_that_comes_or_goes(gamekit, trained):
+    rates = np.arange(90) % 7 + 10 * (KIND == 1)
+
+    def save(name, form, values=rates):
+        cells = [form.format(value) for value in values]
+        pd.DataFrame({"rate": cells, "label": TWO[: len(cells)]}).to_csv(name, index=False)
+        return name
+
+    def answers(*args):
+        return pd.read_csv(io.StringIO(gamekit(f"predict found {save('new.csv', *args)}")))
+
+    gamekit(f"solve {save('train.csv', trained)} --eps 0.01 --standardize --out found")
+    expected = answers(trained)
+    assert expected["predicted"].tolist() == TWO.tolist()
+    for form in "{}%", "{}":
+        pd.testing.assert_frame_equal(answers(form), expected)
+    if trained == "{}%":
+        pd.testing.assert_frame_equal(answers("{}", rates / 100), expected)
+        pd.testing.assert_frame_equal(answers("{}", rates[:2]), expected[:2])
+        assert "it is in $" in gamekit(f"predict found {save('new.csv', '${}')}", status=2)
+    doubtful = save("new.csv", "{}" if trained == "{}%" else "{}%", [0.1])
+    assert "whether 5% stands for 5 or 0.05" in gamekit(f"predict found {doubtful}", status=2)
