@@ -12,7 +12,9 @@ from sklearn.datasets import load_digits
 from benchmarks import data, peers
 from benchmarks.harness import Comparison, in_turns, timed
 from benchmarks.solvers import excess
+from gamekit import AlternatingBestResponse, play
 from games import Budget, LinearGame
+from players import ExactSVM, WorstCase
 
 
 def cases() -> Iterator[Comparison]:
@@ -26,6 +28,8 @@ def cases() -> Iterator[Comparison]:
     yield against(work, "6,000 Adam steps", peers.joint_adam, data.ten_digits(10_000), 0.1, 0.001)
     yield from one_sided("MNIST 4 v 9", data.mnist(4, 9), 0.05)
     yield from one_sided("sparse", data.words(20_000, 200_000), 0.001)
+    yield from one_sided("sparse, ε = 0.02", data.words(20_000, 200_000), 0.02, positives=False)
+    yield from one_sided("ten digits", data.ten_digits(1000), 0.05, positives=False)
 
 
 def against(
@@ -43,13 +47,26 @@ def against(
     return Comparison(work, name, ours, theirs, excess(found.value, game().worst_case_loss(theta)))
 
 
-def one_sided(name: str, rows: data.Data, eps: float) -> Iterator[Comparison]:
-    """Only the positives move, and only upwards, through a range as wide as the symmetric one."""
-    budgets = Budget(up=2 * eps, classes=[1]), eps
-    solves = [lambda b=b: LinearGame(*rows, b, device="cpu").solve() for b in budgets]
-    work, peer = f"A one-sided budget, {name}", "the symmetric one"
-    yield Comparison(work, peer, *in_turns(solves, 5))
-    yield Comparison(f"{work}: NumPy's peak memory", peer, *map(_peak, solves), unit="MB")
+def one_sided(
+    name: str, rows: data.Data, eps: float, positives: bool = True
+) -> Iterator[Comparison]:
+    """Rows move only upwards, through a range as wide as the symmetric one.
+
+    All classes move in the match. In the solve, just the `positives` may.
+    """
+
+    def solve(budget: Budget | float) -> object:
+        return LinearGame(*rows, budget, device="cpu").solve()
+
+    def match(budget: Budget | float) -> object:
+        game = LinearGame(*rows, budget, device="cpu")
+        return play(game, WorstCase(), ExactSVM(), AlternatingBestResponse(), rounds=4)
+
+    for work, classes in (solve, [1] if positives else None), (match, None):
+        both = [partial(work, budget) for budget in (Budget(up=2 * eps, classes=classes), eps)]
+        title, peer = f"A one-sided {work.__name__}, {name}", "the symmetric one"
+        yield Comparison(title, peer, *in_turns(both, 5))
+        yield Comparison(f"{title}: NumPy's peak memory", peer, *map(_peak, both), unit="MB")
 
 
 def _peak(work: Callable[[], object]) -> float:

@@ -81,12 +81,17 @@ def without_common_shift(problem: Problem) -> tuple[Problem, Tensor | None]:
     if not (isinstance(problem, LinearLoss) and problem.intercept):
         return problem, None
     threat, shifts, radius = problem.threat, problem.threat.shifts, problem.threat.radius
-    if threat.groups is None or shifts is None or radius is None or shifts.shape[:2] != (1, 2):
+    if threat.groups is None or shifts is None or shifts.shape[:2] != (1, 2) or extreme(problem):
         return problem, None
-    negative, positive = shifts[0]
-    if extreme(problem) or not (negative.equal(-positive) and radius[0].equal(radius[-1])):
+    if radius is not None and not radius[0].equal(radius[-1]):
         return problem, None
-    return problem.under(Threat(radius=radius[:1], norm=threat.norm)), positive
+    # These move the signed rows, so the shift that the rows share has opposite signs in them.
+    negative, positive = shifts[0].double() / 2
+    apart = (positive + negative)[None, None]
+    if radius is None:
+        return problem.under(Threat(apart)), positive - negative
+    even = Threat(apart if apart.any() else None, None, radius[:1], threat.norm)
+    return problem.under(even), positive - negative
 
 
 @frozen(eq=False)
