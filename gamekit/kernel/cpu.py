@@ -6,6 +6,7 @@ number of threads.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
@@ -52,7 +53,7 @@ def products(rows: Rows, n: int, w: np.ndarray) -> np.ndarray:
     index, out = np.arange(n), np.empty((len(w), n), w.dtype)
 
     def task(part: slice) -> None:
-        loops.products(rows, index[part], w, out, np.empty(4, w.dtype))
+        loops.products(rows, index[part], w, out, np.empty(8, w.dtype))
 
     in_parallel(task, parts(rows, n))
     return out
@@ -80,19 +81,25 @@ def sweep(
     hinge: bool,
 ) -> tuple[float, np.ndarray, np.ndarray]:
     """The risk, a and Σ aᵢzᵢ of `loops.sweep`."""
-    a, cuts = np.empty_like(mass), parts(rows, len(index), len(w))
-    totals, work = np.zeros((len(cuts), len(w)), w.dtype), np.empty(4, w.dtype)
+    a = np.empty_like(mass)
+
+    def task(part: slice) -> tuple[float, np.ndarray]:
+        own, total = offsets[part] if len(offsets) > 1 else offsets, np.zeros_like(w)
+        outputs = a[part], total, np.empty(4, w.dtype)
+        return loops.sweep(rows, index[part], signs, w, own, mass[part], hinge, *outputs), total
+
+    risk, total = summed(task, parts(rows, len(index), len(w)))
+    return risk, a, total
+
+
+def summed(
+    task: Callable[[slice], tuple[float, np.ndarray]], cuts: list[slice]
+) -> tuple[float, np.ndarray]:
+    """The sums of the number and of the array that the task gives for each part."""
     if len(cuts) == 1:  # A mini-batch is too short a job to spend anything on sharing it.
-        risk = loops.sweep(rows, index, signs, w, offsets, mass, hinge, a, totals[0], work)
-        return risk, a, totals[0]
-
-    def task(k: int) -> float:
-        part = cuts[k]
-        own = offsets[part] if len(offsets) > 1 else offsets
-        outputs = a[part], totals[k], work.copy()
-        return loops.sweep(rows, index[part], signs, w, own, mass[part], hinge, *outputs)
-
-    return sum(in_parallel(task, range(len(cuts)))), a, totals.sum(0)
+        return task(cuts[0])
+    numbers, arrays = zip(*in_parallel(task, cuts), strict=True)
+    return sum(numbers), _total(list(arrays))
 
 
 def row_squares(x: np.ndarray) -> np.ndarray:

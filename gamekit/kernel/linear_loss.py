@@ -112,8 +112,10 @@ class LinearLoss(Risk[Threat]):
     def _host(self) -> HostLoss | None:
         if not takes_loops(self.z) or self.threat.shares is not None:
             return None
-        y, p = self.y.numpy() if self.intercept else None, self.p.numpy()[:, None]
-        return HostLoss(self.z.arrays, host_signs(self.z), y, p, self.lam, self.loss.kinked)
+        # In float64 always, so that the loop is compiled for fewer types.
+        y, p = (x.double().contiguous().numpy() for x in (self.y, self.p))
+        y, lam = y if self.intercept else y[:0], float(self.lam)
+        return HostLoss(self.z.arrays, host_signs(self.z), y, p, lam, self.loss.kinked)
 
     def _differentiate(
         self, theta: Tensor, batch: Tensor | None, valued: bool
