@@ -8,6 +8,7 @@ import torch
 from attrs import Factory, evolve, frozen
 from torch import Tensor
 
+from gamekit.base.threads import serially
 from gamekit.kernel.joint_threat import JointThreat, add_by
 from gamekit.kernel.losses import Loss
 from gamekit.kernel.matrices import Dense, Matrix
@@ -150,15 +151,20 @@ class JointLoss(Risk[JointThreat]):
         if batch is not None:
             y, p = self.y[batch], self.p[batch].mul_(len(self.y) / len(batch))
             rows = evolve(self, x=self.x.rows(batch), y=y, p=p, threat=self.threat.rows(batch))
-        margins, mass = rows.margins(theta), rows.mass.to(theta.dtype)
-        a, W = rows.alpha(margins).mul_(mass[..., None]), self.unflatten(theta)[..., :-1]
-        gradient = rows.row_sum(a).neg_()
+        # After a short call torch's threads spin, and take the cores from the passes over the data.
+        with serially(self.classes * max(len(rows.y), theta.numel())):
+            return rows._on_all_rows(theta, valued)
+
+    def _on_all_rows(self, theta: Tensor, valued: bool) -> tuple[Tensor | float, Tensor]:
+        margins, mass = self.margins(theta), self.mass.to(theta.dtype)
+        a, W = self.alpha(margins).mul_(mass[..., None]), self.unflatten(theta)[..., :-1]
+        gradient = self.row_sum(a).neg_()
         gradient[..., :-1].add_(W, alpha=2 * self.lam)
         if self.threat.radius is not None:
-            gradient[..., :-1] += spread_pairs(rows.radius_sum(a).mul_(rows.worst_directions(W)))
+            gradient[..., :-1] += spread_pairs(self.radius_sum(a).mul_(self.worst_directions(W)))
         if not self.intercept:
             gradient[..., -1] = 0
-        return rows.risk(margins) if valued else 0.0, gradient.flatten(-2)
+        return self.risk(margins) if valued else 0.0, gradient.flatten(-2)
 
 
 def differences(W: Tensor) -> Tensor:
