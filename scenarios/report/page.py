@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 import jinja2
 from attrs import Factory, frozen
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 from pandas import DataFrame
 
@@ -75,7 +76,9 @@ def publish(findings: Findings, folder: Path, name: str, about: str) -> None:
     for title, drawn in findings.figures.items():
         figure = drawn.content
         write(folder / f"{slug(title)}.png", png := plots.png(figure))
-        figure.set_layout_engine("none")  # The layout is done, and is slow to do again.
+        # The layout is done. With any engine, even "none", saving would draw the figure twice.
+        with rc_context({"figure.autolayout": False, "figure.constrained_layout.use": False}):
+            figure.set_layout_engine(None)
         with atomic(folder / f"{slug(title)}.pdf") as file:
             figure.savefig(file, format="pdf")
         width = round(PIXELS * figure.get_figwidth())

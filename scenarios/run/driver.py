@@ -15,7 +15,7 @@ from scenarios.run.playing import Step
 from scenarios.run.store import Store
 from scenarios.run.worker import Action, Task
 from scenarios.spec.builder import Source
-from scenarios.spec.plan import Run
+from scenarios.spec.plan import Plan, Run
 
 
 def complete(store: Store, jobs: int, cluster: object, progress: bool | None) -> None:
@@ -30,7 +30,7 @@ def complete(store: Store, jobs: int, cluster: object, progress: bool | None) ->
         return
     ended = all(reached[run].done or run.number in failed for run in runs)
     jobs = min(jobs, sum(bool(run.code) or not reached[run].done for run in runs))
-    with closing(_engine(jobs, cluster, store.plan.scenario.threads)) as engine:
+    with closing(_engine(jobs, cluster, store.plan)) as engine:
         if ended or not _verified(engine, store, doubtful):
             reached |= {run: store.discard(run) for run in doubtful}
         played = {run: reached[run].rounds for run in runs if not reached[run].done}
@@ -91,12 +91,16 @@ def _steps(
                 yield runs, steps[0]
 
 
-def _engine(jobs: int, cluster: object, threads: int) -> Engine:
+def _engine(jobs: int, cluster: object, plan: Plan) -> Engine:
+    threads = plan.scenario.threads
+    if cluster is None and jobs == 1:
+        return Here(threads, plan.games)
+    plan.release()  # Workers make their own.
     if cluster is not None:
         from scenarios.run.cluster import Cluster
 
         return Cluster(cluster, threads)
-    return Here(threads) if jobs == 1 else Processes(jobs, threads)
+    return Processes(jobs, threads)
 
 
 def _outcome(future: Future[list[Step]]) -> list[Step]:

@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 import time
+from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, suppress
 from typing import Protocol
@@ -15,6 +16,7 @@ import torch
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
+from gamekit import Game
 from scenarios.run.playing import Step
 from scenarios.run.worker import Task, Worker, thread_limit
 from scenarios.spec.builder import Source
@@ -44,18 +46,18 @@ def packed(thing: Task | Source) -> bytes:
 
 
 class Here(ExitStack):
-    """One task at a time, in this process."""
+    """One task at a time, in this process. `games` are those that the plan holds."""
 
     slots = 1
 
-    def __init__(self, threads: int) -> None:
+    def __init__(self, threads: int, games: Mapping[str, Game]) -> None:
         super().__init__()
         self.enter_context(thread_limit(threads))
-        self._worker = Worker()
+        self._worker = Worker(given=games)
 
     def submit(self, task: Task, source: Source) -> Future[list[Step]]:
         if self._worker.source is not source:
-            self._worker = Worker(source)
+            self._worker = Worker(source, self._worker.given)
         future: Future[list[Step]] = Future()
         future.set_result(self._worker.perform(task))
         return future

@@ -2,7 +2,7 @@
 
 import threading
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import torch
@@ -37,6 +37,8 @@ class Worker:
     """One data set, and the games that each thread last made of it."""
 
     source: Source = None
+    #: Games that have been made of it already, by their keys.
+    given: Mapping[str, Game] = Factory(dict)
     _latest: threading.local = Factory(threading.local)
 
     def perform(self, task: Task) -> list[Step]:
@@ -51,7 +53,7 @@ class Worker:
         for key in made.keys() - specs.keys():
             del made[key]
         for key in specs.keys() - made.keys():
-            made[key] = specs[key].make(self.source)
+            made[key] = self.given[key] if key in self.given else specs[key].make(self.source)
         return [made[run.game.key] for run in runs]
 
 

@@ -94,10 +94,14 @@ class Plan:
         self._builder = Builder(scenario.folder, data_folder, device)
         self._specs: dict[str, tuple[Part, Part]] = {}
         self._source: tuple[str, Source] = "", None
-        self._game: tuple[str, Game] | None = None
+        #: The game that was last made, by its key. After planning, only one that serves every run.
+        self.games: dict[str, Game] = {}
+        self._game: Game | None = None  # The same, with the scenario's names for its sides.
         self._grouping = Grouping(scenario.record)
         self._add_runs()
-        self.release()
+        # A user's code may keep state, so its runs get a game that no check has used.
+        if any(run.code or run.game.key not in self.games for run in self.runs):
+            self.release()
         if len(self._named) == 1:
             (self.side_names,) = self._named
         if not self.runs:
@@ -116,16 +120,16 @@ class Plan:
         return self._source[1]
 
     def game(self, run: Run) -> Game:
-        if self._game is None or self._game[0] != run.game.key:
+        if self._game is None or run.game.key not in self.games:
             self.release()
             game, names = run.game.make(self.source(run)), self.scenario.side_names
             named = game.named(*names) if names and isinstance(game, Game) else game
-            self._game = run.game.key, named
-        return self._game[1]
+            self.games, self._game = {run.game.key: game}, named
+        return self._game
 
     def release(self) -> None:
         """Free the game, which is as large as the data."""
-        self._game = None
+        self.games, self._game = {}, None
 
     def _add_runs(self) -> None:
         """In the order of their data and games, so that each is built once."""

@@ -149,6 +149,7 @@ def test_a_missing_extra_says_how_to_install_it(scenario, monkeypatch):
 @pytest.mark.parametrize(("stop", "jobs", "status"), [("SIGINT", 1, 130), ("SIGKILL", 2, -9)])
 def test_the_same_command_resumes_a_long_run(scenario, tmp_path, stop, jobs, status, monkeypatch):
     changes = {"grid": {}, "seeds": 2, "rounds": 20, "adversary.pause": 0.5}
+    changes["measure_every"] = 1  # If the first round is slow, the run is saved right after it.
     scenario = scenario.override(changes | {"data": {"name": "synthetic", "rows": 50, "d": 5}})
     (tmp_path / "long.toml").write_text(scenario.to_toml())
     command = ["compare", str(tmp_path / "long.toml"), "--out", str(tmp_path / "out")]
