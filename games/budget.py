@@ -235,7 +235,7 @@ def _lengths(
     lengths = alignment.per_feature(values, names, width, what, rest)
     least, most = _workable(torch.float64)
     array = lengths.numpy(force=True)
-    low, high = array.min(), array.max()
+    low, high = (values, values) if type(values) is float else (array.min(), array.max())
     if not (least <= low <= high <= most or low == high == 0):
         if len(bad := array[~((array >= 0) & np.isfinite(array))]):
             raise ValueError(f"{what} must be finite and non-negative, not {bad[0]}")

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from attrs import asdict, field, frozen
 
 from gamekit import DEFENDER
@@ -17,6 +16,7 @@ from gamekit.base import validate
 from gamekit.storage import atomic
 from games.arguments import alignment, inputs
 from games.budget import Budget, Region
+from games.compute.devices import CPU
 from games.datasets.coding import Coding
 from games.datasets.dataset import Dataset
 from games.linear import LinearGame, LinearModel
@@ -27,7 +27,6 @@ FORMAT = "gamekit model 2"
 FORMAT_1 = dict.fromkeys(["sides", "movers", "coding", "spread", "lam", "loss"])
 #: The most bytes of a saved model that are read.
 MAX_BYTES = 2**30
-CPU = torch.device("cpu")
 
 
 @frozen(eq=False)

@@ -17,7 +17,7 @@ ClassWeight: TypeAlias = list[float] | Literal["balanced"] | None
 def shares(sample_weight: Tensor | None, numbers: Tensor, classes: inputs.Classes) -> Tensor:
     """(n,) row weights that sum to one. `numbers` has the place of each row's class."""
     if sample_weight is None:
-        return numbers.new_full(numbers.shape, 1 / len(numbers), dtype=torch.float64)
+        return numbers.new_full(numbers.shape, 1 / numbers.numel(), dtype=torch.float64)
     weights = sample_weight.to(numbers.device, copy=True)
     inputs.require_finite(weights, "sample_weight")
     if (weights < 0).any():

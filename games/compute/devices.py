@@ -5,14 +5,17 @@ import warnings
 
 import torch
 
+NAME = re.compile(r"auto|(cpu|cuda)(:(0|[1-9]\d*))?")
+CPU = torch.device("cpu")
+
 
 def choose_device(device: str | torch.device) -> torch.device:
     """The device of this name. "auto" is the current card if it works, and otherwise the CPU."""
     name = str(device)
-    if not re.fullmatch(r"auto|(cpu|cuda)(:(0|[1-9]\d*))?", name):
+    if not NAME.fullmatch(name):
         raise ValueError(f"device must be 'auto', 'cpu' or 'cuda', not {device!r}")
     if name.startswith("cpu") or (name == "auto" and not torch.cuda.is_available()):
-        return torch.device("cpu")
+        return CPU
     if not torch.cuda.is_available():
         raise ValueError(f"device is {device!r}, but torch finds no CUDA card")
     try:
@@ -22,7 +25,7 @@ def choose_device(device: str | torch.device) -> torch.device:
         if name != "auto":
             raise ValueError(f"device is {device!r}, but {reason}") from cause
         warnings.warn(f"using the CPU, because {reason}", stacklevel=2)
-        return torch.device("cpu")
+        return CPU
 
 
 def _working_card(name: str) -> torch.device:

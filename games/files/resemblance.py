@@ -26,8 +26,8 @@ def summaries(table: Table, columns: Sequence[int], X: np.ndarray) -> dict[str, 
     with np.errstate(all="ignore"):
         figures = X.min(0), X.max(0), X.mean(0), (sample == sample.round()).mean(0)
     return {
-        table.names[j]: Summary(*own, table.units.get(j, ""))
-        for j, own in zip(columns, np.transpose(figures).tolist(), strict=True)
+        table.names[j]: Summary(low, high, mean, whole, table.units.get(j, ""))
+        for j, low, high, mean, whole in zip(columns, *(x.tolist() for x in figures), strict=True)
     }
 
 

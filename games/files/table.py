@@ -15,11 +15,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import scipy.sparse
-import torch
 from attrs import evolve, field, frozen
 
 from gamekit.base import memory
 from gamekit.kernel.matrices import blocks
+from games.compute.devices import CPU
 from games.files.cells import MISSING, why_not_a_number
 
 #: The most bytes of a file, once it is uncompressed.
@@ -166,7 +166,7 @@ class Table:
         if self.sparse:
             return np.zeros((len(self), 0), bool)
         mask = np.zeros((len(self), len(columns)), bool, order="F")
-        for at in np.flatnonzero(self._has_nan[list(columns)]):
+        for at in np.flatnonzero(self._has_nan[list(columns)]).tolist():
             mask[:, at] = self.missing(columns[at])
         return mask
 
@@ -181,7 +181,7 @@ class Table:
         if self.sparse:
             return self.numbers[:, columns]
         X, places = np.empty((len(self), len(columns))), np.array(columns, int)
-        for rows in blocks(len(self), self.width, torch.device("cpu"), 8):  # One copy, not two.
+        for rows in blocks(len(self), self.width, CPU, 8):  # One copy, not two.
             X[rows] = self.numbers[rows, places]
         if fills is not None:
             np.copyto(X, fills, where=self.gaps(columns))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import torch
 from attrs import frozen
 from torch import Tensor
@@ -41,24 +43,34 @@ class Probe:
         return self.lower, rescaled(problem, self.theta, scores).value
 
 
-@frozen(eq=False)
+@frozen(eq=False, slots=False)
 class Moments:
     """What a game's rows look like on average. No attack changes it."""
 
+    rows: LinearLoss
     classes: Tensor  # (2, n), as `LinearLoss.by_class`
     sums: Tensor  # (2, d): Σ pᵢzᵢ within each class
-    variance: Tensor  # (d,), of z
-    size: float  # the root mean square of ‖zᵢ‖
-    squares: Tensor  # (d,): each feature's mean square
 
     @classmethod
     @serially()
     def of(cls, rows: LinearLoss) -> Moments:
-        classes = rows.by_class
-        sums = rows.z.rmatvec(classes)
-        squares = rows.z.column_squares(rows.p.to(rows.z.dtype)).double()
-        variance = (squares - sums.sum(0).square()).clamp_(min=0)
-        return cls(classes, sums, variance, float(squares.sum().sqrt()), squares)
+        return cls(rows, classes := rows.by_class, rows.z.rmatvec(classes))
+
+    @cached_property
+    @serially()
+    def squares(self) -> Tensor:
+        """(d,): each feature's mean square."""
+        return self.rows.z.column_squares(self.rows.p.to(self.rows.z.dtype)).double()
+
+    @cached_property
+    def variance(self) -> Tensor:
+        """(d,), of z."""
+        return (self.squares - self.sums.sum(0).square()).clamp_(min=0)
+
+    @cached_property
+    def size(self) -> float:
+        """The root mean square of ‖zᵢ‖."""
+        return float(self.squares.sum().sqrt())
 
     def rounding(self, theta: Tensor, dtype: torch.dtype) -> float:
         """The most that computing θ's scores in this dtype can take off its mean loss."""

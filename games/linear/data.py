@@ -22,7 +22,7 @@ class Data:
     classes: inputs.Classes
     numbers: Tensor  # (n,), on the game's device: each row's place among the classes
     dtype: torch.dtype
-    #: The relative rounding error with which the rows came.
+    #: The relative rounding error with which the rows came. Only bounds ask for it.
     roundoff: float
     copy: bool
 
@@ -42,12 +42,13 @@ class Data:
         features, y_name = rows.read(X, name), name[:-1] + "y"
         dtype, copy = inputs.choose_dtype(dtype, features), copy and not inputs.read_only_map(X)
         footprint.require_rows(features, name, dtype, bounded, device, copy)
-        labels = inputs.labels(alignment.per_row(y, X, "y"), len(features), y_name)
+        labels = inputs.labels(alignment.per_row(y, X, "y"), features.shape[0], y_name)
         classes = classes or inputs.classes_of(labels)
         if len(classes) > 2:
             footprint.require_pairs(len(classes), features.shape, device)
         numbers = torch.from_numpy(inputs.class_numbers(labels, classes, y_name)).to(device)
-        return cls(features, name, classes, numbers, dtype, inputs.roundoff(X), copy)
+        roundoff = inputs.roundoff(X) if bounded else 0.0
+        return cls(features, name, classes, numbers, dtype, roundoff, copy)
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -24,7 +24,7 @@ from gamekit.measure.meters import Metrics, WeightChange
 from gamekit.solver.problems import Problem
 from gamekit.strategies import Move, Strategy
 from gamekit.view import State
-from games.arguments import alignment, weights
+from games.arguments import alignment
 from games.ascent import Ascent
 from games.budget import Region
 from games.compute import devices
@@ -33,13 +33,11 @@ from games.linear import exact, footprint, meters, spaces
 from games.linear.admit import Admission
 from games.linear.certificate import split
 from games.linear.classes.formulation import Formulation
-from games.linear.classes.many import ManyClasses
-from games.linear.classes.two import TwoClasses
 from games.linear.data import Data
 from games.linear.evaluation import Evaluation
 from games.linear.ledger import measures
 from games.linear.moves import LinearModel, Shift
-from games.linear.rows import described
+from games.linear.sample import Sample
 from games.linear.upper_bound import UpperBound
 
 if TYPE_CHECKING:
@@ -116,31 +114,25 @@ class LinearGame(Game):
         self.device = device = devices.choose_device(device)
         data = Data.of(X, y, "X", device, dtype, bounds is not None, copy)
         self.shape, self.dtype, self.classes = data.shape, data.dtype, data.classes
-        self._entries = math.prod(data.shape) if data.features.layout == torch.strided else 0
         d = self.shape[1]
         names = alignment.names_of(X) if feature_names is None else tuple(map(str, feature_names))
         if names is not None and len(names) != d:
             raise ValueError(f"there are {len(names)} feature names, and X has {d} features")
         self.feature_names = names
         budget = Region.of(eps, norm, bounds, d, device, names, fixed)
-        self._weights = alignment.weights(sample_weight, X, self.shape[0])
-        shares = weights.shares(self._weights, data.numbers, self.classes)
-        self._class_weight = weights.of_classes(class_weight, self.classes)
-        p = weights.by_class(shares, data.numbers, self._class_weight)
-        kind: type[Formulation] = TwoClasses if len(self.classes) == 2 else ManyClasses
-        terms = self.lam, LOSSES[loss], bool(intercept)
-        #: The kernel on the clean training rows.
-        self.clean: Problem = kind.rows(data, p, terms)
-        judged, roundoff = None, data.roundoff
+        weights, held = alignment.weights(sample_weight, X, self.shape[0]), None
         if test is not None:
             held = data.held_out(test, alignment.names_of(X) or names, bounds is not None)
-            judged = kind.rows(held, weights.shares(None, held.numbers, self.classes), terms)
-            roundoff = max(roundoff, held.roundoff)
+        terms = self.lam, LOSSES[loss], bool(intercept)
+        self._sample = Sample.of(data, held, weights, class_weight, terms)
+        #: The kernel on the clean training rows.
+        self.clean: Problem = self._sample.rows
         self._marked = None
         if nonrobust is not None:
             self._marked = alignment.mask(nonrobust, names, d, "nonrobust").to(device)
-        form = kind(self.clean, self._admission_under(budget), roundoff)
-        self._adopt(form, Evaluation(form, shares, judged))
+        self._adopt(
+            self._sample.kind(self.clean, self._admission_under(budget), self._sample.roundoff)
+        )
 
     @serially()
     def replace(self, *, eps: Any = None, lam: float | None = None) -> LinearGame:
@@ -150,7 +142,7 @@ class LinearGame(Game):
             validate.positive("lam", lam)
             game.lam, game.clean = float(lam), evolve(self.clean, lam=float(lam))
         budget = self.budget if eps is None else self.budget.resized(eps, self.feature_names)
-        game._adopt(self._form.under(game.clean, self._admission_under(budget)), self._evaluation)
+        game._adopt(self._form.under(game.clean, self._admission_under(budget)))
         return game
 
     def __repr__(self) -> str:
@@ -164,15 +156,10 @@ class LinearGame(Game):
         )
 
     def definition(self) -> dict[str, object]:
-        rows, budget, test = self.clean, self.budget, self._evaluation.test
-        return {
-            "X": self._described,
-            "y": rows.y,
+        rows, budget = self.clean, self.budget
+        return self._sample.definition() | {
             "classes": self.classes,
             "feature_names": self.feature_names,
-            "sample_weight": self._weights,
-            "class_weight": self._class_weight,
-            "test": test and (self._form.parts(test)[0].tensor(), test.y),
             "eps": budget.eps,
             "down_and_up": budget.sides,
             "moving_classes": budget.moving(self.classes),
@@ -222,7 +209,7 @@ class LinearGame(Game):
     def _offers(self, role: Role, name: str) -> bool:
         # An attack on each row separately would be as large as sparse data made dense.
         if name == "ascent":
-            return isinstance(self._form.parts(self.clean)[0], Dense)
+            return isinstance(self._sample.matrices[0], Dense)
         return hasattr(self, name) and name not in self._form.lacks
 
     @serially()
@@ -281,7 +268,7 @@ class LinearGame(Game):
 
     def batch_key(self) -> Hashable:
         """Games on data that may be the same. On little data, a pass is not worth waiting for."""
-        z = self._form.parts(self.clean)[0]
+        z = self._sample.matrices[0]
         alone = self.small or not isinstance(z, Dense) or "share" in self._form.lacks
         return None if alone else (z.shape, z.longest, self.device)
 
@@ -289,10 +276,7 @@ class LinearGame(Game):
         found: list[T] = []
         step = footprint.matches_at_once(self.shape, self.dtype, self.device)
         for some in (slice(start, start + step) for start in range(0, len(jobs), step)):
-            sets = [
-                rows for game in games[some] for rows in (game.clean, game._evaluation.test) if rows
-            ]
-            matrices = [self._form.parts(rows)[0] for rows in sets]
+            matrices = (z for game in games[some] for z in game._sample.matrices)
             dense = [z.data for z in matrices if isinstance(z, Dense)]
             found += sharing.together(jobs[some], dense)
         return found
@@ -438,12 +422,7 @@ class LinearGame(Game):
 
     def _serially(self) -> AbstractContextManager[None]:
         """For work on attacks. On dense rows one may be as large as the data, and need threads."""
-        return serially(self._entries)
-
-    @cached_property
-    def _described(self) -> object:
-        """A digest of the rows, which every save and load asks for."""
-        return described(self._form.parts(self.clean)[0])
+        return serially(self._sample.entries)
 
     @cached_property
     def _models(self) -> Space:
@@ -454,10 +433,10 @@ class LinearGame(Game):
         terms = self.shape, self.clean.intercept, budget, self.classes, self.feature_names
         return Admission(*terms, self.device)
 
-    def _adopt(self, form: Formulation, evaluation: Evaluation) -> None:
+    def _adopt(self, form: Formulation) -> None:
         self._form, self._admission, self.budget = form, form.admission, form.budget
         #: The kernel on the training rows under the worst case.
         self.robust: Problem = form.robust
-        self._evaluation = evaluation.under(form)
+        self._evaluation = Evaluation(form, self._sample.shares, self._sample.test).under(form)
         for cached in "nonrobust", "_models", "minimax_value":
             self.__dict__.pop(cached, None)

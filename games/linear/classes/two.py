@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Self
 
 import torch
@@ -43,7 +43,7 @@ class TwoClasses(Formulation[LinearLoss]):
 
     @staticmethod
     def rows(data: Data, p: Tensor, terms: tuple[float, Loss, bool]) -> LinearLoss:
-        y = data.numbers.new_tensor([-1, 1], dtype=torch.float64).take(data.numbers)
+        y = _signs(data.numbers.device).take(data.numbers)
         return LinearLoss(data.matrix(y), y, p, *terms)
 
     @staticmethod
@@ -56,7 +56,7 @@ class TwoClasses(Formulation[LinearLoss]):
             return rows.under(Threat())
         if budget.bounds is None and budget.even:
             return rows.under(Threat(radius=budget.eps[None], norm=budget.norm))
-        middle, radius = self.box(rows, name, rows.y.new_tensor([-1, 1]))
+        middle, radius = self.box(rows, name, _signs(rows.y.device))
         if budget.bounds is not None:
             return rows.under(Threat(middle[None], None, radius, budget.norm))
         shifts = None if budget.sides is None else middle[None]
@@ -107,11 +107,13 @@ class TwoClasses(Formulation[LinearLoss]):
         worst = self.robust.threat
         if worst.radius is None or solution.direction is None:
             return self.admission.legal_shift(torch.zeros_like(self.budget.eps))
+        if worst.shifts is None and worst.groups is None:
+            u = self.budget.eps * solution.direction
+            return self.admission.legal_shift(self.budget.project(u))
         u = worst.radius * solution.direction
         if worst.groups is not None:
             return self._by_class(u if worst.shifts is None else u.add_(worst.shifts[0]))
-        if worst.shifts is None:
-            return self.admission.legal_shift(self.budget.project(u[0]))
+        assert worst.shifts is not None
         return self.admission.shift(u.add_(worst.shifts[0]))
 
     def ascent(self, theta: Tensor, dtype: torch.dtype) -> LinearAscent:
@@ -168,6 +170,13 @@ class TwoClasses(Formulation[LinearLoss]):
     @cached_property
     def _rivals(self) -> Tensor:
         return torch.nn.functional.one_hot(1 - self._numbers, 2).double()
+
+
+@cache
+@torch.inference_mode(False)
+def _signs(device: torch.device) -> Tensor:
+    """(2,): the y of each class."""
+    return torch.tensor([-1, 1], dtype=torch.float64, device=device)
 
 
 def _climb(
