@@ -22,6 +22,8 @@ from gamekit.solver.problems import P, Problem, capacity, data, host
 
 #: Rows shorter than this are copied together: scattered, each costs more to find than to read.
 SHORT = 128
+#: Data of up to this many entries is little.
+LITTLE = 2**16
 NO_ROWS = Rows(
     np.empty((0, 0)), np.empty((0, 0), np.float32), *map(np.empty, (0, 0, 0), ("i8", "u4", "f8"))
 )
@@ -203,6 +205,8 @@ class WorkingSet:
             problem.loss.kinked,
             problem.intercept,
             float(problem.threat.norm.order),
+            8 * capacity(problem),
+            layout.data.shape.numel() <= LITTLE,
         )
         return cls(small, terms, kept, fixed, columns)
 

@@ -9,9 +9,11 @@ from itertools import count
 import numpy as np
 
 from gamekit.solver.inner import balls, newton_system
-from gamekit.solver.inner.coordinates import ROUNDING, Attack, Duals, Settings, ascend
-from gamekit.solver.inner.subproblem import Iterate, Offer, Subproblem, number, on_kinks
-from gamekit.solver.inner.terms import drops
+from gamekit.solver.inner.coordinates import ROUNDING, Base, Duals, Settings, ascend
+from gamekit.solver.inner.row_cache import RowCache, aligned
+from gamekit.solver.inner.subproblem import BALANCING, Iterate, Offer, Subproblem, inner, number, on_kinks
+from gamekit.solver.inner.terms import Array, moments
+from gamekit.solver.inner.turns import Attack
 
 #: The intercept acts as a constant feature with this share of a row's mean squared length.
 LEVEL = 0.05
@@ -20,8 +22,11 @@ LEVEL = 0.05
 REACH, LONGEST_LEVEL = 0.02, 10
 #: A run of terms has about this many entries, in a working set too large for the cache.
 RUN, CACHED = 4096, 2**19
-#: To read a row takes as long as this many more entries, and a move beside it this many times.
-VISIT, MOVED = 50, 2.5
+#: To read a row takes as long as this many more entries.
+VISIT = 50
+#: An entry of the row cache takes this share of the time of one of the data: with two classes, and
+#: with many.
+DENSE = (0.6, 0.8)
 #: A batch of epochs has at most this much work, in dense entries, so that Ctrl-C is answered.
 MOST_WORK = 1e9
 #: Newton's method takes about this many steps to gain a digit.
@@ -36,38 +41,49 @@ EPOCHS, GROWTH = 8, 2
 LEAST_GAIN = 0.3
 #: The ascent's own estimate of its gap is rough, so it aims at this share of the tolerance.
 AIM = 0.5
+#: Rows are centred on the mean of about this many entries, in at least the second many rows, if it
+#: is the third number of times as long as their noise would make it.
+CENTRE_ENTRIES, CENTRE_ROWS, SIGNIFICANT = 2**16, 32, 2
+#: Float32 has the range for squared lengths and penalties within this factor of 1.
+SINGLE_RANGE = 1e12
 
 
 def batches(small: Subproblem, start: Iterate, tolerance: float) -> Iterator[tuple[Offer, bool]]:
     """After each batch of epochs, which counts as one step, an offer and whether more follow."""
-    kinds, penalty = small.kinds, small.penalty
-    level = _level(small) if small.intercept else 1.0
+    kinds, penalty, dtype = small.kinds, small.penalty, _precision(small)
+    (classes, width), count_ = start.theta[:, :-1].shape, len(small.terms.row)
+    centre, level = _constant_feature(small) if small.intercept else (np.zeros(width), 1.0)
     terms = small.terms._replace(level=small.terms.level * level) if level != 1 else small.terms
     alpha, direction = start.alpha.copy(), start.direction.copy()
-    a, moves, radius_sum = alpha * small.mass, small.moves(direction), small.fixed_radius.copy()
-    theta = small.row_sum(a, moves) + small.fixed_sum if a.any() else small.fixed_sum.copy()
+    a, radius_sum, theta = alpha * small.mass, small.fixed_radius.copy(), small.fixed_sum.copy()
+    if a.any():
+        theta += small.row_sum(a, kinds.shifts)
     if small.attacked:
-        theta[:, :-1] -= small.spread(small.fixed_radius * direction)
         balls.radius_sums(kinds, small.by_kind(a), radius_sum)
+        theta[:, :-1] -= small.spread(radius_sum * direction)
     theta /= penalty
-    centre = start.theta[:, -1] / level
-    theta[:, -1] = centre + theta[:, -1] * level
-    work, sizes = np.empty((3, direction.shape[1])), np.einsum("gj,gj->g", moves, moves)
-    attack = Attack(direction, radius_sum, work, moves, sizes, *np.zeros((2, len(moves))))
-    if small.sparse and moves.size:
-        drops(kinds, moves, theta, attack.drop)
+    multiplier = start.theta[:, -1] / level
+    if centred := centre.any():
+        theta[:, :-1] -= theta[:, -1:] * centre
+        multiplier += start.theta[:, :-1] @ centre / level
+    theta[:, -1] = multiplier + theta[:, -1] * level
+    G, moved = len(kinds.pair), max(kinds.shifts.shape[1], direction.shape[1])
+    moves = np.zeros((G, moved), dtype) if small.sparse else aligned(G, width, dtype)
+    attack = Attack(direction, radius_sum, np.empty((3, direction.shape[1])), moves, *np.zeros((3, G)))
+    cache = RowCache.of(0 if small.sparse else count_, centre[: 0 if small.sparse else width] / level, dtype, small.room)
+    base = Base(np.zeros(theta.shape), np.ones(len(alpha)), aligned(classes, width, dtype))
 
-    read = VISIT + small.row_cost * (MOVED if moves.size and not small.sparse else 1)
-    epoch, classes = 1.5 * len(alpha) * read, len(theta)
+    read = VISIT + small.row_cost * (1 if small.sparse else DENSE[classes > 1])
+    epoch = 1.5 * len(alpha) * read
     run = max(1, int(RUN / read)) if epoch > CACHED else 1
-    stiffness = min(classes, 2) * len(moves) / classes / penalty
+    stiffness = min(classes, 2) * G / classes / penalty
     settings = Settings(
         penalty, small.order, small.fixed_mass, read, stiffness, run, AIM * tolerance
     )
     awake = None if classes == 1 else np.empty(len(alpha), bool)
-    queue = np.zeros((2, len(terms.row)), np.int64)
-    velocity, losses = np.zeros((2, len(alpha)))
-    duals = Duals(alpha, theta, centre, velocity, losses, queue, small.row_squares)
+    queue = np.zeros((2, count_), np.int64)
+    velocity, losses, lengths = np.zeros((3, len(alpha)))
+    duals = Duals(alpha, theta, multiplier, velocity, losses, lengths, queue, small.row_squares)
     least, credit, total, weights, rough = math.inf, 0.0, 0.0, theta.size, True
     for batch in count():
         curved = number(on_kinks(alpha))
@@ -77,17 +93,26 @@ def batches(small: Subproblem, start: Iterate, tolerance: float) -> Iterator[tup
         digit = steps * newton_system.step_cost(small, curved)
         wanted = max(EPOCHS * epoch, min(digit, max(GROWTH * total, newton_system.STEP)))
         budget = min(wanted, MOST_WORK)
-        spent = ascend(small.rows, terms, kinds, duals, attack, settings, awake, budget, batch)
-        model, residual = theta.copy(), theta * penalty
-        model[:, -1], residual[:, -1] = centre * level, (theta[:, -1] - centre) * (penalty / level)
+        spent = ascend(
+            small.rows, terms, kinds, duals, base, cache, attack, settings, awake, budget, batch
+        )
+        model = theta.copy()
+        model[:, -1] = multiplier * level
         # A row that came and went leaves its rounding in the weights.
         sizes = np.abs(model[:, :-1])
         model[:, :-1][sizes < ROUNDING * sizes.max()] = 0
         if len(model) > 1 and small.attacked:
             inside = balls.interior(small.order, direction) & (radius_sum > 0)
             balls.fuse(kinds.ends, inside, model, np.empty(len(model), np.int64))
-        value, margins = small.primal(model, small.margins(model))
-        gap = value - small.dual(alpha, residual, model)
+        base.theta[:, :-1], base.theta[:, -1] = model[:, :-1], multiplier
+        if centred:
+            model[:, -1] -= model[:, :-1] @ centre
+        value, margins = small.primal(model, shifted := small.margins(model))
+        base.losses[:], imbalance = 1 - shifted, (theta[:, -1] - multiplier) * (penalty / level)
+        gap = value - small.lagrangian(model, shifted, alpha, radius_sum * direction)
+        if len(model) > 1 and small.attacked:
+            gap += penalty / 2 * np.square(model - theta)[:, :-1].sum()
+        gap += BALANCING * float(np.abs(imbalance).sum())
         # The credit is the digits gained beyond those of Newton's method for the same work.
         least = min(least, abs(value))
         gained = math.log10(least / gap) if 0 < gap < least else 0.0
@@ -102,7 +127,32 @@ def batches(small: Subproblem, start: Iterate, tolerance: float) -> Iterator[tup
         losses[:], rough = 1 - margins, gap > ROUGH * value
 
 
-def _level(small: Subproblem) -> float:
-    """The size of the constant feature that stands for the intercept."""
-    square, strong = small.row_squares.mean(), REACH * small.penalty / small.terms.mass.mean()
-    return math.sqrt(min(max(LEVEL * square, strong), LONGEST_LEVEL * square)) or 1.0
+def _precision(small: Subproblem) -> type:
+    """On little data float32 saves less than its second batch costs."""
+    kinds = small.kinds
+    if small.little:
+        return np.float64
+    moves = max(max(x.max(initial=0), -x.min(initial=0)) for x in (kinds.shifts, kinds.radius))
+    sizes = small.row_squares.max() + moves**2, small.penalty
+    return np.float32 if 1 / SINGLE_RANGE < min(sizes) <= max(sizes) < SINGLE_RANGE else np.float64
+
+
+def _constant_feature(small: Subproblem) -> tuple[Array, float]:
+    """A centre for the rows, (d,), and the size of the feature that stands for the intercept.
+
+    What all rows share makes every step short, and the intercept can take its place.
+    """
+    terms, width = small.terms, small.fixed_sum.shape[1] - 1
+    sums, square = np.zeros((2, width)), small.row_squares.mean()
+    if not small.sparse:
+        mass = np.zeros(len(terms.row))
+        some = mass[:: max(1, len(mass) // max(CENTRE_ROWS, CENTRE_ENTRIES // width)) | 1]
+        some[:] = 1 / len(some)
+        moments(small.rows, terms._replace(mass=mass), sums)
+        spread = sums[1].sum() - (shared := inner(sums[0], sums[0]))
+        if shared * len(some) > SIGNIFICANT**2 * spread > 0:
+            square = spread
+        else:
+            sums[0] = 0
+    strong = REACH * small.penalty / terms.mass.mean()
+    return sums[0], math.sqrt(min(max(LEVEL * square, strong), LONGEST_LEVEL * square)) or 1.0

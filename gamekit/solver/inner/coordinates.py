@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gamekit.base.compiled import compiled
-from gamekit.solver.inner.balls import difference, project, worst_drop
-from gamekit.solver.inner.terms import NOBODY, Array, Kinds, Rows, Terms, add, dot, row_add, row_dot
+from gamekit.solver.inner.row_cache import RowCache, fetch, moved_add, moved_dot
+from gamekit.solver.inner.terms import Array, Kinds, Rows, Terms, dot, sparse_add, sparse_dot
+from gamekit.solver.inner.turns import Attack, renew, take_in, turn
 
 #: In place of a margin: the loss of zero, which holds what a term's α leaves of 1.
 ZERO = -1
@@ -23,8 +24,6 @@ ASLEEP = 1e100
 MOMENTUM = 0.4
 #: It does so only after an epoch that left this share of the gap. It would hold quicker ones back.
 SLOW = 0.8
-#: The least divisor in the adversary's step, whose square is still a normal number.
-TINY = 1e-100
 #: Margins may sleep until the gap has fallen to this share. Then all are looked at again.
 WAKING = 0.02
 #: Knuth's linear congruential generator.
@@ -44,27 +43,24 @@ class Settings(NamedTuple):
 
 
 class Duals(NamedTuple):
-    """α, and what follows from it. The ascent changes all but `squares` in place."""
+    """α, and what follows from it."""
 
     alpha: Array  # (M,)
-    theta: Array  # (K, d + 1): α's residual over the penalty, plus `centre` in the last column
-    centre: Array  # (K,)
+    theta: Array  # (K, d + 1): α's residual over the penalty, plus `multiplier` in the last column
+    multiplier: Array  # (K,)
     velocity: Array  # (M,): its last change
     losses: Array  # (M,): 1 - margin, as last seen
+    sizes: Array  # (M,): the squared length of each margin's moved row, as last seen
     queue: Array  # (2, R): the terms that are awake, and the order of their runs
     squares: Array  # (R,)
 
 
-class Attack(NamedTuple):
-    """The adversary's side of the same."""
+class Base(NamedTuple):
+    """A recent model whose losses are known. Steps add up apart from it, so float32 will do."""
 
-    direction: Array  # (P, d or 0)
-    radius_sum: Array  # (P, d or 0)
-    work: Array  # (3, d or 0)
-    moves: Array  # (G, d or 0)
-    squares: Array  # (G,)
-    pending: Array  # (G,): the change in each kind's Σ mass α since the adversary's last turn
-    drop: Array  # (G,)
+    theta: Array  # (K, d + 1)
+    losses: Array  # (M,), under the known shifts
+    change: Array  # (K, D): the weights of `Duals.theta` less these, and fresher than they are
 
 
 @compiled
@@ -73,6 +69,8 @@ def ascend(
     terms: Terms,
     kinds: Kinds,
     duals: Duals,
+    base: Base,
+    cache: RowCache,
     attack: Attack,
     settings: Settings,
     awake: Array | None,
@@ -89,10 +87,13 @@ def ascend(
     A move is dense, so on sparse rows it stays out of θ until the adversary's turn. Meanwhile the
     drops follow it as if it were at right angles to the rows and to the other moves.
     """
-    theta, queue, moves, run = duals.theta, duals.queue, attack.moves, settings.run
+    theta, queue, run = duals.theta, duals.queue, settings.run
+    moves = max(kinds.shifts.size, kinds.radius.size)
     sparse, last, penalty = len(rows.starts) > 0, theta.shape[1] - 1, settings.penalty
     work = turned = aim = goal = worst = 0.0
     count, waking, momentum, before = len(terms.row), True, 0.0, np.inf
+    _change(base.theta, base.change, theta)
+    renew(kinds, attack, base.theta, base.change, sparse)
     for r in range(count):
         _, _, high, low, _, _ = _extremes(terms, duals, r)
         worst = max(worst, high - low)
@@ -118,13 +119,14 @@ def ascend(
         for start in range(runs):
             for place in range(queue[1, start], min(queue[1, start] + run, count)):
                 r = queue[0, place]
+                i = terms.row[r] if sparse else fetch(rows, terms, cache, r, count)
                 if awake is None:
                     slack, violation, read = _step_two(
-                        rows, terms, duals, attack, settings, momentum, r
+                        rows, terms, duals, base, cache, attack, settings, momentum, r, i
                     )
                 else:
                     slack, violation, read = _step_many(
-                        rows, terms, duals, attack, settings, momentum, awake, r
+                        rows, terms, duals, base, cache, attack, settings, momentum, awake, r, i
                     )
                 gap, worst, reads = gap + terms.mass[r] * slack, max(worst, violation), reads + read
         work += (reads + 1) * settings.read_cost
@@ -132,17 +134,21 @@ def ascend(
 
         # The intercept is the multiplier of the classes' balance, and this is its update.
         for k in range(len(theta)):
-            excess = theta[k, last] - duals.centre[k]
+            excess = theta[k, last] - duals.multiplier[k]
             gap += abs(excess * penalty / terms.level[0]) if excess else 0.0
-            duals.centre[k] += excess
+            duals.multiplier[k] += excess
             theta[k, last] += excess
-        due = work - turned >= TURN * moves.size or gap <= goal or work >= budget or waking
-        if due and moves.size and (sparse or attack.direction.size):
-            _take_in(kinds, attack, theta, penalty, sparse)
-            v, sums = attack.direction, attack.radius_sum
-            gap += turn(kinds.ends, settings.order, penalty, sums, v, theta, attack.work)
-            _renew(kinds, attack, theta, sparse)
-            turned = work = work + TURN * moves.size
+        stale = moves > 0 and (sparse or attack.direction.size > 0)
+        ending = waking or gap <= max(goal, aim) or work >= budget
+        if ending or (stale and work - turned >= TURN * moves):
+            _total(base.theta, base.change, theta)
+            if stale:
+                take_in(kinds, attack, theta, penalty, sparse)
+                v, sums = attack.direction, attack.radius_sum
+                gap += turn(kinds.ends, settings.order, penalty, sums, v, theta, attack.work)
+                _change(base.theta, base.change, theta)
+                renew(kinds, attack, base.theta, base.change, sparse)
+                turned = work = work + TURN * moves
         if waking:
             aim = settings.tolerance * _value(terms, duals, settings)
             goal = max(aim / 2, WAKING * gap)
@@ -158,41 +164,41 @@ def _step_two(
     rows: Rows,
     terms: Terms,
     duals: Duals,
+    base: Base,
+    cache: RowCache,
     attack: Attack,
     settings: Settings,
     momentum: float,
     term: int,
+    i: int,
 ) -> tuple[float, float, int]:
-    """The best α for a term with one margin.
+    """The best α for a term with one margin. Its row is the i-th of the cache, or of sparse `rows`.
 
     Returns what it owed to the gap, how far its loss was from the kink, and the rows read.
     """
-    r, theta, moves, own = np.uint64(term), duals.theta, attack.moves, terms.own[term]
-    i, sign, level, alpha = terms.row[r], terms.sign[r], terms.level[r], duals.alpha[r]
-    loss = 1 - sign * row_dot(rows, i, theta, own) - level * theta[0, -1]
-    g, direct = terms.kind[r], moves.size > 0 and not len(rows.starts)
-    if direct:
-        loss += dot(moves, g, theta, own)
-    elif moves.size:
-        loss += attack.drop[g] - attack.pending[g] * attack.squares[g] * settings.stiffness
+    r, theta, w, own = np.uint64(term), duals.theta, base.change, terms.own[term]
+    g, sign, level, alpha = terms.kind[r], terms.sign[r], terms.level[r], duals.alpha[r]
+    loss = base.losses[r] + attack.drop[g] - level * (theta[0, -1] - base.theta[0, -1])
+    if len(rows.starts):
+        margin = sign * sparse_dot(rows, i, w, own) + _deferred(attack, settings, g)
+        size = duals.squares[r] + attack.squares[g]
+    else:
+        margin, size = moved_dot(cache.rows, i, attack.moves, g, w, own, None)
+    loss -= margin
     duals.losses[r], slack = loss, max(loss, 0.0) - alpha * loss
     push, duals.velocity[r] = momentum * duals.velocity[r], 0.0
     if slack == 0:
         return 0.0, 0.0, 1
-    size, pace = (
-        duals.squares[r] + level * level + attack.squares[g],
-        terms.mass[r] / settings.penalty,
-    )
-    if direct:
-        size = max(size - 2 * sign * row_dot(rows, i, moves, g), size * ROUNDING)
-    duals.alpha[r] = min(max(alpha + loss / (pace * size) + push, 0.0), 1.0)
+    pace = terms.mass[r] / settings.penalty
+    duals.alpha[r] = min(max(alpha + loss / (pace * (size + level * level)) + push, 0.0), 1.0)
     duals.velocity[r] = duals.alpha[r] - alpha
     change = duals.velocity[r] * pace
-    row_add(rows, i, change * sign, theta, own)
+    if len(rows.starts):
+        sparse_add(rows, i, change * sign, w, own)
+    else:
+        moved_add(cache.rows, i, attack.moves, g, change, w, own, None)
     theta[0, -1] += change * level
     attack.pending[g] += change * settings.penalty
-    if direct:
-        add(moves, g, -change, theta, own)
     return slack, abs(loss), 2
 
 
@@ -201,36 +207,39 @@ def _step_many(
     rows: Rows,
     terms: Terms,
     duals: Duals,
+    base: Base,
+    cache: RowCache,
     attack: Attack,
     settings: Settings,
     momentum: float,
     awake: Array,
     r: int,
+    i: int,
 ) -> tuple[float, float, int]:
     """The same with many margins: α moves from the one of least loss to the one of most."""
-    alpha, theta, moves, reads = duals.alpha, duals.theta, attack.moves, 1
-    i, level, own = terms.row[r], terms.level[r], terms.own[r]
-    direct, pace = moves.size > 0 and not len(rows.starts), terms.mass[r] / settings.penalty
-    score = row_dot(rows, i, theta, own) + level * theta[own, -1]
+    alpha, theta, w, reads = duals.alpha, duals.theta, base.change, 0
+    level, own, sparse = terms.level[r], terms.own[r], len(rows.starts) > 0
+    pace = terms.mass[r] / settings.penalty
+    score = sparse_dot(rows, i, w, own) if sparse else 0.0
+    lead = theta[own, -1] - base.theta[own, -1]
     for a in range(terms.first[r], terms.first[r + 1]):
         if awake[a]:
             k, g = terms.rival[a], terms.kind[a]
-            loss = 1 - score + row_dot(rows, i, theta, k) + level * theta[k, -1]
-            if direct:
-                loss += dot(moves, g, theta, own) - dot(moves, g, theta, k)
+            if sparse:
+                margin = score - sparse_dot(rows, i, w, k) + _deferred(attack, settings, g)
+                size = duals.squares[r] + attack.squares[g]
             else:
-                loss += attack.drop[g] - attack.pending[g] * attack.squares[g] * settings.stiffness
-            duals.losses[a], reads = loss, reads + 1
+                margin, size = moved_dot(cache.rows, i, attack.moves, g, w, own, k)
+            margin += level * (lead - (theta[k, -1] - base.theta[k, -1]))
+            duals.losses[a], reads = base.losses[a] + attack.drop[g] - margin, reads + 1
+            duals.sizes[a] = size + level * level
     up, down, high, low, rest, mean = _extremes(terms, duals, r)
     if not high > low:
         return 0.0, 0.0, reads
     curvature, swap = 0.0, up != ZERO and down != ZERO
     for a in (up, down):
-        if a != ZERO:
-            size = duals.squares[r] + level * level + attack.squares[terms.kind[a]] * (1 + swap)
-            if direct:
-                size = max(size - 2 * row_dot(rows, i, moves, terms.kind[a]), size * ROUNDING)
-            curvature += size if swap else 2 * size
+        if a != ZERO:  # In a swap the own class gains and loses the same row, but not its moves.
+            curvature += duals.sizes[a] + (attack.squares[terms.kind[a]] if swap else duals.sizes[a])
     push = -duals.velocity[down] if up == ZERO else duals.velocity[up]
     step = (high - low) / (pace * curvature) + momentum * push
     step = max(
@@ -241,17 +250,25 @@ def _step_many(
     for a in (up, down):
         if a == ZERO:
             continue
-        change, g = step if a == up else -step, terms.kind[a]
+        change, g, k = step if a == up else -step, terms.kind[a], terms.rival[a]
         alpha[a], duals.velocity[a] = min(alpha[a] + change, 1.0), change
         attack.pending[g] += change * terms.mass[r]
-        for k in (own, terms.rival[a]):
-            if k != own or not swap:  # In a swap, the own class gains and loses the same row.
-                row_add(rows, i, change * pace, theta, k)
-                theta[k, -1] += change * pace * level
-            if direct:
-                add(moves, g, -change * pace, theta, k)
-            change = -change
-    return high - mean, high - low, reads + 2
+        theta[own, -1] += change * pace * level
+        theta[k, -1] -= change * pace * level
+        if sparse:
+            sparse_add(rows, i, -change * pace, w, k)
+            if not swap:
+                sparse_add(rows, i, change * pace, w, own)
+        else:
+            moved_add(cache.rows, i, attack.moves, g, change * pace, w, own, k)
+        reads += 1
+    return high - mean, high - low, reads
+
+
+@compiled(inner=True)
+def _deferred(attack: Attack, settings: Settings, g: int) -> float:
+    """About what a kind's margins would gain if its pending move were in θ."""
+    return attack.pending[g] * attack.squares[g] * settings.stiffness
 
 
 @compiled(inner=True)
@@ -312,64 +329,15 @@ def _value(terms: Terms, duals: Duals, settings: Settings) -> float:
     return value
 
 
-@compiled(inner=True)
-def _take_in(kinds: Kinds, attack: Attack, theta: Array, penalty: float, sparse: bool) -> None:
-    """Passes the pending changes of α on to the sums of radii and, if they were deferred, to θ."""
-    moves = attack.moves
-    for g in range(len(moves)):
-        p, change = kinds.pair[g], attack.pending[g]
-        add(kinds.radius, g, change, attack.radius_sum, p)
-        for side in range(2 * sparse):
-            add(moves, g, (2 * side - 1) * change / penalty, theta, kinds.ends[p, side])
-        attack.pending[g] = 0.0
-
-
-@compiled(inner=True)
-def _renew(kinds: Kinds, attack: Attack, theta: Array, sparse: bool) -> None:
-    """The moves in the adversary's new directions."""
-    v, moves = attack.direction, attack.moves
-    for g in range(len(moves)):
-        p = kinds.pair[g]
-        for j in range(v.shape[1]):
-            shift = kinds.shifts[g, j] if kinds.shifts.size else 0.0
-            moves[g, j] = shift + kinds.radius[g, j] * v[p, j]
-        attack.squares[g], attack.drop[g] = dot(moves, g, moves, g), 0.0
-        for side in range(2 * sparse):
-            attack.drop[g] += (1 - 2 * side) * dot(moves, g, theta, kinds.ends[p, side])
+@compiled(reorder=True)
+def _total(base: Array, change: Array, theta: Array) -> None:
+    for k in range(len(theta)):
+        for j in range(theta.shape[1] - 1):
+            theta[k, j] = base[k, j] + change[k, j]
 
 
 @compiled(reorder=True)
-def turn(
-    ends: Array,
-    order: float,
-    penalty: float,
-    radius_sum: Array,
-    v: Array,
-    theta: Array,
-    work: Array,
-) -> float:
-    """Each pair's direction in turn steps towards the best for α. Returns their earlier gap."""
-    gap, pace, width = 0.0, penalty / min(len(theta), 2), v.shape[1]
-    for p in range(len(v) if width else 0):
-        own, rival, top = ends[p, 0], ends[p, 1], TINY
-        # A round ball can only be projected on in its own metric; a box, in any.
-        for j in range(width if order <= 2 else 0):
-            top = max(top, radius_sum[p, j])
-        for j in range(width):
-            size = max(radius_sum[p, j], TINY)
-            reach = 1 / size if order > 2 else size / (top * top) * (size > TINY)
-            work[0, j], work[1, j] = v[p, j], difference(ends, theta, p, j)
-            work[2, j] = v[p, j] = v[p, j] + pace * reach * work[1, j]
-        gap += worst_drop(ends, order, radius_sum, p, p, theta)
-        project(order, v, v, p)
-        exact = rival == NOBODY and order > 2  # A weight is then zero where v is inside the box.
-        for j in range(width):
-            change = (v[p, j] - work[0, j]) * radius_sum[p, j]
-            gap -= radius_sum[p, j] * work[0, j] * work[1, j]
-            zero = exact & (v[p, j] == work[2, j]) & (radius_sum[p, j] > TINY)
-            work[0, j] = work[1, j] if zero else change / penalty
-        for j in range(width):
-            theta[own, j] -= work[0, j]
-        for j in range(width if rival != NOBODY else 0):
-            theta[rival, j] += work[0, j]
-    return gap
+def _change(base: Array, change: Array, theta: Array) -> None:
+    for k in range(len(theta)):
+        for j in range(theta.shape[1] - 1):
+            change[k, j] = theta[k, j] - base[k, j]

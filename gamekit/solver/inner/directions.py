@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from gamekit.solver.inner.coordinates import turn
 from gamekit.solver.inner.terms import Array
+from gamekit.solver.inner.turns import turn
 
 #: Sweeps end once one gains less than this share of the bound, or after so many.
 NEGLIGIBLE, MAX_SWEEPS = 1e-11, 100

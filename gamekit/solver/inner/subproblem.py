@@ -61,6 +61,10 @@ class Subproblem:
     kinked: bool
     intercept: bool
     order: float  # of the adversary's norm
+    #: The bytes that a copy of its rows may take.
+    room: int
+    #: Whether the whole problem has so little data that its time goes on calls, not on reading.
+    little: bool
 
     @property
     def attacked(self) -> bool:
@@ -170,6 +174,18 @@ class Subproblem:
             value -= inner(theta[:, -1], imbalance) + BALANCING * np.abs(imbalance).sum()
         w = residual[:, :-1]
         return float(value + self.fixed_mass - inner(w, w) / (2 * self.penalty))
+
+    def lagrangian(self, theta: Array, margins: Array, alpha: Array, moves: Array) -> float:
+        """The hinge's value at θ if α and the adversary stand still. `moves`, (P, d or 0), is the
+        sum of its moves under α, and the `margins` are those under the shifts.
+
+        At the θ that α implies this is α's lower bound, and an error in θ is only of second order.
+        """
+        w = theta[:, :-1]
+        value = self.penalty / 2 * inner(w, w) + inner(alpha * self.mass, 1 - margins)
+        if self.fixed_mass:
+            value += self.fixed_mass - inner(self.fixed_sum, theta)
+        return value + inner(moves, self.differences(theta)) if self.attacked else value
 
     @cached_property
     def _incidence(self) -> Array:

@@ -74,16 +74,27 @@ def add(x: Array, i: int, factor: float, out: Array, k: int) -> None:
 
 
 @compiled(inner=True)
+def sparse_dot(rows: Rows, i: int, theta: Array, k: int) -> float:
+    total = 0.0
+    for e in range(np.uint64(rows.starts[i]), np.uint64(rows.starts[i + 1])):
+        total += rows.values[e] * theta[k, rows.columns[e]]
+    return total
+
+
+@compiled(inner=True)
+def sparse_add(rows: Rows, i: int, factor: float, out: Array, k: int) -> None:
+    for e in range(np.uint64(rows.starts[i]), np.uint64(rows.starts[i + 1])):
+        out[k, rows.columns[e]] += factor * rows.values[e]
+
+
+@compiled(inner=True)
 def row_dot(rows: Rows, i: int, theta: Array, k: int) -> float:
     """Row i times θ[k]."""
     if len(rows.doubles):
         return dot(rows.doubles, i, theta, k)
     if len(rows.singles):
         return dot(rows.singles, i, theta, k)
-    total = 0.0
-    for e in range(np.uint64(rows.starts[i]), np.uint64(rows.starts[i + 1])):
-        total += rows.values[e] * theta[k, rows.columns[e]]
-    return total
+    return sparse_dot(rows, i, theta, k)
 
 
 @compiled(inner=True)
@@ -94,8 +105,7 @@ def row_add(rows: Rows, i: int, factor: float, out: Array, k: int) -> None:
     elif len(rows.singles):
         add(rows.singles, i, factor, out, k)
     else:
-        for e in range(np.uint64(rows.starts[i]), np.uint64(rows.starts[i + 1])):
-            out[k, rows.columns[e]] += factor * rows.values[e]
+        sparse_add(rows, i, factor, out, k)
 
 
 @compiled
@@ -103,6 +113,8 @@ def moments(rows: Rows, terms: Terms, out: Array) -> None:
     """Adds Σ mass level x to out[0] and Σ mass x² to out[1], each (d,)."""
     for r in range(len(terms.row)):
         i, mass, signed = terms.row[r], terms.mass[r], terms.sign[r] * terms.level[r]
+        if mass == 0:
+            continue
         if len(rows.starts):
             for e in range(np.uint64(rows.starts[i]), np.uint64(rows.starts[i + 1])):
                 out[0, rows.columns[e]] += mass * signed * rows.values[e]
