@@ -30,6 +30,8 @@ from gamekit.solver.working_set import Layout, WorkingSet
 #: A working set is left when its own gap falls to this share of the whole problem's. Once the
 #: whole problem's relative gap is itself this small, the set is trusted and solved to the end.
 GAIN = 0.02
+#: A working set is kept if the whole problem's gap is within this factor of its own.
+SUFFICIENT = 1.2
 #: A search has stalled when so many steps leave this share of its gap.
 STALL, STALL_SHARE = 200, 0.9
 #: A point within this relative gap is a warm start.
@@ -155,7 +157,7 @@ class Search:
             return
         small, budget, ascended = sample.small, min(self.goal.max_steps, SAMPLE_STEPS), False
         start = sample.shrink(layout.zero())
-        for offer in self._offers(small, start, SAMPLE_GAP, math.inf, budget):
+        for offer in self._offers(small, start, SAMPLE_GAP, SAMPLE_GAP, math.inf, budget):
             # The ascent is quicker on all the terms, so it need only have got somewhere here.
             ascended |= self.ascending and offer.gap < STALL_SHARE * offer.value
             if offer.gap <= SAMPLE_GAP * offer.value:
@@ -233,7 +235,7 @@ class Search:
         may_leave, self.left = selection.HEADROOM * size < self.left, math.inf
         start, kept = working.shrink(self.point), None
         hope = max(aim, min(early / before.upper, GAIN)) if before else aim
-        for offer in self._offers(small, start, hope, band, goal.max_steps - self.steps):
+        for offer in self._offers(small, start, hope, aim, band, goal.max_steps - self.steps):
             _, value, gap, steps = offer
             self.steps += steps
             kept = offer if kept is None or not kept.gap < gap else kept
@@ -244,8 +246,14 @@ class Search:
                 # Terms that are fixed wrongly can leave the loss with no least value at all.
                 if before is not None and value < max(before.lower, 0) / 2:
                     return before
-                if reached or gap <= min(early, GAIN * value):
+                if reached:
                     break
+                if gap <= min(early, GAIN * value):
+                    best, kept = self._certify(working.widen(offer.iterate, self.point)), None
+                    # If the other terms add nothing to the gap, the ascent can keep its stride.
+                    if goal.done(best) or not self.ascending or best.gap > SUFFICIENT * gap:
+                        return best
+                    early = 0.0
             elif reached or unsure or self._may_be_enough(offer):
                 chosen = kept if reached else offer
                 best, kept = self._certify(working.widen(chosen.iterate, self.point)), None
@@ -262,14 +270,14 @@ class Search:
         return self._certify(working.widen((kept or offer).iterate, self.point))
 
     def _offers(
-        self, small: Subproblem, start: Iterate, tolerance: float, band: float, budget: int
+        self, small: Subproblem, start: Iterate, hope: float, aim: float, band: float, budget: int
     ) -> Iterator[Offer]:
         """Coordinate ascent for as long as it is the quicker, and then Newton's method."""
         upper, share = math.inf, 1.0
         if self.best is not None:
             share = min(1.0, self.best.gap / self.best.upper)
         if self.ascending:
-            for offer, self.ascending in ascent.batches(small, start, tolerance):
+            for offer, self.ascending in ascent.batches(small, start, hope, aim):
                 yield offer
                 if (budget := budget - offer.steps) <= 0:
                     return
@@ -282,7 +290,7 @@ class Search:
         sharpness = (share + 1e-14) ** -0.5
         sigma = _typical(small, start.alpha) * max(sharpness, BAND_PARTS / band)
         tau = sharpness * (WARM_TAU if share <= ROUGH else COLD_TAU)
-        yield from on_one_thread(small, newton.stages(small, start, sigma, tau, tolerance, budget))
+        yield from on_one_thread(small, newton.stages(small, start, sigma, tau, hope, budget))
 
     def _may_be_enough(self, offer: Offer) -> bool:
         """Whether the caller would be content with the offer, though it is not within tolerance."""

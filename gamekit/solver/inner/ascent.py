@@ -23,10 +23,10 @@ REACH, LONGEST_LEVEL = 0.02, 10
 #: A run of terms has about this many entries, in a working set too large for the cache.
 RUN, CACHED = 4096, 2**19
 #: To read a row takes as long as this many more entries.
-VISIT = 50
+VISIT = 150
 #: An entry of the row cache takes this share of the time of one of the data: with two classes, and
 #: with many.
-DENSE = (0.6, 0.8)
+DENSE = (0.45, 0.8)
 #: A batch of epochs has at most this much work, in dense entries, so that Ctrl-C is answered.
 MOST_WORK = 1e9
 #: Newton's method takes about this many steps to gain a digit.
@@ -48,8 +48,13 @@ CENTRE_ENTRIES, CENTRE_ROWS, SIGNIFICANT = 2**16, 32, 2
 SINGLE_RANGE = 1e12
 
 
-def batches(small: Subproblem, start: Iterate, tolerance: float) -> Iterator[tuple[Offer, bool]]:
-    """After each batch of epochs, which counts as one step, an offer and whether more follow."""
+def batches(
+    small: Subproblem, start: Iterate, hope: float, tolerance: float
+) -> Iterator[tuple[Offer, bool]]:
+    """After each batch of epochs, which counts as one step, an offer and whether more follow.
+
+    It stops once at the relative gap `hope`, on its way to the `tolerance`.
+    """
     kinds, penalty, dtype = small.kinds, small.penalty, _precision(small)
     (classes, width), count_ = start.theta[:, :-1].shape, len(small.terms.row)
     centre, level = _constant_feature(small) if small.intercept else (np.zeros(width), 1.0)
@@ -78,7 +83,7 @@ def batches(small: Subproblem, start: Iterate, tolerance: float) -> Iterator[tup
     run = max(1, int(RUN / read)) if epoch > CACHED else 1
     stiffness = min(classes, 2) * G / classes / penalty
     settings = Settings(
-        penalty, small.order, small.fixed_mass, read, stiffness, run, AIM * tolerance
+        penalty, small.order, small.fixed_mass, read, stiffness, run, AIM * hope, small.little
     )
     awake = None if classes == 1 else np.empty(len(alpha), bool)
     queue = np.zeros((2, count_), np.int64)
@@ -123,6 +128,8 @@ def batches(small: Subproblem, start: Iterate, tolerance: float) -> Iterator[tup
         yield Offer(Iterate(model, alpha.copy(), direction.copy()), value, gap, 1), quick
         if not quick:
             return
+        if gap <= hope * value:
+            settings = settings._replace(tolerance=AIM * tolerance)
         least, total, weights = min(least, gap), total + spent, number(model)
         losses[:], rough = 1 - margins, gap > ROUGH * value
 

@@ -40,6 +40,8 @@ class Settings(NamedTuple):
     #: Terms are shuffled in runs of this many, since memory is far quicker to read in order.
     run: int
     tolerance: float
+    #: Whether to look at every margin before it ends. The caller does so anyway, with threads.
+    checks: bool
 
 
 class Duals(NamedTuple):
@@ -151,8 +153,9 @@ def ascend(
                 turned = work = work + TURN * moves
         if waking:
             aim = settings.tolerance * _value(terms, duals, settings)
-            goal = max(aim / 2, WAKING * gap)
-        if gap <= aim and (waking or (awake is None and count == len(terms.row))):
+            # If nothing woke, the same margins will stay asleep for longer.
+            goal = max(aim / 2, gap * (WAKING if gap > 2 * goal else WAKING * WAKING))
+        if gap <= aim and (waking or not settings.checks):
             break
         # If no step was left to take, only those asleep can mend the classes' balance.
         waking = gap <= goal or worst == 0
