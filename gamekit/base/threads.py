@@ -7,11 +7,13 @@ many short calls runs them `serially`, and shares out its long passes with `in_p
 
 from __future__ import annotations
 
+import ctypes
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import TypeVar
 
@@ -72,7 +74,7 @@ def in_parallel(task: Callable[[P], T], parts: Sequence[P]) -> list[T]:
                 return
             results[number] = task(part)
 
-    helpers = [_pool().submit(work) for _ in range(min(threads, len(parts)) - 1)]
+    helpers = _pool().start(work, min(threads, len(parts)) - 1)
     try:
         work()
     finally:
@@ -83,10 +85,44 @@ def in_parallel(task: Callable[[P], T], parts: Sequence[P]) -> list[T]:
     return [results[number] for number in range(len(parts))]
 
 
-@cache
-def _pool() -> ThreadPoolExecutor:
+class _Pool:
     """It starts a thread only when it has no idle one, so its limit need only be high enough."""
-    return ThreadPoolExecutor(4 * (os.cpu_count() or 1), "gamekit")
+
+    def __init__(self) -> None:
+        self._ids: list[int] = []
+        self._executor = ThreadPoolExecutor(
+            4 * (os.cpu_count() or 1),
+            "gamekit",
+            initializer=lambda: self._ids.append(threading.get_native_id()),
+        )
+
+    def start(self, work: Callable[[], None], helpers: int) -> list[Future[None]]:
+        if sys.platform == "linux":
+            work = self._elsewhere(work)
+        return [self._executor.submit(work) for _ in range(helpers)]
+
+    def _elsewhere(self, work: Callable[[], None]) -> Callable[[], None]:
+        """Keep the helpers off the caller's core until they have begun.
+
+        Torch's idle threads spin for milliseconds after an operation. Linux then sees no free core,
+        and may wake a helper on the caller's own, where the two only take turns.
+        """
+        cores = os.sched_getaffinity(0)
+        others = cores - {_libc().sched_getcpu()}
+        with suppress(OSError):  # There is no other core, or the choice is not ours.
+            for helper in self._ids:
+                os.sched_setaffinity(helper, others)
+
+        def freely() -> None:
+            with suppress(OSError):
+                os.sched_setaffinity(0, cores)
+            work()
+
+        return freely
+
+
+_pool = cache(_Pool)
+_libc = cache(lambda: ctypes.PyDLL(None))
 
 
 if hasattr(os, "register_at_fork"):
