@@ -16,6 +16,7 @@ from attrs import field, frozen
 from torch import Tensor
 from torch.nn.functional import linear
 
+import gamekit.kernel.copies as copies
 import gamekit.kernel.cpu as cpu
 import gamekit.kernel.sharing as sharing
 from gamekit.base.threads import LONG, serially
@@ -197,14 +198,17 @@ class Dense(Matrix):
         return Dense(torch.index_select(self.data, 0, index, out=out), signs=self._signs_of(index))
 
     def columns(self, index: Tensor) -> Dense:
+        if self.compilable:
+            every = np.arange(self.shape[0])
+            some = copies.gather(self.data.numpy(), every, index.numpy())
+            return Dense(torch.from_numpy(some), signs=self.signs)
         return Dense(self.data.gather(1, index.expand(self.shape[0], -1)), signs=self.signs)
 
     def block(self, rows: Tensor, columns: Tensor | None) -> Tensor:
         if columns is None:
             block = self.rows(rows).data
-        elif self.data.is_contiguous():
-            places = (rows[:, None] * self.shape[1] + columns).view(-1)
-            block = self.data.view(-1).index_select(0, places).view(len(rows), -1)
+        elif self.compilable:
+            block = torch.from_numpy(copies.gather(*self.arrays, rows.numpy(), columns.numpy()))
         else:
             block = self.data[rows[:, None], columns].contiguous()
         return self._signed(block.double(), rows)
@@ -293,14 +297,12 @@ class Sparse(Matrix):
 
     @classmethod
     def copy_of(cls, data: Tensor, signs: Tensor | None, device: torch.device) -> Sparse:
-        """A float64 copy of a CSR tensor, with the signs multiplied in."""
+        """A float64 copy of a CSR tensor. The signs are kept apart."""
         starts, columns = (
             x.to(device, copy=True) for x in (data.crow_indices(), data.col_indices())
         )
         values = data.values().to(device, torch.float64, copy=True)
-        if signs is not None:
-            values *= signs.repeat_interleave(starts.diff())
-        return cls(csr_tensor(starts, columns, values, data.shape[1])).paired()
+        return cls(csr_tensor(starts, columns, values, data.shape[1]), signs=signs).paired()
 
     @property
     def dtype(self) -> torch.dtype:
@@ -317,12 +319,18 @@ class Sparse(Matrix):
 
     @cached_property
     def row_squares(self) -> Tensor:
-        return self._with(self._values().square()).matvec(self._values().new_ones(self.shape[1]))
+        if not self.compilable:
+            return self._with(self._values().square()).matvec(self._values().new_ones(self.shape[1]))
+        (starts, _, values), out = self.arrays, np.empty(self.shape[0])
+        copies.sparse_squares(starts, values, out)
+        return torch.from_numpy(out)
 
     def tensor(self) -> Tensor:
         if self.signs is None and self.data.dtype == self.dtype:
             return self.data
-        return Sparse.copy_of(self.data, self.signs, self.data.device).data
+        lengths = self.data.crow_indices().diff()
+        signs = 1 if self.signs is None else self.signs.repeat_interleave(lengths)
+        return self._with(self._values() * signs).data
 
     def rows(self, index: Tensor | slice) -> Sparse:
         starts = self.data.crow_indices()

@@ -39,8 +39,9 @@ MOST_ROWS, MOST_FEATURES = 0.7, 0.8
 HEADROOM = 1.5
 #: It has this many times the terms that are on a kink, whose neighbours are the likeliest to join.
 NEIGHBOURS = 3
-#: The fewest unused features that are added when a working set needs more.
-SPARE_FEATURES = 32
+#: The fewest unused features that are added when a working set needs more, and before that for
+#: each class.
+SPARE_FEATURES, FIRST_SPARE = 32, 6
 #: A residual below this share of what the attack can cancel is left only by its iteration.
 UNCANCELLED = 1e-4
 #: The least half-width of the band of margins in a working set. The first sigma grows as 1 over it.
@@ -144,7 +145,7 @@ def features(problem: Problem, theta: Array, dual: Dual, spare: int) -> Array | 
     used, violation = np.abs(theta[:, :-1]).max(0) > 0, host(_violations(problem, dual))
     count, violators = number(used), number((violation > 1) & ~used)
     most = max(count, SPARE_FEATURES * len(theta))
-    wanted = count + max(spare, SPARE_FEATURES, min(violators + count // 4, most))
+    wanted = count + max(spare, FIRST_SPARE * len(theta), min(violators + count // 4, most))
     if wanted >= MOST_FEATURES * len(used):
         return None
     return np.sort(np.where(used, -math.inf, -violation).argpartition(wanted)[:wanted])
