@@ -1,6 +1,6 @@
 """Shrinks the solver's limits, so that small data takes the routes of large data."""
 
-from gamekit.solver import problems, selection
+from gamekit.solver import problems, selection, working_set
 from gamekit.solver.inner import ascent, newton_system, subproblem
 
 ROUTES = ["working sets", "in place", "factorised", "iterative"]
@@ -9,6 +9,7 @@ ROUTES = ["working sets", "in place", "factorised", "iterative"]
 def take_route(route, monkeypatch):
     monkeypatch.setattr(selection, "FEWEST", 10)
     monkeypatch.setattr(selection, "CHEAP", 0)
+    monkeypatch.setattr(working_set, "LITTLE", 0)
     if route == "in place":
         monkeypatch.setattr(problems, "SMALL", 0)
         monkeypatch.setattr(subproblem, "SHARED", 1)

@@ -155,14 +155,16 @@ class Search:
         problem, layout = self.problem, self.layout
         if (sample := selection.sample(layout)) is None:
             return
-        small, budget, ascended = sample.small, min(self.goal.max_steps, SAMPLE_STEPS), False
-        start = sample.shrink(layout.zero())
+        # Under attack the hinge is far the quicker to solve, and it finds the same features.
+        self.ascending, ascended = self.ascending or layout.attacked, False
+        small, start = evolve(sample.small, kinked=self.ascending), sample.shrink(layout.zero())
+        budget = min(self.goal.max_steps, SAMPLE_STEPS)
         for offer in self._offers(small, start, SAMPLE_GAP, SAMPLE_GAP, math.inf, budget):
             # The ascent is quicker on all the terms, so it need only have got somewhere here.
             ascended |= self.ascending and offer.gap < STALL_SHARE * offer.value
             if offer.gap <= SAMPLE_GAP * offer.value:
                 break
-        self.ascending, rough = ascended, offer.iterate
+        self.ascending, rough = ascended and problem.loss.kinked, offer.iterate
         primal = starts.rescaled(problem, layout.tensor(rough.theta.reshape(-1)))
         if self.best is not None and primal.value >= self.primal.value:
             return

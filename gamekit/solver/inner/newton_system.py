@@ -11,7 +11,7 @@ from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from gamekit.base import threads
 from gamekit.solver.inner import smoothed
@@ -176,7 +176,7 @@ class NewtonSystem:
         intercepts, lent = self._intercepts(hessian, g)
 
         def precondition(r: Array) -> Array:
-            out = _mixed(inverse, r[None])[0]
+            out = _mixed(inverse, r[None].copy())[0]
             out[:, -1] = intercepts @ r[:, -1]
             return out
 
@@ -195,28 +195,30 @@ class NewtonSystem:
 
     def _directly(self, hessian: Hessian, g: Array) -> Array:
         """To eliminate the intercepts centres the features. Then F turns D into I."""
-        small, kappa, shape = self.small, hessian.kappa, (len(g), g.shape[1] - 1)
-        root, size = self._inverse_root(hessian.links, small.penalty), shape[0] * shape[1]
+        small, kappa, size = self.small, hessian.kappa, g.size
+        root = self._inverse_root(hessian.links, small.penalty)
         sides = g[None]
         if kappa is not None and len(pairs := np.flatnonzero(kappa.any(1))):
             sides = np.concatenate([sides, np.zeros((len(pairs), *g.shape))])
             for end, sign in zip(small.kinds.ends[pairs].T, (1, -1)[: len(g)], strict=False):
                 sides[np.arange(1, len(sides)), end, :-1] = sign * kappa[pairs]
 
-        def scaled(x: Array) -> Array:
-            return _mixed(root, x, 0).reshape(len(x), size)
+        def scaled(x: Array) -> tuple[Array, Array]:
+            """F x, with zeros for the intercepts, and what x had for them. It may overwrite x."""
+            levels = x[:, :, -1].copy()
+            return _mixed(root, x).reshape(len(x), size), levels
 
         def parts() -> Iterator[tuple[Array, Array]]:
-            return ((scaled(x), x[:, :, -1]) for x in self._square_root(hessian, size))
+            return map(scaled, self._square_root(hessian, size))
 
         whole = list(parts()) if hessian.rank <= max(size, BLOCK // size) else None
-        sides, means = scaled(sides), np.zeros((len(g), size))
+        sides, means = scaled(sides.copy())[0], np.zeros((len(g), size))
         intercepts, _ = self._intercepts(hessian, g)
         if small.intercept:
             means = intercepts @ sum(levels.T @ rows for rows, levels in whole or parts())
             sides[0] -= g[:, -1] @ means
         centred = (
-            np.subtract(rows, levels @ means, out=rows) if small.intercept else rows
+            _less_product(rows, levels, means) if small.intercept else rows
             for rows, levels in whole or parts()
         )
         if size <= max(hessian.rank, FEW_WEIGHTS):
@@ -227,7 +229,7 @@ class NewtonSystem:
         if len(sides) > 1:
             values, vectors = np.linalg.eigh(sides[1:] @ solved[:, 1:])
             x = x + solved[:, 1:] @ (vectors @ (sides[1:] @ x @ vectors / (1 - values).clip(1e-14)))
-        step = _mixed(root.transpose(1, 0, 2).copy(), x.reshape(1, *shape), 1)[0]
+        step = _mixed(root.transpose(1, 0, 2).copy(), x.reshape(1, *g.shape).copy())[0]
         step[:, -1] = intercepts @ g[:, -1] - means @ x
         return step
 
@@ -243,15 +245,17 @@ class NewtonSystem:
             yield out[:filled]
 
 
-def _mixed(blocks: Array, x: Array, spare: int = 1) -> Array:
-    """Each feature's block times x: (rows, K, at least d) -> (rows, K, d + spare)."""
-    width = blocks.shape[2]
-    out = np.zeros((*x.shape[:2], width + spare))
+def _mixed(blocks: Array, x: Array) -> Array:
+    """Each feature's block times x, (rows, K, d + 1), with zeros last. It may overwrite x."""
     if len(blocks) == 1:
-        np.multiply(x[..., :width], blocks, out=out[..., :width])
-    else:
-        smoothed.mix(blocks, x, out)
+        return np.multiply(x, np.append(blocks, 0), out=x)
+    smoothed.mix(blocks, x, out := np.zeros(x.shape))
     return out
+
+
+def _less_product(rows: Array, left: Array, right: Array) -> Array:
+    """rows - left right, in place."""
+    return blas.dgemm(-1, right.T, left.T, 1, rows.T, overwrite_c=True).T if len(rows) else rows
 
 
 def _by_rows(rows: Array, g: Array) -> Array:
