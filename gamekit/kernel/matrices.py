@@ -320,7 +320,9 @@ class Sparse(Matrix):
     @cached_property
     def row_squares(self) -> Tensor:
         if not self.compilable:
-            return self._with(self._values().square()).matvec(self._values().new_ones(self.shape[1]))
+            return self._with(self._values().square()).matvec(
+                self._values().new_ones(self.shape[1])
+            )
         (starts, _, values), out = self.arrays, np.empty(self.shape[0])
         copies.sparse_squares(starts, values, out)
         return torch.from_numpy(out)

@@ -11,7 +11,15 @@ import numpy as np
 from gamekit.solver.inner import balls, newton_system
 from gamekit.solver.inner.coordinates import ROUNDING, Base, Duals, Settings, ascend
 from gamekit.solver.inner.row_cache import RowCache, aligned
-from gamekit.solver.inner.subproblem import BALANCING, Iterate, Offer, Subproblem, inner, number, on_kinks
+from gamekit.solver.inner.subproblem import (
+    BALANCING,
+    Iterate,
+    Offer,
+    Subproblem,
+    inner,
+    number,
+    on_kinks,
+)
 from gamekit.solver.inner.terms import Array, moments
 from gamekit.solver.inner.turns import Attack
 
@@ -56,7 +64,7 @@ def batches(
     It stops once at the relative gap `hope`, on its way to the `tolerance`.
     """
     kinds, penalty, dtype = small.kinds, small.penalty, _precision(small)
-    (classes, width), count_ = start.theta[:, :-1].shape, len(small.terms.row)
+    (classes, width), rows = start.theta[:, :-1].shape, len(small.terms.row)
     centre, level = _constant_feature(small) if small.intercept else (np.zeros(width), 1.0)
     terms = small.terms._replace(level=small.terms.level * level) if level != 1 else small.terms
     alpha, direction = start.alpha.copy(), start.direction.copy()
@@ -74,8 +82,15 @@ def batches(
     theta[:, -1] = multiplier + theta[:, -1] * level
     G, moved = len(kinds.pair), max(kinds.shifts.shape[1], direction.shape[1])
     moves = np.zeros((G, moved), dtype) if small.sparse else aligned(G, width, dtype)
-    attack = Attack(direction, radius_sum, np.empty((3, direction.shape[1])), moves, *np.zeros((3, G)))
-    cache = RowCache.of(0 if small.sparse else count_, centre[: 0 if small.sparse else width] / level, dtype, small.room)
+    attack = Attack(
+        direction, radius_sum, np.empty((3, direction.shape[1])), moves, *np.zeros((3, G))
+    )
+    cache = RowCache.of(
+        0 if small.sparse else rows,
+        centre[: 0 if small.sparse else width] / level,
+        dtype,
+        small.room,
+    )
     base = Base(np.zeros(theta.shape), np.ones(len(alpha)), aligned(classes, width, dtype))
 
     read = VISIT + small.row_cost * (1 if small.sparse else DENSE[classes > 1])
@@ -86,7 +101,7 @@ def batches(
         penalty, small.order, small.fixed_mass, read, stiffness, run, AIM * hope, small.little
     )
     awake = None if classes == 1 else np.empty(len(alpha), bool)
-    queue = np.zeros((2, count_), np.int64)
+    queue = np.zeros((2, rows), np.int64)
     velocity, losses, lengths = np.zeros((3, len(alpha)))
     duals = Duals(alpha, theta, multiplier, velocity, losses, lengths, queue, small.row_squares)
     least, credit, total, weights, rough = math.inf, 0.0, 0.0, theta.size, True

@@ -242,7 +242,9 @@ def _step_many(
     curvature, swap = 0.0, up != ZERO and down != ZERO
     for a in (up, down):
         if a != ZERO:  # In a swap the own class gains and loses the same row, but not its moves.
-            curvature += duals.sizes[a] + (attack.squares[terms.kind[a]] if swap else duals.sizes[a])
+            curvature += duals.sizes[a] + (
+                attack.squares[terms.kind[a]] if swap else duals.sizes[a]
+            )
     push = -duals.velocity[down] if up == ZERO else duals.velocity[up]
     step = (high - low) / (pace * curvature) + momentum * push
     step = max(

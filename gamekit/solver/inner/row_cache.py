@@ -39,7 +39,9 @@ def aligned(count: int, width: int, dtype: type, make: Callable[..., Array] = np
     """(count, D), with each row padded to whole cache lines."""
     length = -(-width * np.dtype(dtype).itemsize // LINE) * LINE
     memory = make(count * length + LINE, np.uint8)
-    return np.ndarray((count, length // np.dtype(dtype).itemsize), dtype, memory, -memory.ctypes.data % LINE)
+    return np.ndarray(
+        (count, length // np.dtype(dtype).itemsize), dtype, memory, -memory.ctypes.data % LINE
+    )
 
 
 @compiled(inner=True)
