@@ -5,11 +5,11 @@ from __future__ import annotations
 import csv
 import io
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache
 from itertools import islice
 from pathlib import Path
+from statistics import multimode
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +29,7 @@ from games.files.cells import (
     parse_all,
 )
 from games.files.header import is_header, is_title
-from games.files.table import MAX_BYTES, MAX_COLUMNS, Table, require_cells, whole, within
+from games.files.table import MAX_BYTES, MAX_COLUMNS, Expected, Table, require_cells, whole, within
 
 #: In order of precedence: a file with semicolons often has commas too, in its numbers.
 SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
@@ -48,7 +48,7 @@ def read_delimited(
     header: bool | None,
     separator: str | None,
     decimal: str | None,
-    expected: Sequence[str] = (),
+    expected: Expected,
 ) -> Table:
     """The table in UTF-8 `text`. An option that is None is worked out from the file."""
     separator = separator or _separator(path, text)
@@ -61,7 +61,9 @@ def read_delimited(
         raise ValueError(f"{path} is empty")
     first, where = head[0], f"{path}, line {head[0].line}"
     if header is None:
-        header = is_header(first.cells, [record.cells for record in head[1:]], where, expected)
+        header = is_header(
+            first.cells, [record.cells for record in head[1:]], where, expected.names
+        )
     if not (body := head[1:] if header else head):
         raise ValueError(f"{path} has fewer than two rows")
     start, width = body[0].line, _usual_width(body)
@@ -74,6 +76,8 @@ def read_delimited(
     if len(names) <= max(used, default=0) or width <= max(named, default=0):
         raise ValueError(f"{where}: the header has {len(names)} cells, and the rows have {width}")
     kept = sorted({*used, *named})
+    if not header and width in expected.widths and len(kept) < max(expected.widths):
+        kept = list(range(width))  # To pass over a column of missing cells would shift the rest.
     decimal = decimal or decimal_mark(columns, separator)
 
     def place(row: int) -> str:
@@ -165,8 +169,7 @@ def _unaligned(text: bytes, separator: str) -> bytes:
 
 
 def _usual_width(records: list[Record]) -> int:
-    widths = Counter(len(record.cells) for record in records)
-    return max(widths, key=lambda width: (widths[width], width), default=0)
+    return max(multimode(len(record.cells) for record in records), default=0)
 
 
 def _are_row_names(column: pa.ChunkedArray) -> bool:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import codecs
 import io
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from gamekit.base import validate
 from games.files.binary import read_frame, read_npz, read_parquet
 from games.files.delimited import HEAD_BYTES, read_delimited
 from games.files.libsvm import ROW, read_libsvm
-from games.files.table import MAX_BYTES, Table, within
+from games.files.table import MAX_BYTES, Expected, Table, within
 from games.files.workbook import read_workbook
 
 COMPRESSIONS = {".gz": "gzip", ".gzip": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
@@ -28,7 +27,7 @@ BLOCK = 2**16
 
 def read_table(
     path: Any,
-    expected: Sequence[str] = (),
+    expected: Expected,
     *,
     header: bool | None = None,
     separator: str | None = None,
@@ -36,10 +35,7 @@ def read_table(
     encoding: str = "utf-8",
     sheet: str | None = None,
 ) -> Table:
-    """A file, or a data frame. A suffix marks the format. Other text is LIBSVM if it looks so.
-
-    `expected` has the names of the training columns, which help to tell a header from data.
-    """
+    """A file, or a data frame. A suffix marks the format. Other text is LIBSVM if it looks so."""
     validate.one_of("header", header, None, True, False)
     validate.one_of("decimal", decimal, None, ".", ",")
     if separator is not None and not (

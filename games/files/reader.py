@@ -29,7 +29,7 @@ from games.files.prepare import (
 )
 from games.files.resemblance import require_in_place, summaries
 from games.files.roles import identifiers, index_columns, label_column, refuse_suspects
-from games.files.table import MAX_CELLS, Label, Matrix, Table, matched, some, within
+from games.files.table import MAX_CELLS, Expected, Label, Matrix, Table, matched, some, within
 
 Column = str | int
 
@@ -86,8 +86,8 @@ def read_dataset(
         encoding=encoding,
         sheet=sheet,
     )
-    table = read(path)
-    held = table.test if test is None else read(test, table.names)
+    table = read(path, Expected())
+    held = table.test if test is None else read(test, Expected(table.names, [table.width]))
     if sheet and held is not None and held.path.resolve() == table.path.resolve():
         raise table.error("the test rows would be the training sheet; save them in another file")
     if held is not None and split is not None:
@@ -157,7 +157,8 @@ def read_dataset(
 def read_features(path: Any, coding: Coding | Sequence[str], **layout: Any) -> Matrix:
     """The rows of a file or a data frame, labelled or not, as a model's features."""
     coding = coding if isinstance(coding, Coding) else Coding(tuple(coding))
-    table = read_table(path, coding.columns, **layout)
+    expected = Expected(coding.columns, [len(coding.columns), *coding.file_widths])
+    table = read_table(path, expected, **layout)
     if table.sparse:
         return _by_index(table, coding.columns)
     bare = table.header is None and len(table.names) == len(coding.columns)

@@ -69,7 +69,9 @@ def require_in_place(table: Table, coding: Coding, places: Sequence[int]) -> Non
 
     @cache
     def foreign(i: int, shift: int = 0) -> bool:
-        return _foreign(table, (places[i] + shift) % table.width, kinds[i])
+        j = (places[i] + shift) % table.width
+        # A column of missing cells speaks neither against its place nor for another.
+        return bool(shift) if table.missing(j).all() else _foreign(table, j, kinds[i])
 
     def off(shift: int) -> list[int]:
         return [i for i in features if _off(table, (places[i] + shift) % table.width, kinds[i])]
@@ -77,8 +79,8 @@ def require_in_place(table: Table, coding: Coding, places: Sequence[int]) -> Non
     odd = [i for i in features if foreign(i)]
     if len(places) > len(features) and foreign(-1):
         cells = table.cells(places[-1])
-        unknown = table.missing(places[-1]).all() or (len(cells) > 1 and (cells == cells[0]).all())
-        odd = odd if unknown else [-1, *odd]
+        placeholder = len(cells) > 1 and (cells == cells[0]).all()
+        odd = odd if placeholder else [-1, *odd]
     if odd:
         shifted = any(sum(foreign(i, shift) for i in features) < len(odd) for shift in SHIFTS)
         pairs = ((i, j) for i in odd[:ENOUGH_ROWS] for j in odd if len(table) >= ENOUGH_ROWS)
@@ -99,8 +101,7 @@ def require_in_place(table: Table, coding: Coding, places: Sequence[int]) -> Non
 
 def _foreign(table: Table, j: int, kind: Summary | tuple[str, ...]) -> bool:
     """Whether most cells of column j are unlike any that a column of this kind had."""
-    if not (filled := ~table.missing(j)).any():
-        return True
+    filled = ~table.missing(j)
     if not isinstance(kind, Summary):
         cells = table.cells(j)[filled].tolist()
         return bool((matched(map(str, cells), kind) < 0).mean() > 0.5)

@@ -37,6 +37,16 @@ Label: TypeAlias = str | int | float
 Item = TypeVar("Item")
 
 
+@frozen
+class Expected:
+    """What the training file leads one to expect of a later file."""
+
+    #: The names of its columns, which help to tell a header from data.
+    names: Sequence[str] = ()
+    #: How many columns it may have.
+    widths: Sequence[int] = ()
+
+
 @frozen(eq=False)
 class Table:
     """The cells of one file, before any column is given a part to play."""

@@ -5,7 +5,6 @@ from __future__ import annotations
 import csv
 import io
 import zipfile
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +13,11 @@ from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
 from games.files.binary import reading
 from games.files.delimited import read_delimited
-from games.files.table import MAX_BYTES, Table, folded, require_cells, some, within
+from games.files.table import MAX_BYTES, Expected, Table, folded, require_cells, some, within
 
 
 def read_workbook(
-    path: Path, sheet: str | None, header: bool | None, decimal: str | None, expected: Sequence[str]
+    path: Path, sheet: str | None, header: bool | None, decimal: str | None, expected: Expected
 ) -> Table:
     """A sheet is read as the CSV file that it would be saved as, so the same rules hold."""
     with reading(path, "a workbook"):

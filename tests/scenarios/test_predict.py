@@ -200,3 +200,15 @@ def test_a_percent_sign_that_comes_or_goes(gamekit, trained):
         assert "it is in $" in gamekit(f"predict found {save('new.csv', '${}')}", status=2)
     doubtful = save("new.csv", "{}" if trained == "{}%" else "{}%", [0.1])
     assert "whether 5% stands for 5 or 0.05" in gamekit(f"predict found {doubtful}", status=2)
+
+
+@pytest.mark.parametrize("rows", [1, 90])
+@pytest.mark.parametrize("empty", [0, 1])
+def test_an_empty_column_keeps_its_place(gamekit, empty, rows):
+    train = bare("train.csv", *X.T, KIND)
+    gamekit(f"solve {train} --label -1 --missing fill --eps 0.1 --out found")
+    gaps, filled = X[:rows].copy(), X[:rows].copy()
+    gaps[:, empty], filled[:, empty] = np.nan, np.median(X[:, empty])
+    expected = gamekit(f"predict found {bare('new.csv', *filled.T)}")
+    for labels in [], [KIND[:rows]], [[np.nan] * rows]:
+        assert gamekit(f"predict found {bare('new.csv', *gaps.T, *labels)}") == expected
