@@ -29,7 +29,7 @@ SMALL = 2**15
 class Plain:
     """Adam, or bare steps, on θ whole. Making a torch.optim object takes a second of imports.
 
-    The state has Adam's `mean` and `square` of the gradient, or neither.
+    The state has Adam's `mean` and `square` of the gradient, or neither. θ is contiguous.
     """
 
     theta: Tensor
@@ -38,24 +38,32 @@ class Plain:
 
     def __attrs_post_init__(self) -> None:
         self.count = self.theta.new_empty((), dtype=torch.float32)
+        # The kernel reads memory in order, and checks no shapes.
+        for name in self.state.keys() & {"mean", "square"}:
+            self.state[name] = self._like_theta(self.state[name])
 
     def step(self, objective: Objective, batch: Tensor | None, factor: float) -> None:
         theta, state, lr = self.theta, self.state, self.lr * factor
-        gradient = objective.gradient(theta, batch).to(theta).contiguous()
+        gradient = self._like_theta(objective.gradient(theta, batch))
         if "mean" not in state:
             theta.sub_(gradient, alpha=lr)
             return
         tensors = [theta], [gradient], [state["mean"]], [state["square"]]
+        count = self.count.fill_(state["step"])
         hold = torch.get_num_threads() > 1 and theta.numel() <= SMALL
         with serially() if hold else nullcontext():
             # The kernel of Adam(fused=True). With its public wrapper, a step is four times slower.
-            torch._fused_adam_(*tensors, [], [self.count.fill_(state["step"])], lr=lr, **ADAM)
+            torch._fused_adam_(*tensors, [], [count], lr=lr, **ADAM)  # type: ignore[call-overload]
 
     def reread(self) -> None:
         """It holds no copy of θ."""
 
     def finish(self) -> None:
         """Nothing happens at the end of a round."""
+
+    def _like_theta(self, x: Tensor) -> Tensor:
+        theta = self.theta
+        return (x if x.shape == theta.shape else x.expand_as(theta)).to(theta).contiguous()
 
 
 @define(eq=False, slots=False)

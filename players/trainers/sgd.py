@@ -132,7 +132,7 @@ class SGD(Defender):
     def descend(self, objective: Objective, view: View[Trainable]) -> Tensor:
         """This round's steps on any objective."""
         dtype, state = view.game.dtype, view.state
-        theta, objective = view.last.vector.to(dtype, copy=True), objective.to(dtype)
+        theta, objective = view.last.vector.to(dtype, copy=True).contiguous(), objective.to(dtype)
         if "scaling" not in state:
             return self._train(theta, objective, view)
         scaling = Scaling(*state["scaling"])
