@@ -58,7 +58,7 @@ SUITS = {
     "-  -  -  D  D": [p.FastAT(), p.TRADES(p.SGD("adamw", steps=1, ramp=2, average=0.5))],
 }
 CASES = [
-    pytest.param(player, name, role, side in sides, id=f"{player!r}-{name}-{side}")
+    pytest.param(player, name, role, side in sides, id=f"{type(player).__name__}-{name}-{side}")
     for row, group in SUITS.items()
     for player in group
     for name, sides in zip(GAMES, row.split(), strict=True)

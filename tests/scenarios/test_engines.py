@@ -13,6 +13,7 @@ import pytest
 from attrs import evolve
 
 from gamekit.storage import Saved
+from games.datasets import Dataset
 from scenarios import Scenario, compare
 from scenarios.comparing import FailedRuns
 
@@ -173,3 +174,12 @@ def test_the_same_command_resumes_a_long_run(scenario, tmp_path, stop, jobs, sta
     rows = resumed.rounds()
     assert rows.seconds[0] == before.columns["seconds"][0]  # It went on, and did not start again.
     pd.testing.assert_frame_equal(numbers(resumed), numbers(compare(scenario)), check_exact=True)
+
+
+def test_a_scenario_of_one_game_builds_it_once(monkeypatch):
+    built, build = [], Dataset.game
+    monkeypatch.setattr(Dataset, "game", lambda *a, **k: built.append(1) or build(*a, **k))
+    data = {"name": "synthetic", "rows": 50, "d": 5}
+    players = {"adversary": "WorstCase", "defender": "SGD"}
+    sweep = compare(Scenario(data=data, game={"eps": 0.1}, rounds=3, seeds=2, **players))
+    assert sweep.result(1).rounds == 3 and len(built) == 1
