@@ -18,7 +18,7 @@ from gamekit.kernel.threat import Threat
 
 #: To copy the columns that count beats a pass over all the data while they are fewer than this
 #: share of it. It is small because a column is scattered in memory.
-FEW_COLUMNS = 1 / 48
+FEW_COLUMNS = 1 / 12
 #: Data of up to this many entries stays in cache, where a pass is cheaper than any copy.
 CACHED = 2**20
 
