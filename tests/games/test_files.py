@@ -116,6 +116,7 @@ def test_the_description_states_each_choice(write):
         ("a;y\n1,250;0\n3,500;1\n", {}, "line 2.*thousands.*--decimal ,"),
         ("a;y\n1.250;0\n3.500;1\n", {}, r"line 2.*thousands.*--decimal \."),
         (CLEAN.encode("cp1252"), {}, "line 1 is not utf-8.*--encoding"),
+        ((CLEAN * 300).encode() + b"\xff", {}, f"line {300 * CLEAN.count(chr(10)) + 1} is not"),
         (CLEAN, {"encoding": "klingon"}, "not known"),
         (CLEAN.replace(",", ":"), {}, "--separator"),
         ("", {}, "empty"),
