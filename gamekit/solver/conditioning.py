@@ -9,7 +9,8 @@ import torch
 from attrs import evolve, frozen
 from torch import Tensor
 
-from gamekit.kernel import LinearLoss, Threat
+from gamekit.kernel import JointLoss, LinearLoss, Threat
+from gamekit.kernel.joint_threat import add_by
 from gamekit.solver.problems import SMALL, P, Problem, by_class, data, levels, with_data
 
 # These three are squared sizes over λ, which is all that a problem's conditioning depends on.
@@ -21,6 +22,9 @@ NEEDS_REPAIR = 1e19
 HEAVY = 1e13
 #: The rows that a column's median is taken from. Any value among the bulk would do.
 SAMPLE = 1001
+#: A mean shift is worth removing if it has this share of the shifts' mean square. That of a
+#: symmetric attack has little, and that of a one-sided attack about half.
+COMMON_SHARE = 0.2
 
 
 def extreme(problem: Problem) -> bool:
@@ -73,15 +77,36 @@ class Centred(Generic[P]):
 
 
 def without_common_shift(problem: Problem) -> tuple[Problem, Tensor | None]:
-    """The same game less the shift that both classes share, which only moves the intercept.
+    """The same game less the shift that all classes share, which only moves the intercept.
 
     A one-sided budget has such a shift. It is dense, and would hide the sparsity of the weights.
     It is returned too, (d,): the new game's intercept is b - shift·w.
     """
-    if not (isinstance(problem, LinearLoss) and problem.intercept):
+    if not problem.intercept or problem.threat.shifts is None or extreme(problem):
         return problem, None
+    return _of_two(problem) if isinstance(problem, LinearLoss) else _of_many(problem)
+
+
+def _of_many(problem: JointLoss) -> tuple[Problem, Tensor | None]:
+    threat, shifts, picks = problem.threat, problem.threat.shifts, problem.threat.picks
+    assert shifts is not None and picks is not None
+    if len(shifts) >= len(problem.y):  # A shift for each row is too large to copy.
+        return problem, None
+    if threat.radius is not None:
+        if not (shifts == shifts[0]).all():
+            return problem, None
+        return problem.under(evolve(threat, shifts=None, picks=None)), shifts[0]
+    masses = add_by(picks.flatten(), problem.mass.view(-1, 1), len(shifts))[:, 0]
+    shifts = shifts.double()
+    common = masses @ shifts
+    if common @ common <= COMMON_SHARE * masses @ shifts.norm(dim=1).square():
+        return problem, None
+    return problem.under(evolve(threat, shifts=shifts - common)), common
+
+
+def _of_two(problem: LinearLoss) -> tuple[Problem, Tensor | None]:
     threat, shifts, radius = problem.threat, problem.threat.shifts, problem.threat.radius
-    if threat.groups is None or shifts is None or shifts.shape[:2] != (1, 2) or extreme(problem):
+    if threat.groups is None or shifts is None or shifts.shape[:2] != (1, 2):
         return problem, None
     if radius is not None and not radius[0].equal(radius[-1]):
         return problem, None

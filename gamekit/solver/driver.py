@@ -14,7 +14,7 @@ from gamekit.base.threads import serially
 from gamekit.solver import starts
 from gamekit.solver.certificate import Solution, Start, rounding
 from gamekit.solver.conditioning import Centred, Rescaled, needs_repair, without_common_shift
-from gamekit.solver.problems import Problem
+from gamekit.solver.problems import Problem, by_class, levels
 from gamekit.solver.search import FINER, FINER_STEPS, Goal, Search, Test
 
 Guess = TypeVar("Guess", bound=Start | Solution)
@@ -102,10 +102,12 @@ def _continuation(problem: Problem, tolerance: float, max_steps: int) -> Iterato
 
 def _with_shift(problem: Problem, guess: Guess, shift: Tensor) -> Guess:
     """The same margins, once every row has been shifted by this much more."""
-    theta, change = guess.theta.clone(), guess.theta[:-1] @ shift
-    theta[-1] += change
+    models = by_class(problem, theta := guess.theta.clone())
+    change = models[:, :-1] @ shift
+    models[:, -1] += change
     if guess.scores is not None:
-        guess = evolve(guess, scores=guess.scores + problem.y * change)
+        moves = torch.outer(levels(problem), change).view(guess.scores.shape)
+        guess = evolve(guess, scores=guess.scores + moves)
     return evolve(guess, theta=theta)
 
 

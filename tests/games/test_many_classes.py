@@ -35,6 +35,7 @@ KINDS = {
     "round": {**PLAIN, "norm": 2, "intercept": False},
     "bounded": {**PLAIN, "eps": 0.4, "bounds": (-2, 2)},
     "one-sided": {**PLAIN, "eps": Budget(down=[0.5, 0, 0.1], up=0.2, classes=[0, 2])},
+    "upwards": {**PLAIN, "eps": Budget(down=0, up=0.6)},
 }
 
 
