@@ -64,6 +64,11 @@ class Matrix(ABC):
     def dtype(self) -> torch.dtype:
         return self.data.dtype
 
+    @property
+    def entries(self) -> int:
+        """How many numbers are stored."""
+        return (self.data if self.data.layout == torch.strided else self.data.values()).numel()
+
     @cached_property
     def longest(self) -> float:
         """The length of the longest row."""

@@ -22,16 +22,17 @@ from gamekit.solver.certificate import (
 from gamekit.solver.conditioning import needs_repair
 from gamekit.solver.inner import ascent, newton
 from gamekit.solver.inner.blas import on_one_thread
-from gamekit.solver.inner.subproblem import Iterate, Offer, Subproblem, inner, number, on_kinks
+from gamekit.solver.inner.subproblem import Iterate, Offer, Reserve, Subproblem, inner, number, on_kinks
 from gamekit.solver.inner.terms import Array
 from gamekit.solver.problems import Problem, host
-from gamekit.solver.working_set import Layout, WorkingSet
+from gamekit.solver.working_set import SHORT, Layout, WorkingSet
 
 #: A working set is left when its own gap falls to this share of the whole problem's. Once the
 #: whole problem's relative gap is itself this small, the set is trusted and solved to the end.
 GAIN = 0.02
 #: A working set is kept if the whole problem's gap is within this factor of its own.
 SUFFICIENT = 1.2
+RESERVE = 3
 #: A search has stalled when so many steps leave this share of its gap.
 STALL, STALL_SHARE = 200, 0.9
 #: A point within this relative gap is a warm start.
@@ -187,7 +188,11 @@ class Search:
         if columns is None and (layout.attacked or not self.ascending):
             columns = self._occupied
         choice = self._choose(layout.width if columns is None else len(columns))
+        reserve = None
+        if before is not None and columns is None and self.ascending:
+            choice, reserve = self._with_reserve(choice)
         working = WorkingSet.of(layout, choice.terms, choice.kept, choice.fixed, columns)
+        working = evolve(working, small=evolve(working.small, reserve=reserve)) if reserve else working
         screened = features is not None and working.columns is not None
         if before is None or (choice.fixed is None and not screened):
             return self._descend(working, choice.band, complete=True)
@@ -213,6 +218,17 @@ class Search:
             return selection.everything(self.layout)
         count, self.doubted = max(self._wanted(number(self.curved), width), self.doubted), 0
         return selection.nearest(self.layout, self._margins, self.point.alpha, self.curved, count)
+
+    def _with_reserve(self, core: selection.Choice) -> tuple[selection.Choice, Reserve | None]:
+        """Rows that are read in place cost little until they are needed, and save a new start."""
+        layout = self.layout
+        if core.fixed is None or layout.classes > 1 or not layout.data.compilable or layout.width < SHORT:
+            return core, None
+        count, outside = RESERVE * len(core.terms), np.ones(len(layout.mass), bool)
+        wide = selection.nearest(layout, self._margins, self.point.alpha, self.curved, count)
+        outside[core.terms] = False
+        self.point = self.point._replace(alpha=np.where(outside[:, None], core.fixed, self.point.alpha))
+        return wide._replace(band=core.band), Reserve(outside[wide.terms], core.band)
 
     def _resize(self, count: int, screened: bool, failed: bool) -> None:
         """The set grows whenever it fails, so in the end it is the whole problem."""
@@ -262,6 +278,9 @@ class Search:
                 if goal.done(best) and (reached or not best.within(goal.tolerance)):
                     return best
                 gap = best.gap
+            if small.reserve is not None and not self.ascending:
+                kept = offer
+                break
             if may_leave and self._could_shrink(small, offer):
                 kept, self.left = offer, size
                 break

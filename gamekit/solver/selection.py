@@ -27,7 +27,7 @@ ROW_OVERHEAD = 50
 SAMPLING = 16
 #: Coordinate ascent gets one term in this many at least: it reads them a few times only, and to
 #: miss one costs a pass over all the data.
-ASCENT_PARTS = 8
+ASCENT_PARTS = 16
 #: A sample with more than this many weights for each term says little about the whole.
 MOST_WEIGHTS = 4
 #: A sample of m terms misjudges margins by about √(weights / m), and this many times that share

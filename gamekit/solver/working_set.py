@@ -206,7 +206,7 @@ class WorkingSet:
             problem.intercept,
             float(problem.threat.norm.order),
             8 * capacity(problem),
-            layout.data.shape.numel() <= LITTLE,
+            layout.data.entries <= LITTLE,
         )
         return cls(small, terms, kept, fixed, columns)
 

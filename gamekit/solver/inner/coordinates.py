@@ -26,6 +26,10 @@ MOMENTUM = 0.4
 SLOW = 0.8
 #: Margins may sleep until the gap has fallen to this share. Then all are looked at again.
 WAKING = 0.02
+#: To wake a term takes as long as to read this many entries.
+WAKE = 10
+#: To stretch a model by a small share costs at most this many times that share of the value.
+STRETCH = 4
 #: Knuth's linear congruential generator.
 MULTIPLIER, INCREMENT = 6364136223846793005, 1442695040888963407
 
@@ -92,7 +96,7 @@ def ascend(
     theta, queue, run = duals.theta, duals.queue, settings.run
     moves = max(kinds.shifts.size, kinds.radius.size)
     sparse, last, penalty = len(rows.starts) > 0, theta.shape[1] - 1, settings.penalty
-    work = turned = aim = goal = worst = 0.0
+    work = turned = value = aim = goal = worst = 0.0
     count, waking, momentum, before = len(terms.row), True, 0.0, np.inf
     _change(base.theta, base.change, theta)
     renew(kinds, attack, base.theta, base.change, sparse)
@@ -107,11 +111,10 @@ def ascend(
             if awake is not None:
                 for a in range(len(awake)):
                     awake[a] = True
-        if not (waking and work):
-            if awake is None:
-                count = _sleep_two(duals, count, worst)
-            else:
-                count = _sleep_many(terms, duals, awake, count, worst)
+        if awake is None:
+            count = _sleep_two(duals, count, ASLEEP / 2 if waking and work else worst)
+        elif not (waking and work):
+            count = _sleep_many(terms, duals, awake, count, worst)
         runs, gap, worst, reads = (count + run - 1) // run, 0.0, 0.0, 0
         for place in range(runs):
             seed = seed * MULTIPLIER + INCREMENT
@@ -131,8 +134,10 @@ def ascend(
                         rows, terms, duals, base, cache, attack, settings, momentum, awake, r, i
                     )
                 gap, worst, reads = gap + terms.mass[r] * slack, max(worst, violation), reads + read
-        work += (reads + 1) * settings.read_cost
+        work += (reads + 1) * settings.read_cost + waking * WAKE * len(terms.row)
         momentum, before = MOMENTUM if gap > SLOW * before else 0.0, gap
+        if value > 0:  # A stretched model would clear the margins that fall short.
+            gap = min(gap, STRETCH * value * worst)
 
         # The intercept is the multiplier of the classes' balance, and this is its update.
         for k in range(len(theta)):
@@ -152,7 +157,8 @@ def ascend(
                 renew(kinds, attack, base.theta, base.change, sparse)
                 turned = work = work + TURN * moves
         if waking:
-            aim = settings.tolerance * _value(terms, duals, settings)
+            value = _value(terms, duals, settings)
+            aim = settings.tolerance * value
             # If nothing woke, the same margins will stay asleep for longer.
             goal = max(aim / 2, gap * (WAKING if gap > 2 * goal else WAKING * WAKING))
         if gap <= aim and (waking or not settings.checks):

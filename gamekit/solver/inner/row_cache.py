@@ -16,14 +16,11 @@ from gamekit.solver.inner.terms import Array, Rows, Terms
 
 #: The bytes of a cache line, and of the widest vector instruction.
 LINE = 64
-#: A row is kept from this visit on. Most rows are read once or twice, which does not repay fresh
-#: memory.
-VISITS = 3
 
 
 class RowCache(NamedTuple):
     rows: Array  # (S + 1, D): the last is for a row that is not kept
-    slot: Array  # (R,): a term's place among them, or minus the visits until it gets one
+    slot: Array  # (R,): a term's place among them, or -1
     owner: Array  # (S + 1,): each place's term, and last the next place to give away
     centre: Array  # (d,): what a row of level 1 loses
 
@@ -32,7 +29,7 @@ class RowCache(NamedTuple):
         """An empty cache of about `room` bytes at most."""
         slots = min(terms, room // (len(centre) * np.dtype(dtype).itemsize + LINE))
         rows = aligned(slots + 1, len(centre), dtype, np.empty)
-        return cls(rows, np.full(terms, -VISITS), np.zeros(slots + 1, np.int64), centre)
+        return cls(rows, np.full(terms, -1), np.zeros(slots + 1, np.int64), centre)
 
 
 def aligned(count: int, width: int, dtype: type, make: Callable[..., Array] = np.zeros) -> Array:
@@ -50,14 +47,14 @@ def fetch(rows: Rows, terms: Terms, cache: RowCache, r: int, awake: int) -> int:
     slot, spare = cache.slot[r], len(cache.owner) - 1
     if slot >= 0:
         return slot
-    if slot == -1 and awake <= spare:
+    if awake <= spare:
         slot = cache.owner[spare]
         if cache.slot[cache.owner[slot]] == slot:
             cache.slot[cache.owner[slot]] = -1
         cache.slot[r], cache.owner[slot] = slot, r
         cache.owner[spare] = slot + 1 if slot + 1 < spare else 0
     else:
-        cache.slot[r], slot = min(slot + 1, -1), spare
+        slot = spare
     i, sign, level = terms.row[r], terms.sign[r], terms.level[r]
     if len(rows.doubles):
         _convert(rows.doubles, i, sign, level, cache.centre, cache.rows, slot)

@@ -43,6 +43,14 @@ class Offer(NamedTuple):
     steps: int
 
 
+class Reserve(NamedTuple):
+    """Terms of one margin that begin far from the kink. They are looked at only between batches."""
+
+    terms: Array  # (R,), bool
+    #: How far they are at least.
+    band: float
+
+
 @frozen(eq=False)
 class Subproblem:
     """Σ mass ℓ(margins) + penalty/2 ‖W‖² over the terms, plus the linear loss of the fixed terms:
@@ -65,6 +73,7 @@ class Subproblem:
     room: int
     #: Whether the whole problem has so little data that its time goes on calls, not on reading.
     little: bool
+    reserve: Reserve | None = None
 
     @property
     def attacked(self) -> bool:
