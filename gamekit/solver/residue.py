@@ -19,7 +19,7 @@ from gamekit.solver.problems import Problem, by_class, data, host, levels
 
 #: Sums that differ by less than this share are equal but for rounding.
 TIE = 1e-13
-#: A weight may be residue if it moves the scores by less than this share of what another does.
+#: A weight may be residue if it moves the scores by less than this share of what the largest do.
 NEGLIGIBLE = 1e-6
 #: That is judged on about this many rows.
 SAMPLE = 256
@@ -88,13 +88,16 @@ def _pruned(problem: Problem, found: Solution) -> Solution | None:
     rows, theta = centred.problem, centred.to_centred(found.theta)
     # The pruned model is judged on all the rows, so a sample can tell what to try.
     some = slice(None, None, 1 if huge else max(1, len(rows.p) // SAMPLE))
-    model, z, p = by_class(rows, theta), data(rows).rows(some), rows.p[some] / rows.p[some].sum()
+    used = np.flatnonzero(suspects | (sizes > sizes.max() / 2))
+    model, columns = by_class(rows, theta), torch.from_numpy(used).to(theta.device)
+    z, p = data(rows).rows(some).columns(columns), rows.p[some] / rows.p[some].sum()
     means = z.rmatvec(p * levels(rows)[some]) * rows.intercept
-    effects = sizes * np.sqrt(host(z.column_squares(p) - means.square()).clip(min=0))
-    if not (drop := suspects & (effects < NEGLIGIBLE * effects.max())).any():
+    effects = sizes[used] * np.sqrt(host(z.column_squares(p) - means.square()).clip(min=0))
+    if not (drop := suspects[used] & (effects <= NEGLIGIBLE * effects.max())).any():
         return None
-    dropped = model[:, :-1] * torch.from_numpy(drop).to(model)
-    change = torch.cat([dropped, -dropped @ means[:, None]], 1).view(-1)
+    dropped, change = model[:, columns] * torch.from_numpy(drop).to(model), torch.zeros_like(model)
+    change[:, columns], change[:, -1] = dropped, -dropped @ means
+    change = change.view(-1)
     scores = None if huge else found.scores - problem.scores(change)
     return _with_model(problem, found, centred.from_centred(theta - change), scores)
 
