@@ -6,12 +6,22 @@ Numba is imported at the first call of a compiled function, so other work never 
 from __future__ import annotations
 
 import gc
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, update_wrapper
+from pathlib import Path
 from typing import Any, TypeVar, cast, overload
 
+import platformdirs
+
 F = TypeVar("F", bound=Callable[..., object])
+
+
+def cache_folder() -> Path:
+    """Where compiled code is kept, if that can be written."""
+    chosen = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_path("gamekit")
+    return Path(chosen, "compiled")
 
 
 @contextmanager
@@ -58,7 +68,7 @@ class Compiled:
             no_cfunc_wrapper=True,
         )
         if dispatcher is not self.function:
-            dispatcher._cache = DiskCache(self.function)
+            dispatcher._cache = DiskCache(self.function, cache_folder())
             dispatcher.compile = _uncollected()(dispatcher.compile)
         return vars(self).setdefault("dispatcher", dispatcher)  # Two threads may come at once.
 

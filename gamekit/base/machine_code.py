@@ -21,7 +21,6 @@ from pathlib import Path
 from types import ModuleType
 
 import numba
-import platformdirs
 from numba.core.base import BaseContext
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
@@ -35,8 +34,8 @@ DECORATOR = "gamekit.base.compiled"
 class DiskCache(NullCache):
     """The machine code of one function, for each set of argument types."""
 
-    def __init__(self, function: Callable[..., object]) -> None:
-        self.function = function
+    def __init__(self, function: Callable[..., object], folder: Path) -> None:
+        self.function, self.folder = function, folder
 
     def load_overload(self, signature: object, context: BaseContext) -> CompileResult | None:
         for path in self._paths(signature, context):
@@ -66,9 +65,8 @@ class DiskCache(NullCache):
         versions = sys.implementation.cache_tag, numba.__version__, os.getenv("NUMBA_BOUNDSCHECK")
         digest = hashlib.sha256(repr((source, signature, machine, versions)).encode())
         name = f"{function.__name__}-{digest.hexdigest()[:32]}.nbc"
-        chosen = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_path("gamekit")
         beside = Path(inspect.getfile(function)).with_name("__pycache__")
-        return [Path(chosen, "compiled", name), beside / name]
+        return [self.folder / name, beside / name]
 
 
 @cache

@@ -8,17 +8,20 @@ import sys
 import tomllib
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from fractions import Fraction
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from scenarios.builtin import EXPERIMENTS, FILES
 from scenarios.cli import listing, predict, solve
+from scenarios.cli.compiling import compiling_ahead
 from scenarios.cli.loading import preload
 from scenarios.cli.memory import out_of_memory
 
 if TYPE_CHECKING:
     from scenarios.papers.experiment import Experiment
+    from scenarios.report.sweep import Analysis
     from scenarios.spec.scenario import Scenario
 
 Action = Callable[[argparse.Namespace], int]
@@ -151,16 +154,24 @@ def _show(args: argparse.Namespace) -> int:
 
 
 def _play(args: argparse.Namespace) -> int:
-    read = _read(args)
-    preload("scenarios.comparing")
-    from scenarios.comparing import FailedRuns, Scenario, compare
+    from scenarios.spec.scenario import Scenario
 
+    read = _read(args)
     if isinstance(read, Scenario):
         scenario, analysis = read, None
     else:
         scenario, analysis = read.scenario(args.jobs == 1 and not args.cluster), read.findings
     if args.command == "tournament":
         scenario = scenario.override({"tournament": True})
+    linear = "eps" in scenario.game and scenario.game.get("name", "LinearGame") == "LinearGame"
+    with compiling_ahead() if linear else nullcontext():
+        return _compare(scenario, analysis, args)
+
+
+def _compare(scenario: Scenario, analysis: Analysis | None, args: argparse.Namespace) -> int:
+    preload("scenarios.comparing")
+    from scenarios.comparing import FailedRuns, compare
+
     where = {name: getattr(args, name) for name in ("jobs", "cluster", "data", "device")}
     with warnings.catch_warnings(action="ignore", category=FailedRuns):
         sweep = compare(scenario, out=args.out or ..., analysis=analysis, **where)

@@ -82,6 +82,24 @@ assert "numba" not in sys.modules
     assert "paper-synthetic" in python("-c", script)[0]
 
 
+def test_a_fresh_machine_compiles_in_a_second_process_that_ends_with_the_command(tmp_path):
+    script = """
+import loky, psutil, time
+from gamekit.base.compiled import cache_folder
+from scenarios.cli.compiling import compiling_ahead
+loky.cpu_count, children = lambda: 2, psutil.Process().children
+with compiling_ahead():
+    (helper,) = children()
+    while not any(cache_folder().glob("*.nbc")):
+        assert helper.status() != psutil.STATUS_ZOMBIE
+        time.sleep(0.05)
+assert not children()
+with compiling_ahead():
+    print(children())
+"""
+    assert python("-c", script, NUMBA_CACHE_DIR=str(tmp_path)) == ("[]", False)
+
+
 @pytest.fixture
 def three_threads():
     before = torch.get_num_threads()
