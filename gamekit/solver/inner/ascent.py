@@ -59,7 +59,7 @@ def batches(
             aim, hope = AIM * tolerance, tolerance
         elif spent < budget:  # Its own estimate was too hopeful.
             aim *= AIM
-        if rough and gap <= ROUGH * value:  # Long steps in float32 have left their rounding in θ.
+        if not small.little and (rough or spent >= budget):  # θ has gathered float32's rounding.
             ascent.refresh()
         least, total, weights = min(least, gap), total + spent, number(iterate.theta)
         rough = gap > ROUGH * value

@@ -7,12 +7,12 @@ import math
 import numpy as np
 
 from gamekit.solver.inner import balls
-from gamekit.solver.inner.coordinates import ASLEEP, ROUNDING, Base, Duals, Settings, ascend
+from gamekit.solver.inner.coordinates import ascend
 from gamekit.solver.inner.row_cache import RowCache, aligned
 from gamekit.solver.inner.smoothed import FULL
+from gamekit.solver.inner.state import ASLEEP, ROUNDING, Attack, Base, Duals, Settings
 from gamekit.solver.inner.subproblem import BALANCING, Iterate, Offer, Subproblem, inner
 from gamekit.solver.inner.terms import Array, moments
-from gamekit.solver.inner.turns import Attack
 
 #: The intercept acts as a constant feature with this share of a row's mean squared length.
 LEVEL = 0.05
@@ -57,7 +57,7 @@ class Ascent:
             centre = np.zeros(width) if self.centre is None else self.centre / self.level
             self.cache = RowCache.of(count, centre, self.dtype, small.room)
         sums, work = np.empty(start.direction.shape), np.empty((3, attacked))
-        self.attack = Attack(start.direction.copy(), sums, work, moves, *np.zeros((3, kinds)))
+        self.attack = Attack(start.direction.copy(), sums, work, moves, *np.zeros((4, kinds)))
 
         intercept = start.theta[:, -1]
         if self.centre is not None:
@@ -65,8 +65,8 @@ class Ascent:
         alpha, queue = start.alpha.copy(), np.zeros((2, count), np.int64)
         theta, seen = np.empty(start.theta.shape), np.zeros((3, len(alpha)))
         self.duals = Duals(alpha, theta, intercept / self.level, *seen, queue, small.row_squares)
-        change = aligned(classes, width, self.dtype)
-        self.base = Base(np.zeros(theta.shape), np.ones(len(alpha)), change)
+        changes, trend = aligned(2 * classes, width, self.dtype), np.zeros(6)
+        self.base = Base(np.zeros(theta.shape), np.ones(len(alpha)), changes[:classes], changes[classes:], trend)
         self.awake = None if classes == 1 else np.empty(len(alpha), bool)
         self.dormant = None if small.reserve is None else small.reserve.terms.copy()
         self._set_aside()

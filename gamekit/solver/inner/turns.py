@@ -2,26 +2,13 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from gamekit.base.compiled import compiled
 from gamekit.solver.inner.balls import difference, project, worst_drop
+from gamekit.solver.inner.state import Attack
 from gamekit.solver.inner.terms import NOBODY, Array, Kinds, add, dot
 
 #: The least divisor in the adversary's step, whose square is still a normal number.
 TINY = 1e-100
-
-
-class Attack(NamedTuple):
-    """The adversary's side of the ascent."""
-
-    direction: Array  # (P, d or 0)
-    radius_sum: Array  # (P, d or 0)
-    work: Array  # (3, d or 0)
-    moves: Array  # (G, D or 0): each kind's shift, with the move in the adversary's direction
-    squares: Array  # (G,)
-    pending: Array  # (G,): the change in each kind's Σ mass α since the adversary's last turn
-    drop: Array  # (G,)
 
 
 @compiled(inner=True)
