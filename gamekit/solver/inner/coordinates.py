@@ -15,7 +15,13 @@ from gamekit.solver.inner.turns import TINY, renew, take_in, turn
 #: The adversary's turn takes as long as this many reads of its moves.
 TURN = 8
 #: Margins may sleep until the gap has fallen to this share. Then all are looked at again.
-WAKING = 0.02
+WAKING = 0.05
+#: They are also woken if the gap has not halved in the time of this many looks at them all.
+STALL = 3
+#: The intercept swings if the classes' imbalance is more than this share of the rest of the gap.
+SWING = 0.5
+#: Its update is cut by this much of the momentum's share, which would otherwise multiply it.
+DAMPING = 0.7
 #: To wake a term takes as long as to read this many entries.
 WAKE = 10
 #: To stretch a model by a small share costs at most this many times that share of the value.
@@ -48,14 +54,12 @@ def ascend(
     A move is dense, so on sparse rows it stays out of θ until the adversary's turn. Meanwhile the
     drops follow it as if it were at right angles to the rows and to the other moves.
     """
-    theta, queue, run, penalty = duals.theta, duals.queue, settings.run, settings.penalty
+    theta, queue, penalty = duals.theta, duals.queue, settings.penalty
     sparse, moves = len(rows.starts) > 0, max(kinds.shifts.size, kinds.radius.size)
-    turns, moved = moves > 0 and (sparse or attack.direction.size > 0), moves > 0 and not sparse
-    work = turned = value = goal = worst = attack_gap = 0.0
+    turns = moves > 0 and (sparse or attack.direction.size > 0)
+    work = turned = gained = least = value = goal = worst = attack_gap = 0.0
     count, waking, woke, done = len(terms.row), True, False, False
-    _change(base.theta, base.change, theta)
-    renew(kinds, attack, base.theta, base.change, sparse)
-    flip(kinds, base, attack, penalty, moved)
+    _resume(kinds, base, attack, theta, penalty, sparse)
     for r in range(count):
         _, _, high, low, _, _ = extremes(terms, duals, r)
         worst, queue[0, r] = max(worst, high - low), r
@@ -67,42 +71,36 @@ def ascend(
         if done or turning or woke or waking:
             _total(base.theta, base.change, theta)
         if done or turning:
-            flip(kinds, base, attack, penalty, moved)
+            flip(kinds, base, attack, penalty, sparse)
         if turning:
             take_in(kinds, attack, theta, penalty, sparse)
             v, sums = attack.direction, attack.radius_sum
             attack_gap = turn(kinds.ends, settings.order, penalty, sums, v, theta, attack.work)
+            turned = work = work + TURN * moves
         if done:
             return work
         if turning:
-            _change(base.theta, base.change, theta)
-            renew(kinds, attack, base.theta, base.change, sparse)
-            flip(kinds, base, attack, penalty, moved)
-            turned = work = work + TURN * moves
+            _resume(kinds, base, attack, theta, penalty, sparse)
         if woke or waking:
             value = _value(terms, duals, settings)
 
-        again = waking and count < len(terms.row)
-        if again:
+        if waking:
             count, work = len(terms.row), work + WAKE * len(terms.row)
             for place in range(count):
                 queue[0, place] = place
+        stale = waking and goal > 0  # The first epoch has the caller's exact losses to go by.
         if awake is None:
-            count = _sleep_two(duals, count, ASLEEP / 2 if waking and goal else worst)
+            count = _sleep_two(duals, count, ASLEEP / 2 if stale else worst)
         else:
             for a in range(len(awake) if waking else 0):
                 awake[a] = True
-            if not (waking and goal):
-                count = _sleep_many(terms, duals, awake, count, worst)
+            count = count if stale else _sleep_many(terms, duals, awake, count, worst)
 
-        runs, gap, worst, reads = (count + run - 1) // run, 0.0, 0.0, 0
-        for place in range(runs):
-            seed = seed * MULTIPLIER + INCREMENT
-            other = ((seed >> 33) & 0x7FFFFFFF) * (place + 1) >> 31
-            queue[1, place] = queue[1, other]
-            queue[1, other] = place * run
+        gap, worst, reads, run = 0.0, 0.0, 0, settings.run
+        runs = (count + run - 1) // run
+        seed = _shuffle(queue, runs, seed)
         for start in range(runs):
-            for place in range(queue[1, start], min(queue[1, start] + run, count)):
+            for place in range(queue[1, start] * run, min((queue[1, start] + 1) * run, count)):
                 r = queue[0, place]
                 i = terms.row[r] if sparse else fetch(rows, terms, cache, r, count)
                 if awake is None:
@@ -113,26 +111,41 @@ def ascend(
                     slack, violation, read = step_many(
                         rows, terms, duals, base, cache, attack, settings, awake, r, i
                     )
-                gap, worst = gap + terms.mass[r] * slack, max(worst, violation)
-                reads += read
+                gap, worst, reads = gap + terms.mass[r] * slack, max(worst, violation), reads + read
         work += (reads + 1) * settings.read_cost
-        adapt(base.trend)
+
         if value > 0:  # A stretched model would clear the margins that fall short.
             gap = min(gap, STRETCH * value * worst)
-        gap += attack_gap
-
-        # The intercept is the multiplier of the classes' balance, and this is its update.
+        imbalance = 0.0
         for k in range(len(theta)):
             excess = theta[k, -1] - duals.multiplier[k]
-            gap += abs(excess * penalty / terms.level[0]) if excess else 0.0
-            duals.multiplier[k] += excess
-            theta[k, -1] += excess
-        aim = settings.tolerance * value
+            imbalance += abs(excess * penalty / terms.level[0]) if excess else 0.0
+        share = adapt(base.trend, imbalance > SWING * (gap + attack_gap))
+        gap, aim = gap + attack_gap + imbalance, settings.tolerance * value
         if waking:  # If nothing woke, the same margins will stay asleep for longer.
             goal = max(aim / 2, gap * (WAKING if gap > 2 * goal else WAKING * WAKING), TINY)
+        if waking or gap < least / 2:
+            least, gained = gap, work
         done = work >= budget or (gap <= max(aim, 0.0) and (waking or not settings.checks))
-        # If no step was left to take, only those asleep can mend the classes' balance.
-        woke, waking = waking, gap <= goal or worst == 0
+        # Those that sleep may be what is needed, for one thing to mend the classes' balance.
+        stalled = worst == 0 or work - gained > STALL * len(duals.alpha) * settings.read_cost
+        woke, waking = waking, gap <= goal or stalled
+        # The intercept is the multiplier of the classes' balance, and this is its update.
+        for k in range(len(theta)):
+            excess = (theta[k, -1] - duals.multiplier[k]) * (1 if done else 1 - DAMPING * share)
+            duals.multiplier[k] += excess
+            theta[k, -1] += excess
+
+
+@compiled(inner=True)
+def _shuffle(queue: Array, count: int, seed: int) -> int:
+    """Puts the numbers below `count` in queue[1], in random order. Returns the next seed."""
+    for place in range(count):
+        seed = seed * MULTIPLIER + INCREMENT
+        other = ((seed >> 33) & 0x7FFFFFFF) * (place + 1) >> 31
+        queue[1, place] = queue[1, other]
+        queue[1, other] = place
+    return seed
 
 
 @compiled(inner=True)
@@ -183,8 +196,13 @@ def _total(base: Array, change: Array, theta: Array) -> None:
             theta[k, j] = base[k, j] + change[k, j]
 
 
-@compiled(reorder=True)
-def _change(base: Array, change: Array, theta: Array) -> None:
+@compiled(inner=True)
+def _resume(
+    kinds: Kinds, base: Base, attack: Attack, theta: Array, penalty: float, sparse: bool
+) -> None:
+    """Brings what the steps read up to date with θ and the adversary's directions."""
     for k in range(len(theta)):
         for j in range(theta.shape[1] - 1):
-            change[k, j] = theta[k, j] - base[k, j]
+            base.change[k, j] = theta[k, j] - base.theta[k, j]
+    renew(kinds, attack, base.theta, base.change, sparse)
+    flip(kinds, base, attack, penalty, sparse)

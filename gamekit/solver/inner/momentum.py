@@ -8,6 +8,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from gamekit.base.compiled import compiled
 from gamekit.solver.inner.row_cache import RowCache, fetch, moved_add
 from gamekit.solver.inner.state import ROUNDING, Attack, Base, Duals
@@ -31,19 +33,21 @@ def note(trend: Array, step: float, velocity: float, size: float) -> None:
 
 
 @compiled(inner=True)
-def adapt(trend: Array) -> None:
-    """After an epoch, chooses the share of the velocity to keep.
+def adapt(trend: Array, swinging: bool) -> float:
+    """After an epoch, chooses and returns the share of the velocity to keep.
 
     It grows as Nesterov's does, and starts again when the steps turn against the velocity. It is
     never more than suits the rate at which the velocity dies away, so quick problems get little.
+    While the intercept is `swinging`, momentum would keep it so, and loses half its age.
     """
-    age, share = trend[AGE] + 1 if trend[ALONG] > 0 else 0.0, 0.0
+    age, share = trend[AGE] / (1 + swinging) + 1 if trend[ALONG] > 0 else 0.0, 0.0
     if age > 1:
         rate = min(math.sqrt(trend[SPEED] / trend[BEFORE]), 1.0)
         noise = NOISE * trend[STEPS] / trend[SPEED]
         share = min(min((age - 1) / (age + 2), rate / (2 - rate)), min(1 - noise, MOST))
     trend[BEFORE], trend[AGE], trend[SHARE] = trend[SPEED], age, share if share > 0 else 0.0
     trend[STEPS] = trend[ALONG] = trend[SPEED] = 0.0
+    return trend[SHARE]
 
 
 @compiled(inner=True)
@@ -67,14 +71,17 @@ def extrapolate(
     for g in range(len(attack.velocity)):
         attack.velocity[g] = 0.0
     for place in range(count):
-        r, taken, rest, total = duals.queue[0, place], share, 1.0, 0.0
-        for a in range(terms.first[r], terms.first[r + 1]):
+        r, taken, rest, total = np.uint64(duals.queue[0, place]), share, 1.0, 0.0
+        # With one margin for each term, the compiler can drop these loops.
+        start = r if awake is None else np.uint64(terms.first[r])
+        stop = start + np.uint64(1) if awake is None else np.uint64(terms.first[r + np.uint64(1)])
+        for a in range(start, stop):
             rest, total = rest - alpha[a], total + velocity[a]
             if alpha[a] + taken * velocity[a] < 0:
                 taken = -alpha[a] / velocity[a]
         if taken * total > max(rest, 0.0) + ROUNDING:
             taken = max(rest, 0.0) / total
-        for a in range(terms.first[r], terms.first[r + 1]):
+        for a in range(start, stop):
             if velocity[a] == 0:
                 continue
             own, k, g, pace = terms.own[r], terms.rival[a], terms.kind[a], terms.mass[r] / penalty
@@ -84,7 +91,7 @@ def extrapolate(
                 if awake is not None:
                     sparse_add(rows, terms.row[r], -back, w, k)
             elif back != 0:
-                i = fetch(rows, terms, cache, r, count)
+                i = fetch(rows, terms, cache, duals.queue[0, place], count)
                 if awake is None:
                     moved_add(cache.rows, i, attack.moves, g, back, w, own, None)
                 else:
@@ -109,16 +116,15 @@ def _carry(change: Array, previous: Array, share: float) -> None:
 
 
 @compiled(reorder=True)
-def flip(kinds: Kinds, base: Base, attack: Attack, penalty: float, moved: bool) -> None:
+def flip(kinds: Kinds, base: Base, attack: Attack, penalty: float, sparse: bool) -> None:
     """Turns `base.previous` into the velocity's sum of unmoved rows, or back again.
 
     That sum stays true when the base or the adversary changes, so it is what is held at rest.
-    `moved` says whether steps put the moves into θ.
     """
     for k in range(len(base.change)):
         for j in range(base.change.shape[1]):
             base.previous[k, j] = base.change[k, j] - base.previous[k, j]
-    for g in range(len(attack.moves) if moved else 0):
+    for g in range(len(attack.moves) if not sparse and (kinds.shifts.size or kinds.radius.size) else 0):
         for side in range(2 if attack.velocity[g] else 0):
             factor, k = (1 - 2 * side) * attack.velocity[g] / penalty, kinds.ends[kinds.pair[g], side]
             add(attack.moves, g, factor, base.previous, k)
