@@ -40,11 +40,18 @@ def _cores() -> int:
 
 
 def use_the_loops() -> None:
-    """A small game of the commonest kind: dense rows in float64. The solver's take longest."""
+    """A small game of the commonest kind: dense rows in float64.
+
+    The command itself begins with the loops of coordinate ascent, so this begins with the others.
+    """
     import torch
 
+    from gamekit import ADVERSARY
     from games.datasets import synthetic
 
     torch.set_num_threads(1)
-    game = synthetic(rows=1000, test_rows=0, d=200).game(eps=0.02, device="cpu")
-    game.robust_objective().gradient(game.solve().defender.vector)
+    data = synthetic(rows=1000, test_rows=0, d=200)
+    smooth = data.game(eps=0.02, loss="logistic", device="cpu")
+    model = smooth.fit(smooth.opening(ADVERSARY))
+    smooth.robust_objective().gradient(model.vector)
+    smooth.solve(start=model)
