@@ -12,6 +12,7 @@ def take_route(route, monkeypatch):
     monkeypatch.setattr(working_set, "LITTLE", 0)
     if route == "in place":
         monkeypatch.setattr(problems, "SMALL", 0)
+        monkeypatch.setattr(selection, "SHORT", 0)
         monkeypatch.setattr(subproblem, "SHARED", 1)
     if route in ("factorised", "iterative"):
         monkeypatch.setattr(ascent, "MOST_WORK", 1)  # Newton's method follows a single epoch.

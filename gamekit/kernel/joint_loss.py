@@ -9,9 +9,10 @@ from attrs import Factory, evolve, frozen
 from torch import Tensor
 
 from gamekit.base.threads import serially
+from gamekit.kernel.dense import Dense
 from gamekit.kernel.joint_threat import JointThreat, add_by
 from gamekit.kernel.losses import Loss
-from gamekit.kernel.matrices import Dense, Matrix
+from gamekit.kernel.matrices import Matrix
 from gamekit.kernel.risk import Risk
 
 

@@ -9,7 +9,7 @@ import torch
 from attrs import Factory, evolve, frozen
 from torch import Tensor
 
-from gamekit.kernel.matrices import Dense
+from gamekit.kernel.dense import Dense
 from gamekit.kernel.norms import LInf, Norm
 
 

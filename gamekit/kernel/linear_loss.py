@@ -9,8 +9,9 @@ from attrs import Factory, evolve, frozen
 from torch import Tensor
 
 import gamekit.kernel.cpu as cpu
+from gamekit.kernel.dense import Dense
 from gamekit.kernel.losses import Loss
-from gamekit.kernel.matrices import Dense, Matrix
+from gamekit.kernel.matrices import Matrix
 from gamekit.kernel.risk import Risk
 from gamekit.kernel.steps import HostLoss
 from gamekit.kernel.sweep import fusable, host_signs, sweep, takes_loops
@@ -18,7 +19,7 @@ from gamekit.kernel.threat import Threat
 
 #: To copy the columns that count beats a pass over all the data while they are fewer than this
 #: share of it. It is small because a column is scattered in memory.
-FEW_COLUMNS = 1 / 12
+FEW_COLUMNS = 1 / 16
 #: Data of up to this many entries stays in cache, where a pass is cheaper than any copy.
 CACHED = 2**20
 
@@ -67,7 +68,7 @@ class LinearLoss(Risk[Threat]):
     def margins(self, theta: Tensor, scores: Tensor | None = None) -> Tensor:
         """(..., d + 1) -> (..., T, n). Known `scores` save the pass over the data."""
         scores = self.scores(theta) if scores is None else scores
-        return scores[..., None, :] - self.threat.margin_drop(theta[..., :-1])
+        return scores.unsqueeze(-2) - self.threat.margin_drop(theta[..., :-1])
 
     def margins_of_shifts(self, theta: Tensor) -> Tensor:
         """The margins under the threat's known shifts alone, which are linear in θ: (T, n)."""

@@ -10,8 +10,9 @@ import torch
 from torch import Tensor
 
 import gamekit.kernel.cpu as cpu
+from gamekit.kernel.dense import Dense
 from gamekit.kernel.losses import LOSSES, Loss
-from gamekit.kernel.matrices import Dense, Matrix
+from gamekit.kernel.matrices import Matrix
 from gamekit.kernel.sharing import shared
 
 #: The kinds of device that take the Triton kernel. CUDA builds of torch on Linux bring Triton.

@@ -218,9 +218,10 @@ def _valued(problem: LinearLoss, alpha: Tensor, residual: Tensor, direction: Ten
 
 def _balanced(problem: LinearLoss, alpha: Tensor) -> Tensor:
     """An intercept asks for Σ pᵢαᵢyᵢ = 0, so the heavier class is scaled down."""
-    weights, positive = host(alpha * problem.mass), host(problem.y) > 0
+    given, positive = host(alpha), host(problem.y) > 0
+    weights = given * host(problem.mass)
     plus, minus = float((weights * positive).sum()), float((weights * ~positive).sum())
     if plus == minus:
         return alpha
-    heavier = problem.y > 0 if plus > minus else problem.y < 0
-    return torch.where(heavier, alpha * (min(plus, minus) / max(plus, minus)), alpha)
+    heavier, share = positive == (plus > minus), min(plus, minus) / max(plus, minus)
+    return torch.from_numpy(np.where(heavier, given * share, given)).to(alpha.device)

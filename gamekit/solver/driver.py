@@ -14,8 +14,9 @@ from gamekit.base.threads import serially
 from gamekit.solver import starts
 from gamekit.solver.certificate import Solution, Start, rounding
 from gamekit.solver.conditioning import Centred, Rescaled, needs_repair, without_common_shift
+from gamekit.solver.goal import FINER, FINER_STEPS, Goal, Test
 from gamekit.solver.problems import Problem, by_class, levels
-from gamekit.solver.search import FINER, FINER_STEPS, Goal, Search, Test
+from gamekit.solver.search import Search
 
 Guess = TypeVar("Guess", bound=Start | Solution)
 

@@ -12,10 +12,10 @@ from torch import Tensor
 from gamekit.kernel import LinearLoss, Sparse
 from gamekit.kernel.joint_loss import spread_pairs
 from gamekit.solver.certificate import Dual
-from gamekit.solver.inner.subproblem import Iterate, number
+from gamekit.solver.inner.subproblem import Iterate, Reserve, number
 from gamekit.solver.inner.terms import Array
 from gamekit.solver.problems import Problem, host
-from gamekit.solver.working_set import Layout, WorkingSet
+from gamekit.solver.working_set import SHORT, Layout, WorkingSet
 
 #: A working set of this many entries costs about as much to multiply as a step does in Python.
 CHEAP = 200_000
@@ -39,6 +39,8 @@ MOST_ROWS, MOST_FEATURES = 0.7, 0.8
 HEADROOM = 1.5
 #: It has this many times the terms that are on a kink, whose neighbours are the likeliest to join.
 NEIGHBOURS = 3
+#: With its reserve, a working set has this many times the terms.
+RESERVE = 3
 #: The fewest unused features that are added when a working set needs more, and before that for
 #: each class.
 SPARE_FEATURES, FIRST_SPARE = 32, 6
@@ -57,6 +59,7 @@ class Choice(NamedTuple):
     fixed: Array | None
     #: How far from a kink the terms may be.
     band: float
+    reserve: Reserve | None = None
 
 
 def cheap_rows(width: int) -> int:
@@ -121,6 +124,33 @@ def nearest(layout: Layout, margins: Array, alpha: Array, curved: Array, count: 
     if not alone:
         kept &= (margins[terms] <= least[terms, None] + band) | (alpha[terms] > 0)
     return Choice(terms, kept, fixed, band)
+
+
+def with_reserve(
+    layout: Layout, margins: Array, alpha: Array, curved: Array, core: Choice
+) -> Choice:
+    """The choice with a reserve, if its rows are read in place and so cost little until needed.
+
+    A term of the reserve that turns out to matter joins the ascent, which saves a new start.
+    """
+    in_place = layout.data.compilable and layout.width >= SHORT
+    if core.fixed is None or layout.classes > 1 or not in_place:
+        return core
+    wide = nearest(layout, margins, alpha, curved, RESERVE * len(core.terms))
+    outside = np.ones(len(margins), bool)
+    outside[core.terms] = False
+    reserve = Reserve(outside[wide.terms], core.fixed[wide.terms, 0], core.band)
+    return wide._replace(band=core.band, reserve=reserve)
+
+
+def misplaced(margins: Array, alpha: Array, curved: Array) -> int:
+    """How many terms have all their α, or none, on the wrong side of a kink."""
+    if alpha.shape[1] == 1:
+        return number(np.where(margins < 1, alpha == 0, alpha == 1))
+    nearest = margins.argmin(1)[:, None]
+    inside = np.take_along_axis(margins, nearest, 1)[:, 0] < 1
+    wrong = np.where(inside, np.take_along_axis(alpha, nearest, 1)[:, 0] == 0, alpha.any(1))
+    return number(wrong & ~curved)
 
 
 def occupied(layout: Layout) -> Array | None:

@@ -1,4 +1,4 @@
-"""Where the solver begins."""
+"""Where the solver begins, at first and after each working set."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ from gamekit.solver.problems import Problem
 SCALE_SAMPLE = 2000
 #: It is sought on grids of 13 points. Each spans about one step of the one before, each way.
 SPANS = (16.0, 1.5, 1.06)
+#: The most times that a step to a working set's model is halved.
+HALVINGS = 6
 
 
 def initial_point(
@@ -65,3 +67,14 @@ def rescaled(problem: Problem, theta: Tensor, scores: Tensor | None = None) -> P
         values = losses @ mass + scales.square() * penalty
         scale = scales[values.argmin()]
     return primal_point(problem, theta * scale, scores * scale)
+
+
+def backtracked(problem: Problem, old: Primal, new: Primal) -> Primal:
+    """Halve the step to the working set's model for as long as that lowers U on all the rows."""
+    for _ in range(HALVINGS):
+        theta, scores = old.theta.lerp(new.theta, 0.5), old.scores.lerp(new.scores, 0.5)
+        middle = primal_point(problem, theta, scores)
+        if middle.value >= new.value:
+            break
+        new = middle
+    return new

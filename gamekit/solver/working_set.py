@@ -16,7 +16,7 @@ from attrs import frozen
 from torch import Tensor
 
 from gamekit.kernel import Dense, JointLoss, LinearLoss, Matrix, Sparse
-from gamekit.solver.inner.subproblem import Iterate, Subproblem
+from gamekit.solver.inner.subproblem import Iterate, Reserve, Subproblem
 from gamekit.solver.inner.terms import NOBODY, Array, Kinds, Rows, Terms
 from gamekit.solver.problems import P, Problem, capacity, data, host
 
@@ -174,6 +174,7 @@ class WorkingSet:
         fixed: Array | None = None,
         columns: Array | None = None,
         mass: Array | None = None,
+        reserve: Reserve | None = None,
     ) -> WorkingSet:
         """A sample gives its terms another `mass`."""
         problem = layout.problem
@@ -207,6 +208,7 @@ class WorkingSet:
             float(problem.threat.norm.order),
             8 * capacity(problem),
             layout.data.entries <= LITTLE,
+            reserve,
         )
         return cls(small, terms, kept, fixed, columns)
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from gamekit.base import memory
-from gamekit.kernel.matrices import sparse_tensor
+from gamekit.kernel.sparse import sparse_tensor
 
 Classes = tuple[Any, ...]
 #: The types that a game computes in.

@@ -13,7 +13,8 @@ import torch
 from torch import Tensor
 
 from gamekit.kernel import Dense, Matrix, Sparse
-from gamekit.kernel.matrices import as_matrix, blocks, csr_tensor
+from gamekit.kernel.matrices import blocks
+from gamekit.kernel.sparse import as_matrix, csr_tensor
 from gamekit.storage.identity import Json, describe, raw_bytes
 from games.arguments import inputs
 

@@ -10,7 +10,7 @@ import torch
 from attrs import evolve
 
 from gamekit import Mixture
-from gamekit.kernel import LOSSES, NORMS, cpu, matrices
+from gamekit.kernel import LOSSES, NORMS, cpu, dense, matrices
 from games import LinearGame, Shift
 
 LAM = 0.03
@@ -111,7 +111,7 @@ FORMS = {
 @pytest.fixture
 def small_parts(monkeypatch):
     """Little data takes the compiled loops, in several parts."""
-    monkeypatch.setattr(matrices, "SMALL", 1)
+    monkeypatch.setattr(dense, "SMALL", 1)
     monkeypatch.setattr(cpu, "PART", 50)
     monkeypatch.setitem(matrices.BLOCK, "cpu", 100)
 

@@ -63,12 +63,18 @@ class Ascent:
         if self.centre is not None:
             intercept = intercept + start.theta[:, :-1] @ self.centre
         alpha, queue = start.alpha.copy(), np.zeros((2, count), np.int64)
-        theta, seen = np.empty(start.theta.shape), np.zeros((3, len(alpha)))
-        self.duals = Duals(alpha, theta, intercept / self.level, *seen, queue, small.row_squares)
+        if (reserve := small.reserve) is not None:
+            np.copyto(alpha, reserve.alpha, where=reserve.terms)
+        theta, multiplier = np.empty(start.theta.shape), intercept / self.level
+        velocity, losses, sizes = np.zeros((3, len(alpha)))
+        squares = small.row_squares
+        self.duals = Duals(alpha, theta, multiplier, velocity, losses, sizes, queue, squares)
         changes, trend = aligned(2 * classes, width, self.dtype), np.zeros(6)
-        self.base = Base(np.zeros(theta.shape), np.ones(len(alpha)), changes[:classes], changes[classes:], trend)
+        self.base = Base(
+            np.zeros(theta.shape), np.ones(len(alpha)), changes[:classes], changes[classes:], trend
+        )
         self.awake = None if classes == 1 else np.empty(len(alpha), bool)
-        self.dormant = None if small.reserve is None else small.reserve.terms.copy()
+        self.dormant = None if reserve is None else reserve.terms.copy()
         self._set_aside()
         self.refresh()
 
@@ -95,7 +101,9 @@ class Ascent:
         problem = small.penalty, small.order, small.fixed_mass
         settings = Settings(*problem, self.read, stiffness, run, tolerance, small.little)
         state = self.duals, self.base, self.cache, self.attack
-        return ascend(small.rows, self.terms, small.kinds, *state, settings, self.awake, budget, seed)
+        return ascend(
+            small.rows, self.terms, small.kinds, *state, settings, self.awake, budget, seed
+        )
 
     def offer(self) -> Offer:
         """The model so far, judged on the exact rows. It is the base of the next batch."""

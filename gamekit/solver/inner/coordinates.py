@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import numpy as np
-
 from gamekit.base.compiled import compiled
 from gamekit.solver.inner.momentum import adapt, extrapolate, flip
 from gamekit.solver.inner.row_cache import RowCache, fetch

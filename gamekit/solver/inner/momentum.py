@@ -1,4 +1,4 @@
-"""Nesterov's acceleration of coordinate ascent: each epoch begins a little beyond the last one's end.
+"""Nesterov's acceleration of coordinate ascent: an epoch begins beyond the last one's end.
 
 θ is linear in α, so it is carried along in one pass over the weights, without reading the rows.
 Where the plain ascent needs k epochs for a digit, this needs a few times √k.
@@ -124,7 +124,12 @@ def flip(kinds: Kinds, base: Base, attack: Attack, penalty: float, sparse: bool)
     for k in range(len(base.change)):
         for j in range(base.change.shape[1]):
             base.previous[k, j] = base.change[k, j] - base.previous[k, j]
-    for g in range(len(attack.moves) if not sparse and (kinds.shifts.size or kinds.radius.size) else 0):
+    for g in range(
+        len(attack.moves) if not sparse and (kinds.shifts.size or kinds.radius.size) else 0
+    ):
         for side in range(2 if attack.velocity[g] else 0):
-            factor, k = (1 - 2 * side) * attack.velocity[g] / penalty, kinds.ends[kinds.pair[g], side]
+            factor, k = (
+                (1 - 2 * side) * attack.velocity[g] / penalty,
+                kinds.ends[kinds.pair[g], side],
+            )
             add(attack.moves, g, factor, base.previous, k)

@@ -34,11 +34,11 @@ class RowCache(NamedTuple):
 
 def aligned(count: int, width: int, dtype: type, make: Callable[..., Array] = np.zeros) -> Array:
     """(count, D), with each row padded to whole cache lines."""
-    length = -(-width * np.dtype(dtype).itemsize // LINE) * LINE
+    size = np.dtype(dtype).itemsize
+    length = -(-width * size // LINE) * LINE
     memory = make(count * length + LINE, np.uint8)
-    return np.ndarray(
-        (count, length // np.dtype(dtype).itemsize), dtype, memory, -memory.ctypes.data % LINE
-    )
+    offset = -memory.__array_interface__["data"][0] % LINE
+    return np.ndarray((count, length // size), dtype, memory, offset)
 
 
 @compiled(inner=True)

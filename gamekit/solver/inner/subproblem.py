@@ -47,6 +47,7 @@ class Reserve(NamedTuple):
     """Terms of one margin that begin far from the kink. They are looked at only between batches."""
 
     terms: Array  # (R,), bool
+    alpha: Array  # (R,): their α, which is 0 or 1
     #: How far they are at least.
     band: float
 
