@@ -13,9 +13,11 @@ from gamekit.kernel import JointLoss, LinearLoss, Threat
 from gamekit.kernel.joint_threat import add_by
 from gamekit.solver.problems import SMALL, P, Problem, by_class, data, levels, with_data
 
-# These three are squared sizes over λ, which is all that a problem's conditioning depends on.
+# These four are squared sizes over λ, which is all that a problem's conditioning depends on.
 #: A row beyond this may be an offset whose rounding, 1e-16 ‖z‖ ‖w‖, shows in the scores.
 EXTREME = 1e15
+#: With many classes, an offset beyond this already holds up Newton's method.
+JOINT_OFFSET = 1e11
 #: A row beyond this leaves so much rounding in a sum of rows that the dual needs repair.
 NEEDS_REPAIR = 1e19
 #: In a column beyond this, the penalty on a useful weight is too small to matter.
@@ -50,9 +52,9 @@ class Centred(Generic[P]):
     centre: Tensor | None = None  # (d,)
 
     @classmethod
-    def of(cls, problem: P) -> Centred[P]:
-        """Extreme rows are copied and centred, if there is an intercept to take up the change."""
-        if not (problem.intercept and extreme(problem)):
+    def of(cls, problem: P, limit: float = EXTREME) -> Centred[P]:
+        """Rows beyond the limit are copied and centred, if an intercept can take up the change."""
+        if not (problem.intercept and data(problem).longest ** 2 > limit * problem.lam):
             return cls(problem)
         z, y = data(problem), levels(problem)
         n, d = z.shape

@@ -11,9 +11,17 @@ from attrs import evolve
 from torch import Tensor
 
 from gamekit.base.threads import serially
+from gamekit.kernel import JointLoss
 from gamekit.solver import starts
 from gamekit.solver.certificate import Solution, Start, rounding
-from gamekit.solver.conditioning import Centred, Rescaled, needs_repair, without_common_shift
+from gamekit.solver.conditioning import (
+    EXTREME,
+    JOINT_OFFSET,
+    Centred,
+    Rescaled,
+    needs_repair,
+    without_common_shift,
+)
 from gamekit.solver.goal import FINER, FINER_STEPS, Goal, Test
 from gamekit.solver.problems import Problem, by_class, levels
 from gamekit.solver.search import Search
@@ -55,7 +63,7 @@ def solve(
             even, *moved, tolerance=tolerance, max_steps=max_steps, enough=enough, refine=refine
         )
         return _with_shift(problem, found, shift)
-    centred = Centred.of(problem)
+    centred = Centred.of(problem, JOINT_OFFSET if isinstance(problem, JointLoss) else EXTREME)
     problem = centred.problem
 
     def done(found: Solution) -> bool:

@@ -105,3 +105,9 @@ def test_a_shift_that_both_classes_share_only_moves_the_intercept(form, device):
 def test_offset_noise_whose_best_model_is_a_constant():
     X, y = threats.blobs(1000, 8, 5, apart=0)
     assert LinearGame(X + 300, y, 0.01, 0.1).solve(max_steps=200).converged
+
+
+def test_many_classes_under_an_offset_that_rounding_does_not_show():
+    X, y = threats.blobs(300, 100, 5, apart=0.1)
+    found, plain = (LinearGame(Z, y, 0.17, 3e-4, norm=2).solve() for Z in (X + 1e4, X))
+    assert found.converged and found.value == pytest.approx(plain.value, rel=2e-6)

@@ -9,7 +9,7 @@ import torch
 from sklearn.svm import LinearSVC
 
 from gamekit import ConvergenceWarning, Mixture, NoRegret, play
-from gamekit.solver import search
+from gamekit.solver import goal
 from gamekit.solver.inner import newton_system
 from games import LinearGame, LinearModel, Shift
 from players import OAT, WorstCase
@@ -186,7 +186,7 @@ def test_an_intercept_that_runs_out_of_digits_counts_but_a_distant_row_does_not(
 
 
 def test_a_plateau_is_not_taken_for_a_stall(monkeypatch):
-    monkeypatch.setattr(search, "STALL", 1)
+    monkeypatch.setattr(goal, "STALL", 1)
     assert_equilibrium(*blobs(200, 10), {"eps": 0.1, "lam": 1e-5})
 
 

@@ -181,4 +181,6 @@ def _constant_feature(small: Subproblem) -> tuple[Array | None, float]:
         if shared * len(some) > SIGNIFICANT**2 * spread > 0:
             centre, square = sums[0], spread
     strong = REACH * small.penalty * len(terms.row) / terms.mass.sum()
-    return centre, math.sqrt(min(max(LEVEL * square, strong), LONGEST_LEVEL * square)) or 1.0
+    square = min(max(LEVEL * square, strong), LONGEST_LEVEL * square)
+    # However small the rows, all the terms together must be able to move the intercept by 1.
+    return centre, math.sqrt(max(square, small.penalty))
