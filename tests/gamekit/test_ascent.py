@@ -46,11 +46,13 @@ def test_the_weights_follow_alpha_through_momentum(form, changes, rounding, clas
     assert proved.value >= offer.value - offer.gap - rounding
 
 
-def test_an_ill_conditioned_dual_takes_hundreds_of_epochs_not_thousands():
+def test_nearly_as_many_rows_on_the_margin_as_features():
     X, y = threats.blobs(500, 200, 2, apart=0.05)
     ascent, _, _ = ascent_on(LinearGame(X, y, 0, 0.005, intercept=False, device="cpu"))
-    ascent.run(1e-7, 600 * ascent.epoch, 0)
-    assert (offer := ascent.offer()).gap <= 1e-6 * offer.value
+    for batch in range(4):
+        ascent.run(1e-7, 100 * ascent.epoch, batch)
+        offer = ascent.offer()
+    assert offer.gap <= 1e-6 * offer.value
 
 
 def test_an_offset_costs_the_ascent_nothing():
