@@ -37,6 +37,8 @@ from gamekit.solver.working_set import Layout, WorkingSet
 GAIN = 0.02
 #: A working set is kept if the whole problem's gap is within this factor of its own.
 SUFFICIENT = 1.2
+#: It lacks something if that gap is this many times its own.
+WANTING = 10
 #: A sample is solved no further than this relative gap.
 SAMPLE_GAP = 0.1
 #: The most steps on a sample. One that needs more says little about the whole.
@@ -208,7 +210,7 @@ class Search:
         # If leaving the last set brought no smaller one, this one is solved to the end.
         size = len(working.terms) * small.fixed_sum.shape[1]
         may_leave, self.left = selection.HEADROOM * size < self.left, math.inf
-        start, kept = working.shrink(self.point), None
+        start, kept, ascending = working.shrink(self.point), None, self.methods.ascending
         hope = max(aim, min(early / before.upper, GAIN)) if before else aim
         gaps, budget = (self._share, hope, aim), goal.max_steps - self.steps
         for offer in self.methods.offers(small, start, gaps, band, budget):
@@ -236,11 +238,20 @@ class Search:
                 if goal.done(best) and (reached or not best.within(goal.tolerance)):
                     return best
                 gap = best.gap
+            if ascending and not self.methods.ascending and not complete:
+                # The ascent may have failed for want of a term, and then a larger set will suit it.
+                best, kept = self._certify(working.widen(offer.iterate, self.point)), None
+                self.methods.ascending = self.primal.value - self.dual.value > WANTING * abs(gap)
+                if self.methods.ascending or small.reserve is not None or goal.done(best):
+                    return best
             if small.reserve is not None and not self.methods.ascending:
                 kept = offer
                 break
+            ascending = self.methods.ascending
             if may_leave and self._could_shrink(small, offer):
                 kept, self.left = offer, size
+                if ascending and gap > GAIN * GAIN * value:  # Only features are to go.
+                    self.rows = len(working.terms)
                 break
             if progress.stalled(gap, self.steps) and self._limited_by_rounding(abs(value)):
                 break

@@ -41,7 +41,10 @@ class Admission:
         terms = self.shape, self.intercept, budget.norm.name, self.classes, names
         digest = hashlib.sha256(repr(terms if budget.even else (terms, budget.movers)).encode())
         for part in budget.eps, *(budget.bounds or ()), *(budget.sides or ()):
-            digest.update(part.numpy(force=True).tobytes())
+            values = part.numpy(force=True)
+            # Mostly one number stands for every feature, of which there may be millions.
+            same = (values == values[0]).all()
+            digest.update(bytes([int(same)]) + (values[:1] if same else values).tobytes())
         return digest.hexdigest()
 
     @property

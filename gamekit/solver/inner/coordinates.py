@@ -10,8 +10,10 @@ from gamekit.solver.inner.steps import extremes, step_many, step_two
 from gamekit.solver.inner.terms import Array, Kinds, Rows, Terms, dot
 from gamekit.solver.inner.turns import TINY, renew, take_in, turn
 
-#: The adversary's turn takes as long as this many reads of its moves.
-TURN = 8
+#: The adversary's turn takes as long as this many reads of its moves, and more on sparse rows.
+TURN, SPARSE_TURN = 8, 24
+#: With many classes, a margin sleeps at this share of the usual distance. Most never wake.
+RIVALS = 0.25
 #: Margins may sleep until the gap has fallen to this share. Then all are looked at again.
 WAKING = 0.05
 #: They are also woken if the gap has not halved in the time of this many looks at them all.
@@ -55,6 +57,7 @@ def ascend(
     theta, queue, penalty = duals.theta, duals.queue, settings.penalty
     sparse, moves = len(rows.starts) > 0, max(kinds.shifts.size, kinds.radius.size)
     turns = moves > 0 and (sparse or attack.direction.size > 0)
+    turn_cost = moves * (SPARSE_TURN if sparse else TURN)
     work = turned = gained = least = value = goal = worst = attack_gap = 0.0
     count, waking, woke, done = len(terms.row), True, False, False
     _resume(kinds, base, attack, theta, penalty, sparse)
@@ -65,7 +68,7 @@ def ascend(
         if not done:
             reads = extrapolate(rows, terms, duals, base, cache, attack, penalty, awake, count)
             work += reads * settings.read_cost + theta.size + WAKE * count
-        turning = turns and (done or waking or work - turned >= TURN * moves)
+        turning = turns and (done or waking or work - turned >= turn_cost)
         if done or turning or woke or waking:
             _total(base.theta, base.change, theta)
         if done or turning:
@@ -74,7 +77,7 @@ def ascend(
             take_in(kinds, attack, theta, penalty, sparse)
             v, sums = attack.direction, attack.radius_sum
             attack_gap = turn(kinds.ends, settings.order, penalty, sums, v, theta, attack.work)
-            turned = work = work + TURN * moves
+            turned = work = work + turn_cost
         if done:
             return work
         if turning:
@@ -92,7 +95,7 @@ def ascend(
         else:
             for a in range(len(awake) if waking else 0):
                 awake[a] = True
-            count = count if stale else _sleep_many(terms, duals, awake, count, worst)
+            count = count if stale else _sleep_many(terms, duals, awake, count, RIVALS * worst)
 
         gap, worst, reads, run = 0.0, 0.0, 0, settings.run
         runs = (count + run - 1) // run
