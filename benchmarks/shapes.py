@@ -3,24 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from statistics import geometric_mean
 
 import numpy as np
+from attrs import evolve
 
 from benchmarks import data
-from benchmarks.harness import Comparison
+from benchmarks.harness import Comparison, amount, timed
 from benchmarks.solvers import against_cvxpy, against_svc
+from players import RobustClassifier
 
 
 def cases() -> Iterator[Comparison]:
-    usual = []
-    for case in everyday():
+    usual, fits = [], []
+    for case, seconds in everyday():
         usual.append(case)
+        fits.append(seconds)
         yield case
     ours, theirs = (
         geometric_mean(times) for times in zip(*((c.ours, c.theirs) for c in usual), strict=True)
     )
     yield Comparison(f"The geometric mean of these {len(usual)}", "LinearSVC", ours, theirs)
+    yield Comparison("The same, by the estimator", "LinearSVC", geometric_mean(fits), theirs)
     yield against_cvxpy("Tiny, 100 × 5, ε = 0.1", data.gaussian(100, 5), eps=0.1)
     yield against_svc("Tall, 1,000,000 × 50", data.gaussian(1_000_000, 50))
     yield against_svc("Ten times the paper's rows", data.paper(100_000))
@@ -33,8 +38,8 @@ def cases() -> Iterator[Comparison]:
     yield against_svc("Paper under MeanShift, 7,000 rows on the margin", (X, y))
 
 
-def everyday() -> Iterator[Comparison]:
-    """The data that people try first, from weak to strong penalties."""
+def everyday() -> Iterator[tuple[Comparison, float]]:
+    """The data that people try first, from weak to strong penalties, and the estimator's time."""
     shapes = {
         "Tiny, 100 × 5": lambda: data.gaussian(100, 5),
         "MNIST 0 v 1": data.mnist,
@@ -48,4 +53,8 @@ def everyday() -> Iterator[Comparison]:
             continue
         for lam, intercept in (1e-5, False), (1e-3, True), (1e-2, False), (1, True):
             work = f"{name}, λ = {lam:g}{', intercept' * intercept}"
-            yield against_svc(work, rows, lam, intercept)
+            case = against_svc(work, rows, lam, intercept)
+            estimator = RobustClassifier(eps=0, lam=lam, fit_intercept=intercept, device="cpu")
+            seconds, _ = timed(partial(estimator.fit, *rows))
+            note = "; ".join(filter(None, [f"estimator {amount(seconds)}", case.note]))
+            yield evolve(case, note=note), seconds

@@ -11,7 +11,7 @@ from gamekit.solver.inner.coordinates import ascend
 from gamekit.solver.inner.row_cache import RowCache, aligned
 from gamekit.solver.inner.smoothed import FULL
 from gamekit.solver.inner.state import ASLEEP, ROUNDING, Attack, Base, Duals, Settings
-from gamekit.solver.inner.subproblem import BALANCING, Iterate, Offer, Subproblem, inner
+from gamekit.solver.inner.subproblem import BALANCING, Iterate, Offer, Subproblem, inner, number
 from gamekit.solver.inner.terms import Array, moments
 
 #: The intercept acts as a constant feature with this share of a row's mean squared length.
@@ -29,6 +29,9 @@ VISIT = 150
 #: An entry of the row cache takes this share of the time of one of the data: with two classes, and
 #: with many.
 DENSE = (0.45, 0.8)
+#: The row cache has at most this many bytes at first, and later the second number of times what
+#: the moving rows need.
+FIRST_ROOM, GROWTH = 12 * 2**20, 1.5
 #: A stretched margin passes 1 by this much, which is more than its rounding.
 CLEARANCE = 1e-12
 #: Float32 has the range for squared lengths and penalties within this factor of 1.
@@ -55,7 +58,7 @@ class Ascent:
         else:
             moves = aligned(kinds, width, self.dtype)
             centre = np.zeros(width) if self.centre is None else self.centre / self.level
-            self.cache = RowCache.of(count, centre, self.dtype, small.room)
+            self.cache = RowCache.of(count, centre, self.dtype, min(small.room, FIRST_ROOM))
         sums, work = np.empty(start.direction.shape), np.empty((3, attacked))
         self.attack = Attack(start.direction.copy(), sums, work, moves, *np.zeros((4, kinds)))
 
@@ -96,6 +99,8 @@ class Ascent:
     def run(self, tolerance: float, budget: float, seed: int) -> float:
         """Epochs, until the gap seems within the tolerance or the work reaches the budget."""
         small, classes = self.small, len(self.duals.theta)
+        if seed and not small.sparse:
+            self._fit_cache()
         run = max(1, int(RUN / self.read)) if self.epoch > CACHED else 1
         stiffness = min(classes, 2) * len(small.kinds.pair) / classes / small.penalty
         problem = small.penalty, small.order, small.fixed_mass
@@ -133,6 +138,14 @@ class Ascent:
             model, value = (longer, stretched) if stretched < value else (model, value)
         iterate = Iterate(model, duals.alpha.copy(), attack.direction.copy())
         return Offer(iterate, value, value - lower, 1)
+
+    def _fit_cache(self) -> None:
+        """A long ascent gets room for the rows that are still moving."""
+        small, cache = self.small, self.cache
+        moving = np.logical_or.reduceat(self.duals.velocity != 0, small.terms.first[:-1])
+        room = min(small.room, int(GROWTH * number(moving) * cache.rows.strides[0]))
+        if len(cache.rows) <= len(moving) and room > cache.rows.nbytes * math.sqrt(GROWTH):
+            self.cache = RowCache.of(len(moving), cache.centre, self.dtype, room)
 
     def _set_aside(self) -> None:
         """The reserve sleeps through a batch, but for the terms that have come near the kink."""
