@@ -15,8 +15,9 @@ from gamekit.dynamics.base import Scheduler
 from gamekit.game import Game
 from gamekit.strategies import ADVERSARY, Role
 
-#: The sides' losses may differ by this share of their size, which allows for float32 payoffs.
-ASYMMETRY = 1e-6
+#: The sides' losses may differ by this share of their range, which allows for float32 payoffs, and
+#: by the second share of their size, which allows for rounding.
+ASYMMETRY, ROUNDING = 1e-5, 1e-13
 
 
 @frozen(kw_only=True)
@@ -58,4 +59,6 @@ def _symmetric(game: Finite) -> bool:
     first, second = (game.gradient(role, move, move) for role in Role)
     difference = first - second  # A constant in one side's payoffs changes no choice.
     spread = arrays.largest(difference) - arrays.smallest(difference)
-    return bool(np.all(arrays.on_host(spread <= ASYMMETRY * arrays.largest(abs(first)))))
+    allowed = ASYMMETRY * (arrays.largest(first) - arrays.smallest(first))
+    allowed += ROUNDING * arrays.largest(abs(first) + abs(second))
+    return bool(np.all(arrays.on_host(spread <= allowed)))

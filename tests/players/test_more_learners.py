@@ -157,3 +157,7 @@ def test_one_population_of_hawks_and_doves_mixes_where_two_part():
     np.testing.assert_allclose([one.last.adversary[0], two.last.adversary[0]], [1 / 3, 1], 1e-6)
     with pytest.raises(Unsupported, match="symmetric game"):
         play(MatrixGame(table), *players, OnePopulation())
+    with pytest.raises(Unsupported, match="symmetric game"):
+        play(MatrixGame(table + 1e9, 1e9 - table), *players, OnePopulation())
+    far = play(MatrixGame(table + 1e9, table.T + 1e9), *players, OnePopulation(), rounds=300)
+    assert far.last.adversary[0] == pytest.approx(1 / 3, 1e-4)
