@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from fractions import Fraction
+import math
+from itertools import chain, product
 from typing import Generic
 
+import numpy as np
 import torch
 from attrs import evolve, frozen
 from torch import Tensor
 
 from gamekit.kernel import JointLoss, LinearLoss, Threat
 from gamekit.kernel.joint_threat import add_by
-from gamekit.solver.problems import SMALL, P, Problem, by_class, data, levels, with_data
+from gamekit.solver.problems import SMALL, P, Problem, by_class, data, host, levels, with_data
 
 # These four are squared sizes over λ, which is all that a problem's conditioning depends on.
 #: A row beyond this may be an offset whose rounding, 1e-16 ‖z‖ ‖w‖, shows in the scores.
@@ -142,7 +144,14 @@ class Rescaled:
 
 def _moved(theta: Tensor, centre: Tensor) -> Tensor:
     """θ with centre·w added to its intercept. The terms cancel, so they are summed exactly."""
-    used = (centre != 0) & (theta[:-1] != 0)
-    pairs = zip(centre[used].tolist(), theta[:-1][used].tolist(), strict=True)
-    total = sum((Fraction(c) * Fraction(w) for c, w in pairs), Fraction(float(theta[-1])))
-    return torch.nn.functional.pad(theta[:-1], (0, 1), value=float(total))
+    halves = (_halves(host(x)) for x in (centre, theta[:-1]))
+    products = [(c * w).tolist() for c, w in product(*halves)]
+    total = math.fsum(chain([float(theta[-1])], *products))
+    return torch.nn.functional.pad(theta[:-1], (0, 1), value=total)
+
+
+def _halves(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Veltkamp's split into two parts of 26 bits, whose products are exact."""
+    scaled = x * (2**27 + 1)
+    high = scaled - (scaled - x)
+    return high, x - high

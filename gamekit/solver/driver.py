@@ -23,7 +23,7 @@ from gamekit.solver.conditioning import (
     without_common_shift,
 )
 from gamekit.solver.goal import FINER, FINER_STEPS, Goal, Test
-from gamekit.solver.problems import Problem, by_class, levels
+from gamekit.solver.problems import SMALL, Problem, by_class, data, levels
 from gamekit.solver.search import Search
 
 Guess = TypeVar("Guess", bound=Start | Solution)
@@ -63,7 +63,8 @@ def solve(
             even, *moved, tolerance=tolerance, max_steps=max_steps, enough=enough, refine=refine
         )
         return _with_shift(problem, found, shift)
-    centred = Centred.of(problem, JOINT_OFFSET if isinstance(problem, JointLoss) else EXTREME)
+    cheap = isinstance(problem, JointLoss) and data(problem).shape.numel() <= SMALL
+    centred = Centred.of(problem, JOINT_OFFSET if cheap else EXTREME)
     problem = centred.problem
 
     def done(found: Solution) -> bool:

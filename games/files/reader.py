@@ -27,7 +27,7 @@ from games.files.prepare import (
     noted,
     standardized,
 )
-from games.files.resemblance import require_in_place, summaries
+from games.files.resemblance import Misplaced, require_in_place, summaries
 from games.files.roles import identifiers, index_columns, label_column, refuse_suspects
 from games.files.table import MAX_CELLS, Expected, Label, Matrix, Table, matched, some, within
 
@@ -157,10 +157,28 @@ def read_dataset(
 def read_features(path: Any, coding: Coding | Sequence[str], **layout: Any) -> Matrix:
     """The rows of a file or a data frame, labelled or not, as a model's features."""
     coding = coding if isinstance(coding, Coding) else Coding(tuple(coding))
-    expected = Expected(coding.columns, [len(coding.columns), *coding.file_widths])
-    table = read_table(path, expected, **layout)
+    widths = [len(coding.columns), *coding.file_widths]
+    table = read_table(path, Expected(coding.columns, widths), **layout)
     if table.sparse:
         return _by_index(table, coding.columns)
+    try:
+        columns = _places(table, coding)
+    except Misplaced:
+        # An empty column kept its place, though training may have passed over it too.
+        narrower = read_table(path, Expected(coding.columns), **layout)
+        if narrower.width == table.width:
+            raise
+        table, columns = narrower, _places(narrower, coding)
+    if coding.fills is None:
+        table.require_filled(columns, "only a model that was solved with --missing fill fills it")
+    X, notes = encode(coding, table, columns)
+    for line in notes:
+        warnings.warn(f"{table.path}: {line}", stacklevel=2)
+    return X
+
+
+def _places(table: Table, coding: Coding) -> Sequence[int]:
+    """Where a later table has the coding's columns."""
     bare = table.header is None and len(table.names) == len(coding.columns)
     if coding.file_widths and not (bare or table.header or table.width in coding.file_widths):
         raise table.error(
@@ -172,12 +190,7 @@ def read_features(path: Any, coding: Coding | Sequence[str], **layout: Any) -> M
     if table.header is None:
         labelled = not bare and coding.label_place in range(table.width)
         require_in_place(table, coding, [*columns, *[coding.label_place] * labelled])
-    if coding.fills is None:
-        table.require_filled(columns, "only a model that was solved with --missing fill fills it")
-    X, notes = encode(coding, table, columns)
-    for line in notes:
-        warnings.warn(f"{table.path}: {line}", stacklevel=2)
-    return X
+    return columns
 
 
 def _found(table: Table, keys: Column | Sequence[Column]) -> set[int]:

@@ -20,6 +20,10 @@ SHIFTS = 1, -1, 2, -2
 MANY_MEANS = 4
 
 
+class Misplaced(ValueError):
+    """A file's columns are not where training had them."""
+
+
 def summaries(table: Table, columns: Sequence[int], X: np.ndarray) -> dict[str, Summary]:
     """Of these columns of numbers, whose values are X, (n, len(columns))."""
     sample = X[:: 1 + len(X) // SAMPLE_ROWS]
@@ -47,8 +51,11 @@ def unit_factor(table: Table, j: int, known: Summary) -> float:
         alike = size / 10 < factor * np.abs(values).mean() < size * 10
         return _within(factor * values[values != 0], known) and (alike or len(values) < ENOUGH_ROWS)
 
-    if len(factors := list(filter(plausible, (1, 100 if own else 0.01)))) == 1:
+    factors = list(filter(plausible, (1, 100 if own else 0.01)))
+    if len(factors) == 1:
         return factors[0]
+    if not own and table.spelling(j) is None:  # Numbers that come as numbers have no sign to lose.
+        return 1
     raise table.error(
         f"it has {'a' if own else 'no'} % sign, unlike the training rows, and its values do not "
         f"show whether 5% stands for 5 or 0.05; write them {'without' if own else 'with'} the sign",
@@ -90,13 +97,14 @@ def require_in_place(table: Table, coding: Coding, places: Sequence[int]) -> Non
         return
     kind, j = kinds[odd[0]], places[odd[0]]
     trained = kind.describe() if isinstance(kind, Summary) else some(kind)
-    raise table.error(
+    error = table.error(
         f"the columns seem to be in other places than in training: this one has "
         f"{some(table.cells(j)[:3].tolist())}, where training had {'the labels ' * (odd[0] < 0)}"
         f"{trained}. Put them in the order of training, or add a header that names "
         f"{some(coding.columns)}",
         column=j,
     )
+    raise Misplaced(*error.args)
 
 
 def _foreign(table: Table, j: int, kind: Summary | tuple[str, ...]) -> bool:
@@ -105,6 +113,8 @@ def _foreign(table: Table, j: int, kind: Summary | tuple[str, ...]) -> bool:
     if not isinstance(kind, Summary):
         cells = table.cells(j)[filled].tolist()
         return bool((matched(map(str, cells), kind) < 0).mean() > 0.5)
+    if kind.low == kind.high:  # A flag that training never set may still be set later.
+        return False
     values = table.numbers[filled, j]
     if "%" in (kind.unit, table.units.get(j)):
         return not any(_within(factor * values, kind) for factor in (1, 100, 0.01))
@@ -122,7 +132,7 @@ def _within(values: np.ndarray, known: Summary) -> bool:
 
 def _off(table: Table, j: int, kind: Summary | tuple[str, ...]) -> bool:
     """Whether column j's mean is four standard errors off, even at the widest spread."""
-    if not isinstance(kind, Summary):
+    if not isinstance(kind, Summary) or kind.low == kind.high:
         return False
     error = (kind.high - kind.low) / 2 / len(table) ** 0.5
     return bool(abs(table.numbers[:, j].mean() - kind.mean) > 4 * error)

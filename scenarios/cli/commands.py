@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 from scenarios.builtin import EXPERIMENTS, FILES
 from scenarios.cli import listing, predict, solve
 from scenarios.cli.compiling import compiling_ahead
-from scenarios.cli.loading import preload
+from scenarios.cli.loading import preload, skip_last_collections
 from scenarios.cli.memory import out_of_memory
 
 if TYPE_CHECKING:
@@ -43,7 +43,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: _say(f"warning: {message}")
-            return args.action(args)
+            status = args.action(args)
+        if _all_ours(args):
+            skip_last_collections()
+        return status
     except (ValueError, OSError, ImportError, MemoryError, RuntimeError) as error:
         shortage = out_of_memory(f"{type(error).__name__}: {error}")
         if isinstance(error, RuntimeError) and not shortage:
@@ -53,6 +56,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         _say(f"interrupted{'; the same command resumes' * (args.action is _play)}")
         return INTERRUPTED
+
+
+def _all_ours(args: argparse.Namespace) -> bool:
+    """Whether this process is the `gamekit` program, and has run no code of a user's."""
+    built_in = "scenario" not in args or (args.scenario in FILES and not args.set)
+    return built_in and Path(sys.argv[0]).stem == "gamekit"
 
 
 def _say(message: str) -> None:

@@ -1,4 +1,4 @@
-"""A quicker start for commands that need torch, pandas and matplotlib."""
+"""A quicker start and exit for commands that need torch, pandas and matplotlib."""
 
 import atexit
 import gc
@@ -13,14 +13,13 @@ def preload(module: str) -> None:
         try:
             import_module(module)
             gc.freeze()
-            atexit.register(_leave)
+            atexit.register(gc.unfreeze)  # Or a plug-in's open files would never be flushed.
         finally:
             gc.enable()
 
 
-def _leave() -> None:
-    """The last collections take up to a second, and free only what the exit frees anyway."""
-    if "triton" in sys.modules:
-        gc.unfreeze()  # It reports what was never collected as a leak.
-    else:
+def skip_last_collections() -> None:
+    """They take up to a second at the exit. Only a process without users' code may skip them."""
+    if "triton" not in sys.modules:  # It reports what was never collected as a leak.
+        atexit.unregister(gc.unfreeze)
         gc.freeze()

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from games import Budget, LinearGame
+from games import Budget, LinearGame, RobustModel
 from scenarios import Scenario, compare
 from scenarios.cli import main
 
@@ -212,3 +212,28 @@ def test_an_empty_column_keeps_its_place(gamekit, empty, rows):
     expected = gamekit(f"predict found {bare('new.csv', *filled.T)}")
     for labels in [], [KIND[:rows]], [[np.nan] * rows]:
         assert gamekit(f"predict found {bare('new.csv', *gaps.T, *labels)}") == expected
+
+
+@pytest.mark.parametrize("rows", [1, 90])
+@pytest.mark.parametrize("empty", [0, 1, 2])
+def test_a_column_that_training_had_empty_too_is_passed_over(gamekit, empty, rows):
+    columns = [*X.T]
+    columns.insert(empty, np.full(90, np.nan))
+    gamekit(f"solve {bare('train.csv', KIND, *columns)} --label 1 --eps 0.1 --out found")
+    expected = gamekit(f"predict found {bare('new.csv', *X[:rows].T)}")
+    assert gamekit(f"predict found {bare('new.csv', *(c[:rows] for c in columns))}") == expected
+
+
+def test_a_flag_that_training_never_set_may_be_set_later(gamekit):
+    train = bare("train.csv", np.zeros(90), KIND % 2, X[:, 1], KIND)
+    gamekit(f"solve {train} --label -1 --eps 0.1 --out found")
+    unset, flagged = (gamekit(f"predict found {bare('new.csv', [k], [0], [3.1])}") for k in (0, 1))
+    assert flagged == unset
+
+
+def test_a_model_of_percentages_takes_a_frame_of_its_own_features(gamekit):
+    rates = np.linspace(0.5, 60, 90).round(1)
+    pd.DataFrame({"rate": [f"{x}%" for x in rates], "y": rates > 30}).to_csv("t.csv", index=False)
+    gamekit("solve t.csv --eps 0.001 --out found")
+    model, few = RobustModel.load("found/model.json"), pd.DataFrame({"rate": rates[[0, -1]] / 100})
+    assert np.array_equal(model.features(few), few)
