@@ -13,7 +13,7 @@ def preload(module: str) -> None:
         try:
             import_module(module)
             gc.freeze()
-            atexit.register(gc.unfreeze)  # Or a plug-in's open files would never be flushed.
+            atexit.register(gc.unfreeze)  # Or a plug-in's open files are never flushed.
         finally:
             gc.enable()
 

@@ -9,6 +9,7 @@ from itertools import count
 from gamekit.solver.inner import newton_system
 from gamekit.solver.inner.batch import Ascent
 from gamekit.solver.inner.subproblem import Iterate, Offer, Subproblem, number, on_kinks
+from gamekit.solver.inner.terms import Array
 
 #: A batch of epochs has at most this much work, in dense entries, so that Ctrl-C is answered.
 MOST_WORK = 1e9
@@ -36,15 +37,13 @@ def batches(
     ascent, aim = Ascent(small, start), AIM * hope
     least, credit, total, weights, rough = math.inf, 0.0, 0.0, start.theta.size, True
     for batch in count():
-        curved = number(on_kinks(ascent.duals.alpha))
-        # Where more margins are on a kink than there are weights, Newton's method needs fewer.
-        curved = min(curved, max(curved // 2, weights))
-        steps = STEPS_PER_DIGIT * (ROUGH_STEPS if rough else 1)
-        digit = steps * newton_system.step_cost(small, curved)
+        digit = _digit(small, ascent.duals.alpha, weights, rough)
         wanted = max(EPOCHS * ascent.epoch, min(digit, max(GROWTH * total, newton_system.STEP)))
         budget = min(wanted, MOST_WORK)
         spent = ascent.run(aim, budget, batch)
         iterate, value, gap, _ = offer = ascent.offer()
+        if batch:  # α may have begun the batch on no kink at all.
+            digit = max(digit, _digit(small, iterate.alpha, weights, rough))
         # The credit is the digits gained beyond those of Newton's method for the same work.
         least = min(least, abs(value))
         gained = math.log10(least / gap) if 0 < gap < least else 0.0
@@ -63,3 +62,11 @@ def batches(
             ascent.refresh()
         least, total, weights = min(least, gap), total + spent, number(iterate.theta)
         rough = gap > ROUGH * value
+
+
+def _digit(small: Subproblem, alpha: Array, weights: int, rough: bool) -> float:
+    """About the work in which Newton's method would gain a digit, from this α."""
+    curved = number(on_kinks(alpha))
+    # Where more margins are on a kink than there are weights, it needs fewer.
+    curved = min(curved, max(curved // 2, weights))
+    return STEPS_PER_DIGIT * (ROUGH_STEPS if rough else 1) * newton_system.step_cost(small, curved)

@@ -65,6 +65,7 @@ def ascend(
         _, _, high, low, _, _ = extremes(terms, duals, r)
         worst, queue[0, r] = max(worst, high - low), r
     while True:
+        # Momentum comes before the adversary's turn, so that the epoch faces its answer.
         if not done:
             reads = extrapolate(rows, terms, duals, base, cache, attack, penalty, awake, count)
             work += reads * settings.read_cost + theta.size + WAKE * count
@@ -85,6 +86,7 @@ def ascend(
         if woke or waking:
             value = _value(terms, duals, settings)
 
+        # Choose who is awake, and let each take a step.
         if waking:
             count, work = len(terms.row), work + WAKE * len(terms.row)
             for place in range(count):
@@ -115,6 +117,7 @@ def ascend(
                 gap, worst, reads = gap + terms.mass[r] * slack, max(worst, violation), reads + read
         work += (reads + 1) * settings.read_cost
 
+        # Estimate the gap, and decide what comes next.
         if value > 0:  # A stretched model would clear the margins that fall short.
             gap = min(gap, STRETCH * value * worst)
         imbalance = 0.0
@@ -128,7 +131,7 @@ def ascend(
         if waking or gap < least / 2:
             least, gained = gap, work
         done = work >= budget or (gap <= max(aim, 0.0) and (waking or not settings.checks))
-        # Those that sleep may be what is needed, for one thing to mend the classes' balance.
+        # A stall may need a term that sleeps, as when only those can balance the classes.
         stalled = worst == 0 or work - gained > STALL * len(duals.alpha) * settings.read_cost
         woke, waking = waking, gap <= goal or stalled
         # The intercept is the multiplier of the classes' balance, and this is its update.
@@ -192,6 +195,7 @@ def _value(terms: Terms, duals: Duals, settings: Settings) -> float:
 
 @compiled(reorder=True)
 def _total(base: Array, change: Array, theta: Array) -> None:
+    """Brings θ's weights up to date with the steps."""
     for k in range(len(theta)):
         for j in range(theta.shape[1] - 1):
             theta[k, j] = base[k, j] + change[k, j]

@@ -124,12 +124,8 @@ def flip(kinds: Kinds, base: Base, attack: Attack, penalty: float, sparse: bool)
     for k in range(len(base.change)):
         for j in range(base.change.shape[1]):
             base.previous[k, j] = base.change[k, j] - base.previous[k, j]
-    for g in range(
-        len(attack.moves) if not sparse and (kinds.shifts.size or kinds.radius.size) else 0
-    ):
-        for side in range(2 if attack.velocity[g] else 0):
-            factor, k = (
-                (1 - 2 * side) * attack.velocity[g] / penalty,
-                kinds.ends[kinds.pair[g], side],
-            )
-            add(attack.moves, g, factor, base.previous, k)
+    moved = not sparse and kinds.shifts.size + kinds.radius.size > 0
+    for g in range(len(attack.moves) if moved else 0):
+        factor, p = attack.velocity[g] / penalty, kinds.pair[g]
+        for side in range(2 if factor else 0):
+            add(attack.moves, g, (1 - 2 * side) * factor, base.previous, kinds.ends[p, side])

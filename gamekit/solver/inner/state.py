@@ -47,7 +47,7 @@ class Base(NamedTuple):
     change: Array  # (K, D): the weights of `Duals.theta` less these, and fresher than they are
     #: (K, D): the same for α less its velocity. See `momentum.flip` for what it holds at rest.
     previous: Array
-    trend: Array  # (6,): see `momentum.note`
+    trend: Array  # (6,): see `momentum.STEPS`
 
 
 class Attack(NamedTuple):
