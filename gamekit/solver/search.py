@@ -207,7 +207,7 @@ class Search:
         early = 0.0 if complete or before is None or before.within(GAIN) else GAIN * before.gap
         # Whether α can be repaired is for the certificate to say.
         unsure, progress = complete and needs_repair(self.problem), StallDetector(self.steps)
-        # If leaving the last set brought no smaller one, this one is solved to the end.
+        # If leaving the last set brought no smaller one, this one is not left so soon.
         size = len(working.terms) * small.fixed_sum.shape[1]
         may_leave, self.left = selection.HEADROOM * size < self.left, math.inf
         start, kept, ascending = working.shrink(self.point), None, self.methods.ascending
@@ -248,6 +248,8 @@ class Search:
                 kept = offer
                 break
             ascending = self.methods.ascending
+            if complete and before is not None and gap < GAIN * before.gap:
+                self.rows, may_leave = 0, True  # The sets that failed came from a far worse model.
             if may_leave and self._could_shrink(small, offer):
                 kept, self.left = offer, size
                 if ascending and gap > GAIN * GAIN * value:  # Only features are to go.
