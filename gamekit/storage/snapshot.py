@@ -36,9 +36,13 @@ def snapshot(value: object, name: str) -> dict[str, object]:
 
 
 def changes(before: dict[str, object], after: dict[str, object], new: bool = True) -> str | None:
-    """The path of a part that differs between two snapshots. `new` counts added parts."""
+    """The path of a part that differs between two snapshots. `new` counts added parts.
+
+    Of several, it is the one with the fewest private names, which a user is likeliest to know.
+    """
     paths = before | after if new else before
-    return next((path for path in paths if before.get(path) != after.get(path)), None)
+    changed = (path for path in paths if before.get(path) != after.get(path))
+    return min(changed, key=lambda path: path.count("._"), default=None)
 
 
 def opaque(value: object, name: str) -> str | None:

@@ -13,6 +13,7 @@ from scipy import optimize, sparse
 
 from gamekit import DEFENDER
 from gamekit.base import validate
+from gamekit.kernel import LinearLoss
 from games.analysis.model import CPU, RobustModel
 from games.analysis.subjects import Subject
 from games.arguments import alignment, inputs
@@ -22,6 +23,8 @@ from games.linear.classifier import class_report, read_rows
 
 #: A model's best scale is sought within this many powers of ten of unit scores.
 DECADES = 8
+#: Sums of row weights that differ by less than this are equal but for rounding.
+TIE = 1e-12
 
 
 def audit_linear(
@@ -148,11 +151,25 @@ def _beside_the_best(
         own = _least_loss(game, W / typical, b / typical)
         lower = best.value - best.gap
         yield {
-            "best_robust_accuracy": game.evaluate(best.defender)["robust_accuracy"],
+            "best_robust_accuracy": game.evaluate(_central(game, best.defender))["robust_accuracy"],
             "worst_case_loss": own,
             "best_loss": lower,
             "excess_loss": own - lower,
         }
+
+
+def _central(game: LinearGame, model: LinearModel) -> LinearModel:
+    """The model with the middle one of its best intercepts. The hinge can have a range of them.
+
+    The loss's slope in b is the weight of the rows whose kinks lie below b, less the positives'.
+    """
+    rows, theta = game.robust, model.vector
+    if not (isinstance(rows, LinearLoss) and rows.loss.kinked and rows.intercept):
+        return model
+    kinks, order = (theta[-1] + rows.y * (1 - rows.margins(theta)[0])).sort()
+    slopes = rows.p[order].cumsum(0) - rows.p[rows.y > 0].sum()
+    ends = torch.stack([(slopes < -TIE).sum(), (slopes <= TIE).sum()]).clamp(max=len(kinks) - 1)
+    return game.admit(DEFENDER, torch.cat([theta[:-1], kinks[ends].mean()[None]]))
 
 
 def _least_loss(game: LinearGame, W: np.ndarray, b: np.ndarray) -> float:

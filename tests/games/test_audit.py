@@ -31,6 +31,7 @@ from sklearn.preprocessing import (
 from sklearn.svm import SVC, LinearSVC
 
 from games import Budget, LinearGame, RobustModel, audit, read_dataset
+from games.analysis.linear_audit import _central
 from players import RobustClassifier
 
 X, Y = load_iris(return_X_y=True)
@@ -230,3 +231,15 @@ def test_rows_of_one_class_have_no_best_model():
 def test_bad_arguments(options, message):
     with pytest.raises(ValueError, match=message):
         audit(LinearSVC().fit(X, Y), X, **{"y": Y} | options)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_best_model_takes_the_middle_of_its_best_intercepts(seed):
+    weights = np.random.default_rng(seed).integers(1, seed + 2, len(X))
+    game = LinearGame(X, Y == 2, 0.4, 0.1, sample_weight=weights)
+    w = (model := game.solve().defender).weights.numpy()
+    grid = float(model.intercept) + np.linspace(-1, 1, 4001)
+    margins = np.where(Y == 2, 1, -1) * (X @ w + grid[:, None]) - 0.4 * np.abs(w).sum()
+    losses = np.maximum(1 - margins, 0) @ weights
+    middle = grid[losses <= losses.min() + 1e-9].mean()
+    assert float(_central(game, model).intercept) == pytest.approx(middle, abs=1e-3)
